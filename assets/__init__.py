@@ -1,0 +1,1 @@
+"""One trimmed run folder per shipped study."""

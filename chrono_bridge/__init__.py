@@ -1,0 +1,1 @@
+"""Simulators in worker processes: installing Chrono, recording episodes, replaying controllers."""

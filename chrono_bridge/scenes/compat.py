@@ -1,0 +1,65 @@
+"""The calls that differ between versions of Chrono. The shipped scenes need PyChrono 7."""
+
+import math
+import sys
+from typing import Any
+
+import pychrono as chrono
+import pychrono.vehicle as veh
+
+SIMULATOR = "PyChrono 7.0.0"
+
+# The built-in path is that of the machine that built the package.
+veh.SetDataPath(f"{sys.prefix}/share/chrono/data/vehicle/")
+
+Vector = chrono.ChVectorD
+
+
+def upright_at(height: float) -> Any:
+    return chrono.ChCoordsysD(Vector(0, 0, height), chrono.QUNIT)
+
+
+def driver_inputs(steering: float = 0.0, throttle: float = 0.0, braking: float = 0.0) -> Any:
+    inputs = veh.Inputs()
+    inputs.m_steering, inputs.m_throttle, inputs.m_braking = steering, throttle, braking
+    return inputs
+
+
+def contact_material(friction: float) -> Any:
+    material = chrono.ChMaterialSurfaceSMC()
+    material.SetFriction(friction)
+    material.SetRestitution(0.01)
+    material.SetYoungModulus(2e7)
+    return material
+
+
+BODY_CHANNELS = {
+    **dict.fromkeys(["x", "y", "z"], "m"),
+    **dict.fromkeys(["roll", "pitch", "yaw"], "rad"),
+    **dict.fromkeys(["vx", "vy", "vz"], "m/s"),
+    **dict.fromkeys(["roll_rate", "pitch_rate", "yaw_rate"], "rad/s"),
+    **dict.fromkeys(["ax", "ay", "az"], "m/s^2"),
+}
+
+
+def body_readings(frame: Any) -> dict[str, float]:
+    """Pose in the world (Z-Y-X angles), and motion in the frame's own axes: x forward, z up."""
+    rotation = frame.GetRot()
+    w, x, y, z = rotation.e0, rotation.e1, rotation.e2, rotation.e3
+    angles = (
+        math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
+        math.asin(max(-1.0, min(1.0, 2 * (w * y - z * x)))),
+        math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
+    )
+    values = (
+        *components(frame.GetPos()),
+        *angles,
+        *components(frame.TransformDirectionParentToLocal(frame.GetPos_dt())),
+        *components(frame.GetWvel_loc()),
+        *components(frame.TransformDirectionParentToLocal(frame.GetPos_dtdt())),
+    )
+    return dict(zip(BODY_CHANNELS, values, strict=True))
+
+
+def components(vector: Any) -> tuple[float, float, float]:
+    return vector.x, vector.y, vector.z

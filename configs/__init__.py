@@ -1,0 +1,1 @@
+"""One YAML file per shipped study, and the parts that they share."""

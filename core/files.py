@@ -1,0 +1,79 @@
+"""Files that appear whole or not at all, and that say which format they have."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from .errors import UserError
+
+FORMAT = 1
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path` and rename, so that a kill or a full disk leaves the old file intact."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        with aside.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        aside.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise damaged(path, error) from None
+    check_format(content.get("format") if isinstance(content, dict) else None, path)
+    del content["format"]
+    return content
+
+
+def check_format(version: object, path: Path) -> None:
+    if not isinstance(version, int):
+        raise UserError(f"{path} has no format version, so nrd did not write it. Check the path.")
+    if version > FORMAT:
+        raise UserError(
+            f"{path} has format {version}, and this nrd reads up to format {FORMAT}. Upgrade nrd."
+        )
+
+
+def damaged(path: Path, cause: object) -> UserError:
+    reason = str(cause).strip().partition("\n")[0]
+    return UserError(
+        f"Cannot read {path}: {reason}. Restore it from a copy, or move its folder aside "
+        "so that nrd makes it again."
+    )
+
+
+def digest(content: Any) -> str:
+    """A short fingerprint of bytes or of plain data."""
+    if not isinstance(content, bytes):
+        content = json.dumps(content, sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()[:16]

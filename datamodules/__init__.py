@@ -1,0 +1,1 @@
+"""The abstraction, the episode store and the Lightning DataModule over it."""
