@@ -118,7 +118,9 @@ class Manoeuvres:
                         check_known("key", terms[kind], accepted, f"{where}.{key}.{kind}")
                 self.commands(family, seed=0, rows=100, rate=1.0, bounds=bounds)
             except (TypeError, ValueError, KeyError, ZeroDivisionError) as error:
-                raise UserError(f"{where} is not valid: {error}. See docs/configuration.md.") from None
+                raise UserError(
+                    f"{where} is not valid: {error}. See docs/configuration.md."
+                ) from None
 
 
 def limit_rate(signal: np.ndarray, largest_step: float) -> np.ndarray:
