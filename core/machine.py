@@ -1,5 +1,6 @@
 """What this computer offers."""
 
+import ctypes
 import math
 import os
 import platform
@@ -30,3 +31,12 @@ def hardware() -> str:
             name = line.partition(":")[2].strip()
             break
     return f"{name}, {usable_cores()} cores"
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel: the page faults of taking it
+    again cost a third of a training step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)

@@ -1,0 +1,1 @@
+"""The shipped tasks, each beside its classical controller."""

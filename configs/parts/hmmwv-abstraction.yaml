@@ -1,0 +1,18 @@
+# The paper's 15 channels. Pose is integrated from the velocities.
+abstraction:
+  state: [vx, vy, roll, pitch, roll_rate, pitch_rate, yaw_rate,
+          tyre_load_fl, tyre_load_fr, tyre_load_rl, tyre_load_rr,
+          wheel_speed_fl, wheel_speed_fr, wheel_speed_rl, wheel_speed_rr]
+  action: [steering, throttle, braking]
+  recovered:
+    class_path: nrd.models.kinematics.PlanarPose
+    channels: [x, y, yaw]
+    inputs: [vx, vy, yaw_rate]
+  angles: [yaw]
+  mirror:
+    negate: [y, yaw, vy, roll, roll_rate, yaw_rate, ay, steering]
+    swap:
+      - [tyre_load_fl, tyre_load_fr]
+      - [tyre_load_rl, tyre_load_rr]
+      - [wheel_speed_fl, wheel_speed_fr]
+      - [wheel_speed_rl, wheel_speed_rr]

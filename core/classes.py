@@ -1,0 +1,62 @@
+"""Classes that a study names by `class_path`."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .errors import UserError, check_known, require, unknown
+from .files import digest
+
+
+def split_class_path(class_path: str) -> tuple[Path, str]:
+    """The file and class name of `file.py:Class` or `package.module.Class`, without importing it."""
+    location, _, name = class_path.rpartition(":" if ":" in class_path else ".")
+    if location.endswith(".py"):
+        require(Path(location).is_file(), f"{location} does not exist. Check '{class_path}'.")
+        return Path(location), name
+    try:
+        spec = importlib.util.find_spec(location)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is None or spec.origin is None:
+        raise UserError(
+            f"Cannot find the class_path '{class_path}'. "
+            "Write it as package.module.Class or file.py:Class."
+        )
+    return Path(spec.origin), name
+
+
+def load_class(class_path: str) -> Any:
+    file, name = split_class_path(class_path)
+    if ".py:" in class_path:
+        module_name = f"{file.stem}_{digest(str(file.resolve()))}"
+        if module_name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(module_name, file)
+            assert spec is not None and spec.loader is not None
+            sys.modules[module_name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[module_name])
+        module = sys.modules[module_name]
+    else:
+        module = importlib.import_module(class_path[: -len(name) - 1])
+    classes = dict(inspect.getmembers(module, inspect.isclass))
+    if name not in classes:
+        raise unknown("class", name, classes, str(file))
+    return classes[name]
+
+
+def instantiate(spec: Mapping[str, Any], where: str, *args: Any) -> Any:
+    """Build `{class_path, init_args}`, passing `args` first."""
+    cls, settings = load_class(spec["class_path"]), spec.get("init_args") or {}
+    signature = inspect.signature(cls)
+    parameters = list(signature.parameters.values())[len(args) :]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        check_known("key", settings, [p.name for p in parameters], f"{where}.init_args")
+    try:
+        signature.bind(*args, **settings)
+    except TypeError as error:
+        raise UserError(f"{where}.init_args: {error}. Add it to the study.") from None
+    return cls(*args, **settings)

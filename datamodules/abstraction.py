@@ -1,0 +1,97 @@
+"""The role that each recorded channel plays."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core.errors import check_known, require
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """Channels that known kinematics compute from the state."""
+
+    class_path: str
+    channels: list[str]
+    inputs: list[str]
+    init_args: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """A symmetry of the robot. Channels that the abstraction does not use are passed over."""
+
+    negate: list[str] = field(default_factory=list)
+    swap: list[list[str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Abstraction:
+    """Which channels are learned, commanded, given or computed."""
+
+    state: list[str]
+    action: list[str]
+    context: list[str] = field(default_factory=list)
+    recovered: Recovered | None = None
+    angles: list[str] = field(default_factory=list)
+    """Channels that wrap at ±π."""
+    mirror: Mirror | None = None
+
+    def __post_init__(self) -> None:
+        require(self.state, "abstraction.state is empty. Name at least one channel.")
+        require(self.action, "abstraction.action is empty. Name at least one channel.")
+        for name, count in Counter(self.channels).items():
+            require(count == 1, f"The abstraction lists '{name}' twice. Give it one role.")
+        for name in self.recovered.inputs if self.recovered else []:
+            require(
+                name in self.state,
+                f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",
+            )
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Abstraction":
+        parts = {"recovered": Recovered, "mirror": Mirror}
+        built: dict[str, Any] = {key: parts[key](**values[key]) for key in parts if values.get(key)}
+        return cls(**{**values, **built})
+
+    @property
+    def recovered_channels(self) -> list[str]:
+        return self.recovered.channels if self.recovered else []
+
+    @property
+    def readings(self) -> list[str]:
+        """What a plant reports, in order."""
+        return [*self.state, *self.recovered_channels, *self.context]
+
+    @property
+    def channels(self) -> list[str]:
+        return [*self.readings, *self.action]
+
+    def indices(self, names: Sequence[str], where: str = "the task") -> list[int]:
+        """The places of channels among the readings."""
+        for name in names:
+            require(
+                name in self.readings,
+                f"{where.capitalize()} needs the channel '{name}'. Add it to the abstraction, "
+                f"which has {', '.join(self.readings)}.",
+            )
+        return [self.readings.index(name) for name in names]
+
+    def check(self, recorded: Iterable[str]) -> None:
+        mirror = self.mirror or Mirror()
+        for pair in mirror.swap:
+            require(len(pair) == 2, f"abstraction.mirror.swap holds {pair}. List pairs of channels.")
+        mirrored = [*mirror.negate, *(name for pair in mirror.swap for name in pair)]
+        check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
+
+    def reflection(self) -> tuple[list[int], list[float]] | None:
+        """The order and signs that mirror a row of `channels`; none if half of a pair is absent."""
+        if self.mirror is None:
+            return None
+        partner = {a: b for pair in self.mirror.swap for a, b in (pair, pair[::-1])}
+        sources = [partner.get(name, name) for name in self.channels]
+        if not set(sources) <= set(self.channels):
+            return None
+        signs = [-1.0 if name in self.mirror.negate else 1.0 for name in self.channels]
+        return [self.channels.index(name) for name in sources], signs

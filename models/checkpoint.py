@@ -1,0 +1,51 @@
+"""Checkpoints: written atomically, and read without running any pickled code."""
+
+import io
+import pickle
+import zipfile
+from collections.abc import Mapping
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from ..core.errors import UserError
+from ..core.files import FORMAT, check_format, damaged, write_bytes
+from ..core.runs import find_result
+from ..datamodules.abstraction import Abstraction
+from .dynamics import Architecture, Dynamics
+
+BEST_MODEL = "model/best.ckpt"
+
+
+def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+    # Infinite scores are fine: they mean "worst so far".
+    weights = [leaf for leaf in tree_leaves(dict(content)) if torch.is_tensor(leaf) and leaf.ndim]
+    if not all(tensor.isfinite().all() for tensor in weights):
+        raise UserError(f"Training diverged, so {path} was not written. Lower the learning rate.")
+    buffer = io.BytesIO()
+    torch.save({**content, "format": FORMAT}, buffer)
+    write_bytes(path, buffer.getbuffer())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
+        raise damaged(path, str(error).partition(". ")[0] or "it is empty") from None
+    check_format(content.get("format") if isinstance(content, dict) else None, path)
+    return content
+
+
+def load_dynamics(source: str | PathLike) -> Dynamics:
+    """The frozen model of a run folder or a shipped study. Its `abstraction` names the channels."""
+    checkpoint = load_checkpoint(find_result(source, BEST_MODEL, "nrd fit"))
+    settings = checkpoint["hyper_parameters"]
+    architecture = Architecture(*(settings[field.name] for field in fields(Architecture)))
+    model = Dynamics(Abstraction.from_dict(settings["abstraction"]), settings["rate"], architecture)
+    weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}
+    model.load_state_dict(weights)
+    return model.requires_grad_(False).eval()

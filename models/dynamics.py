@@ -1,0 +1,173 @@
+"""The dynamics model: a linear path plus a transformer, predicting the state's increment.
+
+Shapes: B batch, T past steps, H future steps, S state, A action and C context channels.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..core.classes import instantiate
+from ..core.errors import require, require_positive
+from ..datamodules.abstraction import Abstraction
+from ..datamodules.episodes import Rows
+from .kinematics import Recovery
+from .normaliser import Normaliser
+from .transformer import CausalTransformer, pad_with_first, push, to_ring
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """With no layers, the model is linear (ARX)."""
+
+    width: int
+    layers: int
+    heads: int
+    window: int
+    lags: int
+
+    def __post_init__(self) -> None:
+        require_positive(
+            "model", width=self.width, heads=self.heads, window=self.window, lags=self.lags
+        )
+        require(self.layers >= 0, f"model.layers is {self.layers}. Set it to 0 or more.")
+        require(
+            self.width % self.heads == 0,
+            f"model.width is {self.width}. Make it a multiple of model.heads, {self.heads}.",
+        )
+
+    @property
+    def history(self) -> int:
+        """The steps that one prediction depends on."""
+        return max(self.layers * (self.window - 1) + 1, self.lags)
+
+
+class Cache(NamedTuple):
+    """All that the model remembers. Every tensor is batch first, so rows can be copied freely."""
+
+    clock: Tensor  # (B,) steps since the row's reset
+    tokens: Tensor  # (B, lags, token size)
+    rings: list[Tensor]  # per layer (B, window, 2 width)
+
+    def reset(self, mask: Tensor) -> "Cache":
+        return self._replace(clock=self.clock.masked_fill(mask, 0))
+
+    def select(self, rows: Tensor) -> "Cache":
+        """A copy of the given rows, which may repeat."""
+        return Cache(self.clock[rows], self.tokens[rows], [ring[rows] for ring in self.rings])
+
+
+class Dynamics(nn.Module):
+    """Physical units go in and come out. One step lasts `dt` seconds."""
+
+    def __init__(self, abstraction: Abstraction, rate: float, architecture: Architecture) -> None:
+        super().__init__()
+        self.abstraction, self.architecture, self.dt = abstraction, architecture, 1 / rate
+        self.recovery, self.recovery_inputs = Recovery(), []
+        if recovered := abstraction.recovered:
+            self.recovery = instantiate(asdict(recovered), "abstraction.recovered")
+            self.recovery_inputs = abstraction.indices(recovered.inputs)
+        states = len(abstraction.state)
+        self.angles = [i for i, name in enumerate(abstraction.state) if name in abstraction.angles]
+        self.others = [i for i in range(states) if i not in self.angles]
+        size = states + len(self.angles) + len(abstraction.action) + len(abstraction.context)
+        self.token_scale, self.increment_scale = Normaliser(size), Normaliser(states)
+        self.linear = nn.Linear(architecture.lags * size, states)
+        shape = architecture.width, architecture.layers, architecture.heads, architecture.window
+        self.transformer = CausalTransformer(size, states, *shape)
+
+    def features(self, state: Tensor, action: Tensor, context: Tensor) -> Tensor:
+        if self.angles:
+            angles = state[..., self.angles]
+            state = torch.cat([state[..., self.others], angles.sin(), angles.cos()], dim=-1)
+        return torch.cat([state, action, context], dim=-1)
+
+    def state_scale(self) -> Tensor:
+        """The training mean and standard deviation (2, S) of the state; 0 and 1 for angles."""
+        known = torch.stack([self.token_scale.mean, self.token_scale.std])
+        scale = known.new_tensor([[0.0], [1.0]]).repeat(1, len(self.abstraction.state))
+        scale[:, self.others] = known[:, : len(self.others)]
+        return scale
+
+    def lagged(self, tokens: Tensor) -> Tensor:
+        """For each token (B, T, size), the linear path's input: it and those before it."""
+        lags = self.architecture.lags
+        return pad_with_first(tokens, lags - 1).unfold(1, lags, 1).flip(-1).mT.flatten(2)
+
+    def forward(self, states: Tensor, actions: Tensor, context: Tensor) -> tuple[Tensor, Cache]:
+        """The state after each of T steps (B, T, S), and the cache to go on from."""
+        tokens = self.token_scale(self.features(states, actions, context))
+        residual, key_values = self.transformer(tokens)
+        increment = self.increment_scale.inverse(self.linear(self.lagged(tokens)) + residual)
+        cache = Cache(
+            torch.full(states.shape[:1], states.shape[1], device=states.device),
+            to_ring(tokens, self.architecture.lags),
+            [to_ring(key_value, self.architecture.window) for key_value in key_values],
+        )
+        return states + increment, cache
+
+    def empty_cache(self, batch: int) -> Cache:
+        zeros = self.token_scale.mean.new_zeros
+        return Cache(
+            zeros(batch, dtype=torch.long),
+            zeros(batch, self.architecture.lags, len(self.token_scale.mean)),
+            [zeros(batch, *shape) for shape in self.transformer.ring_shapes],
+        )
+
+    def step(
+        self, state: Tensor, action: Tensor, context: Tensor, cache: Cache
+    ) -> tuple[Tensor, Cache]:
+        """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
+        token = self.token_scale(self.features(state, action, context))
+        tokens, recent = push(cache.tokens, token, cache.clock)
+        residual, rings = self.transformer.step(token, cache.rings, cache.clock)
+        increment = self.increment_scale.inverse(self.linear(recent.flatten(1)) + residual)
+        return state + increment, Cache(cache.clock + 1, tokens, rings)
+
+    def rollout(self, states: Tensor, actions: Tensor, context: Tensor | None = None) -> Tensor:
+        """The next H states (B, H, S), from states (B, T, S) and actions (B, T - 1 + H, A).
+
+        `context` (B, C) is needed only if the abstraction has context channels.
+        """
+        states, actions, context = self._checked(states, actions, context)
+        past = states.shape[1]
+        seen = slice(max(0, past - self.architecture.history), past)
+        states, held = states[:, seen], context[:, None].expand(-1, past, -1)[:, seen]
+        predicted, cache = self(states, actions[:, seen], held)
+        future = [predicted[:, -1]]
+        for action in actions[:, past:].unbind(1):
+            state, cache = self.step(future[-1], action, context, cache)
+            future.append(state)
+        return torch.stack(future, dim=1)
+
+    def recover(self, start: Tensor, states: Tensor) -> Tensor:
+        """Recovered channels (B, H, R) from theirs now and the states from now on (B, 1 + H, S)."""
+        return self.recovery(start, states[..., self.recovery_inputs], self.dt)
+
+    def predict(self, windows: Tensor, past: int) -> Tensor:
+        """State and recovered channels for the rows of `windows` after the first `past`."""
+        rows, now = Rows.split(windows, self.abstraction), past - 1
+        states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, now])
+        path = self.recover(rows.recovered[:, now], torch.cat([rows.state[:, now:past], states], 1))
+        return torch.cat([states, path], dim=-1)
+
+    def _checked(
+        self, states: Tensor, actions: Tensor, context: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        like, roles = self.token_scale.mean, self.abstraction
+        states, actions = torch.as_tensor(states).to(like), torch.as_tensor(actions).to(like)
+        context = like.new_zeros(len(states), 0) if context is None else torch.as_tensor(context)
+        if (
+            states.shape[2:] != (len(roles.state),)
+            or actions.shape[2:] != (len(roles.action),)
+            or context.shape != (len(actions), len(roles.context))
+            or not 0 < states.shape[1] <= actions.shape[1]
+        ):
+            raise ValueError(
+                f"rollout takes states (B, T, {len(roles.state)}), actions (B, T - 1 + H, "
+                f"{len(roles.action)}) and context (B, {len(roles.context)}), with T, H >= 1. "
+                f"It got {tuple(states.shape)}, {tuple(actions.shape)} and {tuple(context.shape)}."
+            )
+        return states, actions, context.to(like)

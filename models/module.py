@@ -1,0 +1,136 @@
+"""Fitting the dynamics model: one step ahead at first, then on its own rollouts."""
+
+import math
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from ..core.errors import UserError, require, require_positive
+from ..datamodules.abstraction import Abstraction
+from ..datamodules.episodes import Rows
+from .dynamics import Architecture, Dynamics
+from .rollout import LEAD_IN
+
+WARM_UP = 0.03
+FINAL_RATE = 0.01
+RECOVERY_WEIGHT = 4.0
+
+
+class DynamicsModule(LightningModule):
+    """Trains a `Dynamics` model.
+
+    Args:
+        abstraction: The role of each channel.
+        rate: Of the data and the model, in Hz.
+        width: Of the transformer.
+        layers: Of the transformer.
+        heads: Of its attention.
+        window: Tokens that each layer attends to.
+        lags: Tokens that the linear path sees.
+        learning_rate: The peak of a warm-up and cosine schedule.
+        weight_decay: AdamW's, on the transformer's matrices.
+        input_noise: Added to past states, in units of each channel's typical step.
+        unroll: Steps that the model runs on its own predictions in the second phase.
+        unroll_from: The share of the epochs after which that phase begins.
+    """
+
+    def __init__(
+        self,
+        abstraction: dict[str, Any],
+        rate: float,
+        width: int,
+        layers: int,
+        heads: int,
+        window: int,
+        lags: int,
+        learning_rate: float,
+        weight_decay: float,
+        input_noise: float,
+        unroll: int,
+        unroll_from: float,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters()
+        require_positive("model", learning_rate=learning_rate, unroll=unroll)
+        require(weight_decay >= 0, f"model.weight_decay is {weight_decay}. Set it to 0 or more.")
+        roles = Abstraction.from_dict(abstraction)
+        self.dynamics = Dynamics(roles, rate, Architecture(width, layers, heads, window, lags))
+        # Errors in the recovered channels and their inputs are the ones that add up over a rollout.
+        weights = torch.ones(len(roles.state) + len(roles.recovered_channels))
+        weights[self.dynamics.recovery_inputs] = weights[len(roles.state) :] = RECOVERY_WEIGHT
+        self.weights: Tensor
+        self.register_buffer("weights", weights, persistent=False)
+
+    def training_step(self, crops: Tensor, _: int) -> Tensor:
+        progress = self.global_step / self.trainer.estimated_stepping_batches
+        unrolled = progress >= self.hparams["unroll_from"]
+        loss = self.unrolled_loss(crops) if unrolled else self.one_step_loss(crops)
+        if not loss.isfinite():
+            raise UserError(
+                f"The loss is not finite at step {self.global_step}. Lower model.learning_rate."
+            )
+        self.log("train/loss", loss)
+        return loss
+
+    def validation_step(self, crops: Tensor, _: int) -> None:
+        self.log("validation/one_step_loss", self.one_step_loss(crops), sync_dist=True)
+
+    def test_step(self, crops: Tensor, _: int) -> None:
+        self.log("test/one_step_loss", self.one_step_loss(crops), sync_dist=True)
+
+    def predict_step(self, episode: tuple[str, Tensor], _: int) -> Tensor:
+        """The episode's rows, with state and recovered channels predicted after the lead-in."""
+        rows = episode[1].clone()
+        past = min(LEAD_IN + 1, len(rows) - 1)
+        predicted = self.dynamics.predict(rows[None], past)[0]
+        rows[past:, : predicted.shape[1]] = predicted
+        return rows
+
+    def one_step_loss(self, crops: Tensor) -> Tensor:
+        rows = Rows.split(self._with_noise(crops[:, :-1]), self.dynamics.abstraction)
+        predicted, _ = self.dynamics(rows.state, rows.action, rows.context)
+        return self._loss(predicted, crops[:, 1:])
+
+    def unrolled_loss(self, crops: Tensor) -> Tensor:
+        steps = min(self.hparams["unroll"], crops.shape[1] - 1)
+        # From one past state, as after a reset, up to as many as the crop holds.
+        past = 1 + self.global_step % (crops.shape[1] - steps)
+        start = self.global_step // 2 % 2 * (crops.shape[1] - steps - past)
+        known, future = crops[:, start : start + past + steps].split([past, steps], dim=1)
+        windows = torch.cat([self._with_noise(known), future], dim=1)
+        return self._loss(self.dynamics.predict(windows, past), future)
+
+    def _with_noise(self, rows: Tensor) -> Tensor:
+        if not (self.training and self.hparams["input_noise"]):
+            return rows
+        scale = self.hparams["input_noise"] * self.dynamics.increment_scale.std
+        return rows + torch.randn_like(rows) * torch.nn.functional.pad(
+            scale, (0, rows.shape[-1] - len(scale))
+        )
+
+    def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:
+        """The weighted mean of log errors, which no channel's unit or noise can dominate."""
+        size, scale = predicted.shape[-1], self.dynamics.increment_scale.std
+        scale = torch.nn.functional.pad(scale, (0, size - len(scale)), value=1.0)
+        error = ((predicted - true[..., :size]) / scale).abs().mean((0, 1))
+        return ((error + 1e-3).log() * self.weights[:size]).sum() / self.weights[:size].sum()
+
+    def configure_optimizers(self) -> Any:
+        model = self.dynamics
+        decayed = [p for name, p in model.transformer.named_parameters() if name.endswith("weight")]
+        others = [p for p in model.parameters() if not any(p is q for q in decayed)]
+        groups = [{"params": decayed}, {"params": others}]
+        return torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.0, fused=True)
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        """Set the rate from this call's settings, which a resumed optimiser would overwrite."""
+        if "configure_optimizers" in vars(self):  # the user gave --optimizer
+            return
+        progress = (self.global_step + 1) / self.trainer.estimated_stepping_batches
+        cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * min(progress, 1))) / 2
+        decayed, others = self.trainer.optimizers[0].param_groups
+        rate = self.hparams["learning_rate"] * min(progress / WARM_UP, cosine)
+        decayed.update(lr=rate, weight_decay=self.hparams["weight_decay"])
+        others.update(lr=rate)

@@ -1,0 +1,52 @@
+"""The ridge fit that every model starts from, and that is the linear baseline."""
+
+import torch
+
+from ..datamodules.episodes import Episodes, Rows
+from .dynamics import Architecture, Dynamics
+from .rollout import CHUNK, LEAD_IN, rollout_errors, rollout_score, start_points
+
+PENALTIES = [10.0**power for power in range(-8, 3)]
+SELECTION_ROLLOUTS = 128
+
+
+@torch.no_grad()
+def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, steps: int) -> None:
+    """Set the scales and the linear path, with the penalty that rolls out best on validation."""
+    rows = Rows.split(train.table, model.abstraction)
+    model.token_scale.fit(model.features(rows.state, rows.action, rows.context))
+    starts = train.start_rows(before=0, after=1)
+    model.increment_scale.fit(rows.state[starts + 1] - rows.state[starts])
+
+    lags, size = model.architecture.lags, model.linear.in_features + 1
+    starts = train.start_rows(min(lags - 1, int(train.lengths.max()) - 2), after=1)
+    gram = torch.zeros(size, size, dtype=torch.float64)
+    moment = torch.zeros(size, model.linear.out_features, dtype=torch.float64)
+    for chunk in starts.split(8 * CHUNK):
+        rows = Rows.split(train.windows(chunk, lags - 1, after=1), model.abstraction)
+        tokens = model.token_scale(model.features(rows.state, rows.action, rows.context))
+        inputs = torch.cat([tokens[:, :-1].flip(1).flatten(1), torch.ones(len(chunk), 1)], dim=1)
+        targets = model.increment_scale(rows.state[:, -1] - rows.state[:, -2])
+        gram += inputs.double().T @ inputs.double() / len(starts)
+        moment += inputs.double().T @ targets.double() / len(starts)
+
+    # The transformer's output is still zero, so a model without it ranks the penalties.
+    linear = linear_model(model, lags)
+    linear.linear, linear.token_scale = model.linear, model.token_scale
+    linear.increment_scale = model.increment_scale
+    points = start_points(validation, steps, SELECTION_ROLLOUTS)
+
+    def apply(penalty: float) -> float:
+        ridge = torch.full((size,), penalty, dtype=torch.float64)
+        ridge[-1] = 0.0  # the intercept
+        weights = torch.linalg.solve(gram + ridge.diag(), moment)
+        model.linear.weight.copy_(weights[:-1].T)
+        model.linear.bias.copy_(weights[-1])
+        return rollout_score(linear, rollout_errors(linear, validation, points, steps))
+
+    apply(min(PENALTIES, key=apply))
+
+
+def linear_model(like: Dynamics, lags: int = LEAD_IN + 1) -> Dynamics:
+    """An ARX model of the same channels, not yet fitted."""
+    return Dynamics(like.abstraction, 1 / like.dt, Architecture(1, 0, 1, 1, lags))

@@ -1,0 +1,100 @@
+"""Open-loop error: how far a predictor drifts from recorded episodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..datamodules.episodes import Episodes, Rows
+from .dynamics import Dynamics
+from .kinematics import wrap
+
+LEAD_IN = 7
+"""Rows before the first start point, so that every predictor has its history."""
+CHUNK = 1024
+
+Predictor = Callable[[Tensor, int], Tensor]
+"""Works like `Dynamics.predict`."""
+
+
+@dataclass(frozen=True)
+class RolloutErrors:
+    """Sums over each group of rollouts (an episode's, say) at each step: (groups, steps, ...)."""
+
+    count: Tensor  # (groups,)
+    squared: Tensor  # (groups, steps, state and recovered channels)
+    squared_position: Tensor  # (groups, steps)
+    distance: Tensor  # (groups, steps), along the true path
+
+    def select(self, groups: Tensor) -> "RolloutErrors":
+        return RolloutErrors(*(part[groups] for part in vars(self).values()))
+
+    def rmse(self) -> Tensor:
+        """(steps, channels), at the end of each horizon."""
+        return (self.squared.sum(0) / self.count.sum()).sqrt()
+
+    def error_over_distance(self) -> Tensor:
+        """(steps,): position RMSE pooled up to each horizon, over the mean true path length."""
+        steps = torch.arange(1, self.distance.shape[1] + 1)
+        pooled = self.squared_position.sum(0).cumsum(0) / (steps * self.count.sum())
+        return pooled.sqrt() / (self.distance.sum(0) / self.count.sum())
+
+
+def horizon_steps(episodes: Episodes, seconds: float) -> int:
+    """The steps in `seconds`, or as many as the longest episode allows."""
+    longest = int(episodes.lengths.max()) - 1
+    return max(1, min(round(seconds * episodes.rate), longest - LEAD_IN))
+
+
+def start_points(episodes: Episodes, steps: int, at_most: int | None = None) -> Tensor:
+    lead_in = min(LEAD_IN, int(episodes.lengths.max()) - 1 - steps)
+    rows = episodes.start_rows(lead_in, steps)
+    if at_most is None or len(rows) <= at_most:
+        return rows
+    return rows[torch.linspace(0, len(rows) - 1, at_most).long()]
+
+
+@torch.no_grad()
+def rollout_errors(
+    model: Dynamics, episodes: Episodes, rows: Tensor, steps: int, predict: Predictor | None = None
+) -> RolloutErrors:
+    """Roll out from each of `rows` on the recorded actions. Each episode is a group."""
+    roles, past = model.abstraction, model.architecture.history
+    names = [*roles.state, *roles.recovered_channels]
+    angles = torch.tensor([name in roles.angles for name in names])
+    position = slice(len(roles.state), len(roles.state) + model.recovery.position_size)
+    shapes = (), (steps, len(names)), (steps,), (steps,)
+    sums = [torch.zeros(len(episodes), *shape, dtype=torch.float64) for shape in shapes]
+    for chunk in rows.split(CHUNK) if len(rows) else ():
+        windows = episodes.windows(chunk, past - 1, steps)
+        predicted = (predict or model.predict)(windows.to(model.token_scale.mean), past).cpu()
+        error = predicted - windows[:, past:, : len(names)]
+        squared = torch.where(angles, wrap(error), error).double().square()
+        distance = windows[:, past - 1 :, position].diff(dim=1).norm(dim=-1).cumsum(1)
+        parts = torch.ones(len(chunk)), squared, squared[..., position].sum(-1), distance
+        for total, part in zip(sums, parts, strict=True):
+            total.index_add_(0, episodes.episode_of_row[chunk], part.double())
+    return RolloutErrors(*sums)
+
+
+def rollout_score(model: Dynamics, errors: RolloutErrors) -> float:
+    """Error over distance where there is a position, or else the geometric mean of the channels'
+    RMSE in units of their mean step. Lower is better, and not finite is worst."""
+    if model.recovery.position_size:
+        score = errors.error_over_distance()[-1]
+    else:
+        rmse = errors.rmse()[-1, : len(model.abstraction.state)] / model.increment_scale.std.cpu()
+        score = rmse.clamp(min=1e-3).log().mean().exp()
+    return float(score.nan_to_num(nan=torch.inf, posinf=torch.inf))
+
+
+def hold_last_value(model: Dynamics) -> Predictor:
+    """The baseline that keeps the state as it is, and recovers the rest from that."""
+
+    def predict(windows: Tensor, past: int) -> Tensor:
+        now = Rows.split(windows[:, past - 1], model.abstraction)
+        states = now.state[:, None].expand(-1, windows.shape[1] - past + 1, -1)
+        return torch.cat([states[:, 1:], model.recover(now.recovered, states)], dim=-1)
+
+    return predict

@@ -1,0 +1,113 @@
+"""A causal transformer with sliding-window attention, which also runs one token at a time.
+
+Shapes: B batch, T time, W window, D width, H heads. Before the first token, every layer sees that
+token repeated. Streaming therefore needs no mask, and a row is reset by zeroing its clock.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def pad_with_first(sequence: Tensor, count: int) -> Tensor:
+    """(B, T, D) to (B, count + T, D)."""
+    return torch.cat([sequence[:, :1].expand(-1, count, -1), sequence], dim=1)
+
+
+def to_ring(sequence: Tensor, size: int) -> Tensor:
+    """The ring (B, size, D) that streaming a sequence (B, T, D) would have left."""
+    last = pad_with_first(sequence, size - 1)[:, -size:]
+    return last.roll(sequence.shape[1] % size, dims=1)
+
+
+def push(ring: Tensor, entry: Tensor, clock: Tensor) -> tuple[Tensor, Tensor]:
+    """Store `entry` (B, D) at time `clock` (B). Return the ring, and its content newest first.
+
+    The ring changes in place, except under autograd.
+    """
+    batch, size, width = ring.shape
+    rows = torch.arange(batch, device=ring.device)
+    if torch.is_grad_enabled():
+        ring = ring.clone()
+    ring.index_put_((rows, clock % size), entry)
+    times = (clock[:, None] - torch.arange(size, device=ring.device)).clamp(min=0)
+    slots = rows[:, None] * size + times % size
+    return ring, ring.view(-1, width).index_select(0, slots.flatten()).view(batch, size, width)
+
+
+class Block(nn.Module):
+    """Pre-norm attention and feed-forward. Position is a learned bias per head and age."""
+
+    def __init__(self, width: int, heads: int, window: int) -> None:
+        super().__init__()
+        self.heads, self.window = heads, window
+        self.query = nn.Linear(width, width, bias=False)
+        self.key_value = nn.Linear(width, 2 * width, bias=False)
+        self.mix = nn.Linear(width, width, bias=False)
+        self.expand = nn.Linear(width, 2 * width)
+        self.contract = nn.Linear(2 * width, width, bias=False)
+        # Each head starts out looking at a different age.
+        favourite = torch.logspace(0, 1, heads, base=max(window - 1, 1))[:, None]
+        self.age_bias = nn.Parameter(-2 * (torch.arange(window) - favourite).abs() / favourite)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, T, D) to the same, and the keys and values (B, T, 2 D)."""
+        normed = normalise(x)
+        key_value = self.key_value(normed)
+        query, key, value = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(normed), *pad_with_first(key_value, self.window - 1).chunk(2, -1))
+        )
+        time = torch.arange(1 - self.window, x.shape[1], device=x.device)
+        age = time[self.window - 1 :, None] - time
+        bias = self.age_bias[:, age.clamp(0, self.window - 1)]
+        bias = bias.masked_fill((age < 0) | (age >= self.window), -torch.inf)
+        attended = F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
+        return self._finish(x, attended.transpose(1, 2).flatten(2)), key_value
+
+    def step(self, x: Tensor, ring: Tensor, clock: Tensor) -> tuple[Tensor, Tensor]:
+        """One token (B, D), with the ring of keys and values (B, W, 2 D)."""
+        normed = normalise(x)
+        ring, recent = push(ring, self.key_value(normed), clock)
+        key, value = recent.unflatten(-1, (2, self.heads, -1)).unbind(2)  # (B, W, H, D / H)
+        query = self.query(normed).unflatten(-1, (1, self.heads, -1))
+        score = (query * key).sum(-1) * key.shape[-1] ** -0.5 + self.age_bias.T
+        attended = (score.softmax(1)[..., None] * value).sum(1)
+        return self._finish(x, attended.flatten(1)), ring
+
+    def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = x + self.mix(attended)
+        return x + self.contract(F.silu(self.expand(normalise(x))))
+
+
+def normalise(x: Tensor) -> Tensor:
+    return x * (x.square().mean(-1, keepdim=True) + 1e-5).rsqrt()
+
+
+class CausalTransformer(nn.Module):
+    """Sees `layers * (window - 1) + 1` tokens. Its output starts at zero."""
+
+    def __init__(
+        self, inputs: int, outputs: int, width: int, layers: int, heads: int, window: int
+    ) -> None:
+        super().__init__()
+        self.embed = nn.Linear(inputs, width)
+        self.blocks = [Block(width, heads, window) for _ in range(layers)]
+        self.layers = nn.ModuleList(self.blocks)
+        self.head = nn.Linear(width, outputs, bias=False)
+        nn.init.zeros_(self.head.weight)
+        self.ring_shapes = [(window, 2 * width)] * layers
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Tokens (B, T, inputs) to outputs (B, T, outputs), and each layer's keys and values."""
+        x, key_values = self.embed(tokens), []
+        for block in self.blocks:
+            x, key_value = block(x)
+            key_values.append(key_value)
+        return self.head(x), key_values
+
+    def step(self, token: Tensor, rings: list[Tensor], clock: Tensor) -> tuple[Tensor, list[Tensor]]:
+        x, rings = self.embed(token), list(rings)
+        for layer, block in enumerate(self.blocks):
+            x, rings[layer] = block.step(x, rings[layer], clock)
+        return self.head(x), rings

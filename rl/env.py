@@ -1,0 +1,122 @@
+"""The one TorchRL environment: a task on a plant."""
+
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torch import Tensor
+from torchrl.data import Bounded, Categorical, Composite, Unbounded
+from torchrl.envs import EnvBase
+
+from ..models.compiled import Compiled
+from .plant import Plant
+from .task import Cases, Memory, Task
+
+OBSERVATION_LIMIT = 10.0
+
+
+class Arena:
+    """A batch of running episodes. Its two steps are plain tensor code, so they compile whole."""
+
+    def __init__(self, task: Task, plant: Plant, cases: Cases, batch: int) -> None:
+        self.task, self.plant, self.cases = task, plant, cases
+        first = cases.select(cases.start.new_zeros(batch, dtype=torch.long))
+        self.readings, self.memory = first.start, task.begin(first.memory, first.start)
+
+    def restart(self, mask: Tensor, case: Tensor) -> Tensor:
+        """Begin `case` (B,) in the masked rows, and return every row's observation."""
+        fresh = self.cases.select(case)
+        self.readings = self.plant.reset(mask, fresh.start)
+        self.memory = choose(mask, self.task.begin(fresh.memory, self.readings), self.memory)
+        return self.observe()
+
+    def advance(self, action: Tensor) -> dict[str, Tensor]:
+        task = self.task
+        memory, setting = task.shape(self.memory, self.readings, action)
+        self.readings, diverged = self.plant.step(task.controls.command(setting))
+        outcome = task.advance(memory, self.cases.shared, self.readings, setting)
+        self.memory = outcome.memory | {"setting": setting, "steps": memory["steps"] - 1}
+        failed = outcome.failed | diverged
+        terminated, truncated = failed | outcome.succeeded, self.memory["steps"] <= 0
+        signals = {
+            "reward": outcome.reward.masked_fill(diverged, 0.0),
+            "terminated": terminated,
+            "truncated": truncated,
+            "done": terminated | truncated,
+            "failed": failed,
+            "diverged": diverged,
+        }
+        return {"observation": self.observe()} | {k: v[:, None] for k, v in signals.items()}
+
+    def observe(self) -> Tensor:
+        observation = self.task.observe(self.memory, self.cases.shared, self.readings)
+        return observation.clamp(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
+
+
+def choose(mask: Tensor, chosen: Memory, other: Memory) -> Memory:
+    return {
+        key: torch.where(mask.view(-1, *[1] * (value.ndim - 1)), value, other[key])
+        for key, value in chosen.items()
+    }
+
+
+class TaskEnv(EnvBase):
+    """A batch of environments, each step `dt` seconds long.
+
+    Beside the usual keys, a step gives `failed`, and `diverged` where the plant itself broke down.
+
+    Args:
+        task: The same object serves a learned plant and a simulator.
+        plant: With `num_envs` rows.
+        cases: Each reset draws one at random or, with `in_order`, row i takes case i.
+        compiled: Use `torch.compile`. For learned plants only.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        plant: Plant,
+        cases: Cases,
+        num_envs: int,
+        in_order: bool = False,
+        compiled: bool = False,
+    ) -> None:
+        super().__init__(device=cases.start.device, batch_size=[num_envs])
+        self.dt, self.in_order = task.dt, in_order
+        self.arena = Arena(task, plant, cases, num_envs)
+        self.generator = torch.Generator(self.device)
+        self._set_seed(int(torch.randint(2**62, ())))
+        self._advance = Compiled(Arena.advance) if compiled else Arena.advance
+        self._restart = Compiled(Arena.restart) if compiled else Arena.restart
+
+        def flags(*keys: str) -> Composite:
+            flag = Categorical(2, (num_envs, 1), self.device, torch.bool)
+            return Composite({key: flag.clone() for key in keys}, shape=[num_envs])
+
+        observation = Unbounded(self.arena.observe().shape, self.device)
+        self.observation_spec = flags("failed", "diverged").set("observation", observation)
+        self.action_spec = Bounded(-1.0, 1.0, (num_envs, len(task.controls)), self.device)
+        self.reward_spec = Unbounded((num_envs, 1), self.device)
+        self.done_spec = flags("done", "terminated", "truncated")
+
+    @torch.no_grad()
+    def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
+        results = self._advance(self.arena, tensordict["action"].detach().contiguous())
+        return TensorDict(results, self.batch_size, self.device)
+
+    @torch.no_grad()
+    def _reset(self, tensordict: TensorDictBase | None, **_: object) -> TensorDictBase:
+        size, count = self.batch_size, len(self.arena.cases)
+        mask = None if tensordict is None else tensordict.get("_reset", None)
+        mask = torch.ones(size, dtype=torch.bool, device=self.device) if mask is None else mask
+        if self.in_order:
+            case = torch.arange(size[0], device=self.device) % count
+        else:
+            case = torch.randint(count, size, generator=self.generator, device=self.device)
+        observation = self._restart(self.arena, mask.reshape(size), case)
+        flags = torch.zeros(5, *size, 1, dtype=torch.bool, device=self.device)
+        keys = "done", "terminated", "truncated", "failed", "diverged"
+        results = {"observation": observation, **dict(zip(keys, flags, strict=True))}
+        return TensorDict(results, size, self.device)
+
+    def _set_seed(self, seed: int | None) -> None:
+        if seed is not None:
+            self.generator.manual_seed(seed)

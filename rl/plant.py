@@ -1,0 +1,44 @@
+"""Plants: anything that can be reset and stepped with a batch of commands."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from ..datamodules.episodes import Rows
+from ..models.dynamics import Dynamics
+
+LARGEST_READING = 1e12  # its square is still finite in float32
+
+
+class Plant(Protocol):
+    """Readings are (batch, abstraction.readings) and commands (batch, abstraction.action)."""
+
+    def reset(self, mask: Tensor, start: Tensor) -> Tensor:
+        """Restart the masked rows, at `start` if the plant can be placed. Return all readings."""
+
+    def step(self, command: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the readings, and which rows failed. Those keep their last readings."""
+
+
+class LearnedPlant:
+    """Copies of a frozen model, streaming through its cache."""
+
+    def __init__(self, model: Dynamics, batch: int) -> None:
+        self.model = model
+        self.cache = model.empty_cache(batch)
+        self.readings = self.cache.tokens.new_zeros(batch, len(model.abstraction.readings))
+
+    def reset(self, mask: Tensor, start: Tensor) -> Tensor:
+        self.cache = self.cache.reset(mask)
+        self.readings = torch.where(mask[:, None], start, self.readings)
+        return self.readings
+
+    def step(self, command: Tensor) -> tuple[Tensor, Tensor]:
+        now = Rows.split(self.readings, self.model.abstraction)
+        state, self.cache = self.model.step(now.state, command, now.context, self.cache)
+        recovered = self.model.recover(now.recovered, torch.stack([now.state, state], dim=1))
+        readings = torch.cat([state, recovered[:, 0], now.context], dim=-1)
+        failed = ~(readings.abs().sum(-1) < LARGEST_READING)
+        self.readings = torch.where(failed[:, None], self.readings, readings)
+        return self.readings, failed

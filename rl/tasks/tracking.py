@@ -1,0 +1,261 @@
+"""Follow a timed path in the plane.
+
+The controller sees the path's timed positions and nothing else of the run that made it, so a
+user's own path, of any length, looks the same as a recorded one.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.errors import require, require_positive
+from ...datamodules.episodes import Episodes, Rows
+from ...models.dynamics import Dynamics
+from ...models.kinematics import rotate
+from ..classical import Classical
+from ..env import Arena
+from ..task import Cases, Memory, Outcome, Replay, Task
+
+PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
+SLOWEST_TURN = 1.0  # m/s; below it, curvature is mostly noise
+TRAINING_CASES = 32768
+FROM_REST = 0.3
+START_OFFSET = (0.1, 0.1, 0.02)  # std of x, y in m and yaw in rad
+SPEED, ACCELERATION, CURVATURE = 2, 3, 4  # columns of a path table, after x and y
+
+
+def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
+    """Timed positions (T, 2) to rows of x, y, speed, acceleration and curvature.
+
+    The `extra_rows` after the end, which only the preview sees, go on at the last velocity.
+    """
+    onwards = torch.arange(1, extra_rows + 1)[:, None] * (positions[-1] - positions[-2])
+    positions = torch.cat([positions, positions[-1] + onwards]).double()
+    (velocity,) = torch.gradient(positions, spacing=dt, dim=0)
+    (acceleration,) = torch.gradient(velocity, spacing=dt, dim=0)
+    speed = velocity.norm(dim=-1)
+    turning = velocity[:, 0] * acceleration[:, 1] - velocity[:, 1] * acceleration[:, 0]
+    curvature = turning / speed.clamp(min=SLOWEST_TURN) ** 3
+    motion = torch.stack([speed, torch.gradient(speed, spacing=dt)[0], curvature], dim=-1)
+    return torch.cat([positions, motion], dim=-1).float()
+
+
+class PathTracking(Task):
+    """Be where the reference is, when it is there.
+
+    Args:
+        controls: See `Controls`.
+        seconds: The length of a training episode and of a recorded test reference.
+        min_distance: That a test or validation reference must cover, in m.
+        observed: State channels that the policy sees, beside the planar velocities.
+        history: Past steps of those channels and of the controls that it sees.
+        tolerance: The error in m at which the reward has halved.
+        smoothness: The weight of squared changes of the controls.
+        max_error: In m. Beyond it the episode has failed.
+        training_max_error: The same in training, where lost episodes teach little.
+    """
+
+    name = "tracking"
+    channels = {"target_x": "m", "target_y": "m"}  # noqa: RUF012
+    score = "rmse", "m"
+    preview: Tensor
+    scale: Tensor
+
+    def __init__(
+        self,
+        model: Dynamics,
+        controls: Mapping[str, Any],
+        seconds: float = 9.0,
+        min_distance: float = 20.0,
+        observed: Sequence[str] = (),
+        history: int = 2,
+        tolerance: float = 0.3,
+        smoothness: float = 0.2,
+        max_error: float = 20.0,
+        training_max_error: float = 3.0,
+    ) -> None:
+        super().__init__(model, controls)
+        require_positive("task.init_args", seconds=seconds, history=history, tolerance=tolerance)
+        recovered = self.abstraction.recovered
+        require(
+            recovered and model.recovery.position_size == 2,
+            "Path tracking needs a planar pose. Declare it under abstraction.recovered.",
+        )
+        assert recovered is not None
+        self.pose = self.abstraction.indices(recovered.channels)
+        self.observed = self.abstraction.indices([*recovered.inputs, *observed])
+        self.position_names = recovered.channels[:2]
+        self.reference_seconds, self.reference_distance = seconds, min_distance
+        self.steps, self.history = max(1, round(seconds / self.dt)), history
+        self.tolerance, self.smoothness = tolerance, smoothness
+        self.max_error, self.training_max_error = max_error, training_max_error
+        preview = (torch.tensor(PREVIEW_S) / self.dt).round().long().unique()
+        self.register_buffer("preview", preview, persistent=False)
+        self.register_buffer("scale", model.state_scale()[:, self.observed], persistent=False)
+
+    def cases_from_paths(self, paths: Sequence[Tensor], start: Tensor) -> Cases:
+        """One case for each path (T, 2), sampled every `dt`, from the readings `start` (N, R)."""
+        table, first_rows = self._join(paths)
+        steps = torch.tensor([len(path) - 1 for path in paths])
+        setting = torch.zeros(len(paths), len(self.controls))
+        return self._cases(table, first_rows, steps, start, setting, self.max_error)
+
+    def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
+        positions = episodes.table[:, self.pose[:2]].split(episodes.lengths.tolist())
+        table, first_rows = self._join(positions)
+        anywhere = episodes.start_rows(0, min(self.steps // 3, int(episodes.lengths.max()) - 1))
+        from_rest = int(FROM_REST * TRAINING_CASES)
+        pools = (episodes.first_rows, from_rest), (anywhere, TRAINING_CASES - from_rest)
+        rows = torch.cat([p[torch.randint(len(p), (n,), generator=generator)] for p, n in pools])
+        episode = episodes.episode_of_row[rows]
+        offset = rows - episodes.first_rows[episode]
+        start = episodes.table[rows, : len(self.abstraction.readings)]
+        noise = torch.randn(len(rows), 3, generator=generator) * torch.tensor(START_OFFSET)
+        start[:, self.pose] += noise * (offset > 0)[:, None]
+        last_command = Rows.split(episodes.table[rows - 1], self.abstraction).action
+        setting = self.controls.setting(last_command * (offset > 0)[:, None])
+        steps = (episodes.lengths[episode] - 1 - offset).clamp(max=self.steps)
+        cursor = first_rows[episode] + offset
+        return self._cases(table, cursor, steps, start, setting, self.training_max_error)
+
+    def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
+        """The openings of the episodes that go far enough, or of all if none does."""
+        tables = [table[: self.steps + 1] for table in episodes.table.split(episodes.lengths.tolist())]
+        paths = [table[:, self.pose[:2]] for table in tables]
+        lengths = [path.diff(dim=0).norm(dim=-1).sum() for path in paths]
+        far = [i for i, length in enumerate(lengths) if length >= self.reference_distance - 1e-3]
+        chosen = (far or list(range(len(paths))))[:count]
+        start = torch.stack([tables[i][0, : len(self.abstraction.readings)] for i in chosen])
+        return self.cases_from_paths([paths[i] for i in chosen], start)
+
+    def begin(self, memory: Memory, readings: Tensor) -> Memory:
+        now = self._snapshot(readings, memory["setting"])
+        return memory | {"recent": now[:, None].repeat(1, self.history + 1, 1)}
+
+    def advance(self, memory: Memory, shared: Memory, readings: Tensor, setting: Tensor) -> Outcome:
+        cursor = (memory["cursor"] + 1).minimum(memory["end"])
+        error = (shared["paths"][cursor, :2] - readings[:, self.pose[:2]]).norm(dim=-1)
+        change = (setting - memory["setting"]).square().sum(-1)
+        reward = 1 / (1 + error / self.tolerance) - self.smoothness * change
+        now = self._snapshot(readings, setting)
+        recent = torch.cat([now[:, None], memory["recent"][:, :-1]], dim=1)
+        lost = error > memory["max_error"]
+        return Outcome(memory | {"cursor": cursor, "recent": recent}, reward, lost & False, lost)
+
+    def ahead(self, memory: Memory, shared: Memory, readings: Tensor) -> tuple[Tensor, Tensor]:
+        """The previewed positions in the body frame (B, P, 2), and the path table's rows there."""
+        rows = shared["paths"][memory["cursor"][:, None] + self.preview]
+        pose = readings[:, None, self.pose]
+        return rotate(rows[..., :2] - pose[..., :2], -pose[..., 2]), rows
+
+    def observe(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
+        points, rows = self.ahead(memory, shared, readings)
+        # Errors, not positions: centimetres must stand out at 20 m/s.
+        velocity = points.diff(dim=1) / (self.preview.diff() * self.dt)[:, None]
+        velocity_error = velocity - readings[:, None, self.observed[:2]]
+        sooner = 1 / (0.5 + self.preview[1:, None] * self.dt)
+        yaw_rate = rows[:, :-1, CURVATURE] * rows[:, :-1, SPEED]
+        recent = memory["recent"]
+        parts = (
+            (points[:, 0] / 0.2).asinh(),
+            (velocity_error * sooner).asinh(),
+            rows[:, :-1, ACCELERATION] / 1.5,
+            rows[:, :-1, CURVATURE] / 0.05,
+            (yaw_rate[:, :3] - readings[:, None, self.observed[2]]) / 0.15,
+            recent[:, 0],
+            recent.diff(dim=1) * 10,
+        )
+        return torch.cat([part.flatten(1) for part in parts], dim=-1)
+
+    def record(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
+        return shared["paths"][memory["cursor"], :2]
+
+    def complete(self, replay: Replay, case: Cases) -> Replay:
+        """The vehicle stays at its last pose while the reference runs on."""
+        path = case.shared["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2].cpu().numpy()
+        columns = {
+            name: np.pad(values, (0, len(path) - len(values)), mode="edge")
+            for name, values in replay.columns.items()
+        }
+        return replay._replace(columns=columns | dict(zip(self.channels, path.T, strict=True)))
+
+    def episode_score(self, replay: Replay) -> float:
+        pairs = zip(self.position_names, self.channels, strict=True)
+        squared = sum((replay.columns[a] - replay.columns[b]) ** 2 for a, b in pairs)
+        return float(np.sqrt(np.mean(squared, dtype=np.float64)))
+
+    def statistics(self, replays: Sequence[Replay]) -> dict[str, tuple[str, Sequence[float]]]:
+        rmse = [self.episode_score(replay) for replay in replays]
+        return {f"rmse_{kind}_m": (kind, rmse) for kind in ("median", "mean", "max")}
+
+    def _join(self, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        tables = [path_table(path, self.dt, int(self.preview[-1])) for path in paths]
+        lengths = torch.tensor([len(table) for table in tables])
+        return torch.cat(tables), lengths.cumsum(0) - lengths
+
+    def _cases(
+        self,
+        table: Tensor,
+        cursor: Tensor,
+        steps: Tensor,
+        start: Tensor,
+        setting: Tensor,
+        max_error: float,
+    ) -> Cases:
+        memory = {"cursor": cursor, "end": cursor + steps, "steps": steps, "setting": setting}
+        memory["max_error"] = torch.full((len(start),), max_error)
+        return Cases(start, memory, {"paths": table})
+
+    def _snapshot(self, readings: Tensor, setting: Tensor) -> Tensor:
+        state = (readings[:, self.observed] - self.scale[0]) / self.scale[1]
+        return torch.cat([state, self.controls.scaled(setting)], dim=-1)
+
+
+class PathFollower(Classical):
+    """Steers by curvature feed-forward and look-ahead feedback, with a PD speed loop on the pedals.
+
+    The controls are the steering, then the pedals.
+    """
+
+    gains = {  # noqa: RUF012
+        "steer_per_curvature": 7.0,
+        "understeer": 0.005,  # s^2/m^2
+        "steer_lead": 0.2,  # s
+        "cross_track": 4.0,  # 1/s^2
+        "heading": 3.0,  # 1/s
+        "soft_speed": 3.0,  # m/s
+        "yaw_damping": 0.3,  # s
+        "along_track": 1.5,  # 1/s^2
+        "speed": 2.0,  # 1/s
+        "pedal_lead": 0.2,  # s
+        "throttle_per_acceleration": 0.2,
+        "throttle_growth": 0.05,  # s/m: higher gears pull less
+        "braking_per_acceleration": 0.12,
+        "drag": 0.02,  # 1/s
+    }
+
+    def setting(self, arena: Arena, gain: dict[str, Tensor]) -> Tensor:
+        task, paths, cursor = arena.task, arena.cases.shared["paths"], arena.memory["cursor"]
+        assert isinstance(task, PathTracking)
+        points, rows = task.ahead(arena.memory, arena.cases.shared, arena.readings)
+        vx, vy, yaw_rate = arena.readings[:, task.observed[:3]].unbind(-1)
+        step = (points[:, 1] - points[:, 0]) / (task.preview[1] * task.dt)
+
+        def ahead(column: int, seconds: Tensor) -> Tensor:
+            lead = (seconds / task.dt).clamp(max=task.preview[-1] - 1)
+            row = cursor + lead.long()
+            return paths[row, column].lerp(paths[row + 1, column], lead.frac())
+
+        lateral = gain["cross_track"] * points[:, 0, 1] + gain["heading"] * (step[:, 1] - vy)
+        curvature = ahead(CURVATURE, gain["steer_lead"]) + lateral / (vx**2 + gain["soft_speed"] ** 2)
+        steering = gain["steer_per_curvature"] * (1 + gain["understeer"] * vx**2) * curvature
+        steering += gain["yaw_damping"] * (rows[:, 0, CURVATURE] * vx - yaw_rate)
+
+        push = ahead(ACCELERATION, gain["pedal_lead"]) + gain["drag"] * vx
+        push += gain["along_track"] * points[:, 0, 0] + gain["speed"] * (rows[:, 0, SPEED] - vx)
+        throttle = gain["throttle_per_acceleration"] * (1 + gain["throttle_growth"] * vx)
+        pedal = push * torch.where(push > 0, throttle, gain["braking_per_acceleration"])
+        return torch.stack([steering, pedal], dim=-1)
