@@ -20,6 +20,8 @@ ASSETS = Path(__file__).parent.parent / "assets"
 CONFIG = "config.yaml"
 STAMP = "stage.json"
 SUPERSEDED = "superseded"
+UNKNOWN = "unknown"
+"""The checksum of a file that was left behind when the run was copied."""
 
 
 def find_run(source: str | PathLike) -> Path:
@@ -76,9 +78,9 @@ class Stamp:
         write_json(folder / STAMP, asdict(self))
 
     def changes(self, inputs: dict[str, Any]) -> list[str]:
-        """The dotted names of the inputs that differ."""
+        """The dotted names of the inputs that differ. One that is `UNKNOWN` never does."""
         old, new = flatten(self.inputs), flatten(json.loads(json.dumps(inputs)))
-        return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+        return sorted(key for key in old | new if new.get(key) not in (old.get(key), UNKNOWN))
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

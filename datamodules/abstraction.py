@@ -81,7 +81,9 @@ class Abstraction:
     def check(self, recorded: Iterable[str]) -> None:
         mirror = self.mirror or Mirror()
         for pair in mirror.swap:
-            require(len(pair) == 2, f"abstraction.mirror.swap holds {pair}. List pairs of channels.")
+            require(
+                len(pair) == 2, f"abstraction.mirror.swap holds {pair}. List pairs of channels."
+            )
         mirrored = [*mirror.negate, *(name for pair in mirror.swap for name in pair)]
         check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
 

@@ -37,7 +37,9 @@ class Crops(Dataset):
         return self.count
 
     def __getitem__(self, index: int) -> Tensor:
-        picks = np.random.default_rng([*self.seed(), index]).integers(len(self.rows), size=self.size)
+        picks = np.random.default_rng([*self.seed(), index]).integers(
+            len(self.rows), size=self.size
+        )
         rows = self.rows[torch.from_numpy(picks)]
         return self.episodes.windows(rows, self.lead, self.length - 1 - self.lead)
 
@@ -83,7 +85,9 @@ class EpisodeDataModule(LightningDataModule):
         def seed() -> list[int]:
             return [self.seed, self.trainer.current_epoch if self.trainer else 0]
 
-        crops = Crops(self.episodes("train"), self.crop, self.batch_size, self.steps_per_epoch, seed)
+        crops = Crops(
+            self.episodes("train"), self.crop, self.batch_size, self.steps_per_epoch, seed
+        )
         return DataLoader(crops, batch_size=None)
 
     def val_dataloader(self) -> DataLoader:
@@ -96,7 +100,7 @@ class EpisodeDataModule(LightningDataModule):
         """Each test episode's id and rows."""
         test = self.episodes("test")
         ids = [entry.id for entry in test.entries]
-        yield from zip(ids, test.table.split(test.lengths.tolist()), strict=True)
+        yield from zip(ids, test.tables(), strict=True)
 
     def _fixed_crops(self, split: str) -> DataLoader:
         crops = Crops(self.episodes(split), self.crop, self.batch_size, EVALUATION_BATCHES, list)

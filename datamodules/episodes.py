@@ -69,6 +69,18 @@ class Episodes:
     def episode_of_row(self) -> Tensor:
         return torch.arange(len(self)).repeat_interleave(self.lengths)
 
+    def tables(self) -> tuple[Tensor, ...]:
+        return self.table.split(self.lengths.tolist())
+
+    def by_condition(self) -> dict[str, "Episodes"]:
+        groups = {}
+        for name in sorted({entry.condition for entry in self.entries}):
+            keep = torch.tensor([entry.condition == name for entry in self.entries])
+            entries = [entry for entry in self.entries if entry.condition == name]
+            table = self.table[keep[self.episode_of_row]]
+            groups[name] = Episodes(self.abstraction, self.rate, entries, table)
+        return groups
+
     def with_mirror_images(self) -> "Episodes":
         reflection = self.abstraction.reflection()
         if reflection is None:
@@ -90,4 +102,6 @@ class Episodes:
         The one padding rule: before an episode begins, its first row stands repeated.
         """
         first = self.first_rows[self.episode_of_row[rows]]
-        return self.table[(rows[:, None] + torch.arange(-before, after + 1)).maximum(first[:, None])]
+        return self.table[
+            (rows[:, None] + torch.arange(-before, after + 1)).maximum(first[:, None])
+        ]

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from ..core.console import notice
 from ..core.machine import cache_folder
+
+CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 
 
 class Compiled:
@@ -16,8 +19,13 @@ class Compiled:
     available = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        # Torch's own choice lies in /tmp, and would be lost at each reboot.
+        if os.environ.get(CACHE_VARIABLE) in (None, default_cache_dir()):
+            os.environ[CACHE_VARIABLE] = str(cache_folder() / "compiled")
         self.function = function
-        self.compiled = torch.compile(function, dynamic=False, options={"cpp.dynamic_threads": True})
+        self.compiled = torch.compile(
+            function, dynamic=False, options={"cpp.dynamic_threads": True}
+        )
 
     def __call__(self, *args: Any) -> Any:
         if Compiled.available:
@@ -32,6 +40,3 @@ class Compiled:
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Compiled, (self.function,)
-
-
-os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "compiled"))

@@ -15,7 +15,7 @@ from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
 from .kinematics import Recovery
 from .normaliser import Normaliser
-from .transformer import CausalTransformer, pad_with_first, push, to_ring
+from .transformer import CausalTransformer, pad_with_first, push, slots_by_age, to_ring
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,9 @@ class Dynamics(nn.Module):
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
         token = self.token_scale(self.features(state, action, context))
-        tokens, recent = push(cache.tokens, token, cache.clock)
+        tokens = push(cache.tokens, token, cache.clock)
+        slots = slots_by_age(cache.clock, self.architecture.lags)
+        recent = tokens.take_along_dim(slots[..., None], dim=1)
         residual, rings = self.transformer.step(token, cache.rings, cache.clock)
         increment = self.increment_scale.inverse(self.linear(recent.flatten(1)) + residual)
         return state + increment, Cache(cache.clock + 1, tokens, rings)

@@ -12,7 +12,8 @@ def wrap(angle: Tensor) -> Tensor:
 def rotate(vector: Tensor, angle: Tensor) -> Tensor:
     """Turn planar vectors (..., 2) counter-clockwise by `angle` (...)."""
     x, y = vector.unbind(-1)
-    cos, sin = angle.cos(), angle.sin()
+    # Stacking makes the compiler store these, not compute them again for each vector.
+    cos, sin = torch.stack([angle.cos(), angle.sin()])
     return torch.stack([cos * x - sin * y, sin * x + cos * y], dim=-1)
 
 
@@ -69,7 +70,9 @@ class ArmTip(Recovery):
     def tip(self, joints: Tensor) -> Tensor:
         reach, rise = self.links(joints).sum(-2).unbind(-1)
         turn = joints[..., 0]
-        return torch.stack([reach * turn.cos(), -reach * turn.sin(), rise + self.shoulder_height], -1)
+        return torch.stack(
+            [reach * turn.cos(), -reach * turn.sin(), rise + self.shoulder_height], -1
+        )
 
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
         return self.tip(inputs[:, 1:])

@@ -1,7 +1,7 @@
 """A causal transformer with sliding-window attention, which also runs one token at a time.
 
 Shapes: B batch, T time, W window, D width, H heads. Before the first token, every layer sees that
-token repeated. Streaming therefore needs no mask, and a row is reset by zeroing its clock.
+token repeated. A streaming row is therefore reset by zeroing its clock.
 """
 
 import torch
@@ -20,23 +20,22 @@ def to_ring(sequence: Tensor, size: int) -> Tensor:
     return last.roll(sequence.shape[1] % size, dims=1)
 
 
-def push(ring: Tensor, entry: Tensor, clock: Tensor) -> tuple[Tensor, Tensor]:
-    """Store `entry` (B, D) at time `clock` (B). Return the ring, and its content newest first.
+def push(ring: Tensor, entry: Tensor, clock: Tensor) -> Tensor:
+    """Store `entry` (B, D) for the time `clock` (B,): in place, except under autograd."""
+    rows = torch.arange(len(ring), device=ring.device)
+    ring = ring.clone() if torch.is_grad_enabled() else ring
+    return ring.index_put_((rows, clock % ring.shape[1]), entry)
 
-    The ring changes in place, except under autograd.
-    """
-    batch, size, width = ring.shape
-    rows = torch.arange(batch, device=ring.device)
-    if torch.is_grad_enabled():
-        ring = ring.clone()
-    ring.index_put_((rows, clock % size), entry)
-    times = (clock[:, None] - torch.arange(size, device=ring.device)).clamp(min=0)
-    slots = rows[:, None] * size + times % size
-    return ring, ring.view(-1, width).index_select(0, slots.flatten()).view(batch, size, width)
+
+def slots_by_age(clock: Tensor, size: int) -> Tensor:
+    """Where in a ring (..., size) the newest entry lies, then the one before it, and so on."""
+    return (clock[..., None] - torch.arange(size, device=clock.device)).clamp(min=0) % size
 
 
 class Block(nn.Module):
     """Pre-norm attention and feed-forward. Position is a learned bias per head and age."""
+
+    slot_of_age: Tensor
 
     def __init__(self, width: int, heads: int, window: int) -> None:
         super().__init__()
@@ -49,6 +48,8 @@ class Block(nn.Module):
         # Each head starts out looking at a different age.
         favourite = torch.logspace(0, 1, heads, base=max(window - 1, 1))[:, None]
         self.age_bias = nn.Parameter(-2 * (torch.arange(window) - favourite).abs() / favourite)
+        slots = slots_by_age(torch.arange(2 * window), window)  # the pattern repeats from then on
+        self.register_buffer("slot_of_age", F.one_hot(slots, window).float(), persistent=False)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """(B, T, D) to the same, and the keys and values (B, T, 2 D)."""
@@ -56,7 +57,10 @@ class Block(nn.Module):
         key_value = self.key_value(normed)
         query, key, value = (
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(normed), *pad_with_first(key_value, self.window - 1).chunk(2, -1))
+            for part in (
+                self.query(normed),
+                *pad_with_first(key_value, self.window - 1).chunk(2, -1),
+            )
         )
         time = torch.arange(1 - self.window, x.shape[1], device=x.device)
         age = time[self.window - 1 :, None] - time
@@ -68,12 +72,21 @@ class Block(nn.Module):
     def step(self, x: Tensor, ring: Tensor, clock: Tensor) -> tuple[Tensor, Tensor]:
         """One token (B, D), with the ring of keys and values (B, W, 2 D)."""
         normed = normalise(x)
-        ring, recent = push(ring, self.key_value(normed), clock)
-        key, value = recent.unflatten(-1, (2, self.heads, -1)).unbind(2)  # (B, W, H, D / H)
-        query = self.query(normed).unflatten(-1, (1, self.heads, -1))
-        score = (query * key).sum(-1) * key.shape[-1] ** -0.5 + self.age_bias.T
-        attended = (score.softmax(1)[..., None] * value).sum(1)
+        ring = push(ring, self.key_value(normed), clock)
+        key, value = ring.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (B, H, W, _)
+        query = self.query(normed).unflatten(-1, (self.heads, 1, -1))
+        score = (query * key).sum(-1) * key.shape[-1] ** -0.5 + self._slot_bias(clock)
+        attended = (score.softmax(-1)[..., None] * value).sum(2)
         return self._finish(x, attended.flatten(1)), ring
+
+    def _slot_bias(self, clock: Tensor) -> Tensor:
+        """(B, H, W). The ring is read as it lies, which is far cheaper than sorting it by age.
+
+        Soon after a reset, slot 0 stands for all the padding and the unwritten slots for nothing.
+        """
+        weight = self.age_bias.exp() @ self.slot_of_age
+        bias = weight.clamp(min=1e-30).log().masked_fill(weight == 0, -torch.inf)
+        return bias.index_select(0, clock.minimum(self.window + clock % self.window))
 
     def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
         x = x + self.mix(attended)
@@ -106,7 +119,9 @@ class CausalTransformer(nn.Module):
             key_values.append(key_value)
         return self.head(x), key_values
 
-    def step(self, token: Tensor, rings: list[Tensor], clock: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def step(
+        self, token: Tensor, rings: list[Tensor], clock: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
         x, rings = self.embed(token), list(rings)
         for layer, block in enumerate(self.blocks):
             x, rings[layer] = block.step(x, rings[layer], clock)

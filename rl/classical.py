@@ -1,7 +1,7 @@
 """Classical controllers, and the tuning that makes them a fair baseline."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -35,7 +35,11 @@ class Classical(ABC):
 
 
 def tune(
-    law: type[Classical], model: Dynamics, task: Task, cases: Cases, rounds: int, candidates: int
+    law: type[Classical],
+    model: Dynamics,
+    validation: Sequence[tuple[Task, Cases]],
+    rounds: int,
+    candidates: int,
 ) -> dict[str, float]:
     """The gains with the best mean score in the model, by the cross-entropy method in log space."""
     generator = torch.Generator().manual_seed(0)
@@ -45,14 +49,21 @@ def tune(
         for _ in range(rounds):
             draws = mean + spread * torch.randn(candidates, len(mean), generator=generator)
             draws = torch.cat([best[None], mean[None], draws])
-            per_row = draws.exp().repeat_interleave(len(cases), dim=0)
-            controller = law(dict(zip(law.gains, per_row.T, strict=True)))
-            replays = run_in_model(model, task, cases, controller, repeats=len(draws))
-            scores = torch.tensor([task.episode_score(replay) for replay in replays])
-            scores = scores.view(len(draws), -1).mean(1)
+            scores = torch.cat([_scores(law, draws.exp(), model, *pair) for pair in validation], 1)
+            scores = scores.mean(1)
             elite = draws[scores.argsort()[: max(2, round(ELITE_SHARE * len(draws)))]]
             # Spread is measured from the old mean, so the search keeps moving down a slope.
             spread = spread.lerp((elite - mean).square().mean(0).sqrt(), 0.5)
             best, mean = elite[0], elite.mean(0)
-            advance(f"{task.score[0]} {scores.min():.3f} {task.score[1]}")
+            advance(f"validation score {scores.min():.3f}")
     return dict(zip(law.gains, best.exp().tolist(), strict=True))
+
+
+def _scores(
+    law: type[Classical], gains: Tensor, model: Dynamics, task: Task, cases: Cases
+) -> Tensor:
+    """(candidates, cases), all run in one batch."""
+    per_row = gains.repeat_interleave(len(cases), dim=0)
+    controller = law(dict(zip(law.gains, per_row.T, strict=True)))
+    replays = run_in_model(model, task, cases, controller, repeats=len(gains))
+    return torch.tensor([task.episode_score(replay) for replay in replays]).view(len(gains), -1)

@@ -15,7 +15,7 @@ BEST_POLICY = "policy/best.pt"
 
 
 def mlp(sizes: Sequence[int]) -> nn.Sequential:
-    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), nn.SiLU())]
+    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -60,7 +60,9 @@ class PPO:
         self.env, self.settings, self.iteration = env, settings, 0
         inputs, outputs = env.observation_spec["observation"].shape[-1], env.action_spec.shape[-1]
         self.actor = Actor([inputs, *settings.hidden, outputs], settings.initial_std).to(env.device)
-        self.critic = ValueOperator(mlp([inputs, *settings.hidden, 1]), ["observation"]).to(env.device)
+        self.critic = ValueOperator(mlp([inputs, *settings.hidden, 1]), ["observation"]).to(
+            env.device
+        )
         policy = ProbabilisticActor(
             TensorDictModule(self.actor, in_keys=["observation"], out_keys=["loc", "scale"]),
             in_keys=["loc", "scale"],

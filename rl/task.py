@@ -7,15 +7,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..core.classes import instantiate
-from ..core.errors import require
+from ..core.errors import UserError, require
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import Columns
 from ..models.dynamics import Dynamics
 from .controls import Controls
+
+VEHICLE_OUTLINE = np.array(
+    [2.4, 1.6 + 1.1j, -2.2 + 1.1j, -2.2 - 1.1j, 1.6 - 1.1j, 2.4]
+)  # m, x + iy
 
 Memory = dict[str, Tensor]
 """All that a task remembers, batch first. It always holds `steps`, the steps left in the episode,
@@ -37,7 +42,9 @@ class Cases(NamedTuple):
         return Cases(self.start[rows], memory, self.shared)
 
     def to(self, device: torch.device) -> "Cases":
-        memory, shared = ({k: v.to(device) for k, v in d.items()} for d in (self.memory, self.shared))
+        memory, shared = (
+            {k: v.to(device) for k, v in d.items()} for d in (self.memory, self.shared)
+        )
         return Cases(self.start.to(device), memory, shared)
 
 
@@ -55,12 +62,21 @@ class Replay(NamedTuple):
     failure: str | None
 
 
+def squash(error: Tensor) -> Tensor:
+    """Linear near 0 and a square root far out, so one input serves small and large errors."""
+    return error * (1 + error.abs()).rsqrt()
+
+
+def path_length(columns: Columns, position: Sequence[str]) -> float:
+    return float(np.linalg.norm([np.diff(columns[name]) for name in position], axis=0).sum())
+
+
 class Task(nn.Module, ABC):
     """Observation, reward, termination and action shaping, as batched tensor functions."""
 
     name: str
     channels: dict[str, str]
-    """The unit of each channel that `record` adds to a replay."""
+    """The unit of each channel that `record` adds to a replay. The target's position comes first."""
     score: tuple[str, str]
     """The name and unit of what `episode_score` gives."""
     reference_seconds: float | None = None
@@ -72,6 +88,7 @@ class Task(nn.Module, ABC):
         super().__init__()
         self.abstraction, self.dt = model.abstraction, model.dt
         self.controls = Controls(controls, self.abstraction.action, self.dt)
+        self.position_names = self.abstraction.recovered_channels[: model.recovery.position_size]
 
     @abstractmethod
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
@@ -90,9 +107,7 @@ class Task(nn.Module, ABC):
         return memory, self.controls(action, memory["setting"])
 
     @abstractmethod
-    def advance(
-        self, memory: Memory, shared: Memory, readings: Tensor, setting: Tensor
-    ) -> Outcome:
+    def advance(self, memory: Memory, shared: Memory, readings: Tensor, setting: Tensor) -> Outcome:
         """Judge a step. `readings` are those after it, and `memory` is still that before it."""
 
     @abstractmethod
@@ -116,15 +131,22 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def statistics(self, replays: Sequence[Replay]) -> dict[str, tuple[str, Sequence[float]]]:
-        """Per metric, how to sum it up (`median`, `mean`, `max` or `sum`) and a value per episode."""
+        """Per metric, how to sum it up (`median`, `mean`, `max` or `count`) and a value per episode."""
+
+    def sketch(self, columns: Columns, row: int) -> np.ndarray | None:
+        """The robot at one row of a replay, as a line through points (N, 2 or 3), to animate."""
+        if len(self.position_names) != 2:
+            return None
+        x, y, yaw = (columns[name][row] for name in self.abstraction.recovered_channels[:3])
+        outline = complex(x, y) + np.exp(1j * yaw) * VEHICLE_OUTLINE
+        return np.stack([outline.real, outline.imag], axis=1)
 
 
-def build_task(spec: Mapping[str, Any] | None, model: Dynamics) -> Task:
-    require(spec, "This study has no task. Give it one under `task`.")
-    assert spec is not None
+def build_task(spec: Mapping[str, Any], model: Dynamics) -> Task:
+    require(spec["class_path"], "This study has no task. Give it one under `task`.")
     try:
         task = instantiate(spec, "task", model)
     except (TypeError, AttributeError) as error:
-        require(False, f"task.init_args holds a value of the wrong kind: {error}. Check them.")
+        raise UserError(f"task.init_args has a value of the wrong kind: {error}.") from None
     require(isinstance(task, Task), f"{spec['class_path']} must derive from nrd.rl.Task.")
     return task

@@ -1,0 +1,1 @@
+"""The report: its figures, its verdict, its pictures and its page."""

@@ -17,7 +17,7 @@ from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
 from ..classical import Classical
 from ..env import Arena
-from ..task import Cases, Memory, Outcome, Replay, Task
+from ..task import Cases, Memory, Outcome, Replay, Task, squash
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
 SLOWEST_TURN = 1.0  # m/s; below it, curvature is mostly noise
@@ -87,7 +87,6 @@ class PathTracking(Task):
         assert recovered is not None
         self.pose = self.abstraction.indices(recovered.channels)
         self.observed = self.abstraction.indices([*recovered.inputs, *observed])
-        self.position_names = recovered.channels[:2]
         self.reference_seconds, self.reference_distance = seconds, min_distance
         self.steps, self.history = max(1, round(seconds / self.dt)), history
         self.tolerance, self.smoothness = tolerance, smoothness
@@ -104,7 +103,7 @@ class PathTracking(Task):
         return self._cases(table, first_rows, steps, start, setting, self.max_error)
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
-        positions = episodes.table[:, self.pose[:2]].split(episodes.lengths.tolist())
+        positions = [table[:, self.pose[:2]] for table in episodes.tables()]
         table, first_rows = self._join(positions)
         anywhere = episodes.start_rows(0, min(self.steps // 3, int(episodes.lengths.max()) - 1))
         from_rest = int(FROM_REST * TRAINING_CASES)
@@ -123,7 +122,7 @@ class PathTracking(Task):
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         """The openings of the episodes that go far enough, or of all if none does."""
-        tables = [table[: self.steps + 1] for table in episodes.table.split(episodes.lengths.tolist())]
+        tables = [table[: self.steps + 1] for table in episodes.tables()]
         paths = [table[:, self.pose[:2]] for table in tables]
         lengths = [path.diff(dim=0).norm(dim=-1).sum() for path in paths]
         far = [i for i, length in enumerate(lengths) if length >= self.reference_distance - 1e-3]
@@ -160,8 +159,8 @@ class PathTracking(Task):
         yaw_rate = rows[:, :-1, CURVATURE] * rows[:, :-1, SPEED]
         recent = memory["recent"]
         parts = (
-            (points[:, 0] / 0.2).asinh(),
-            (velocity_error * sooner).asinh(),
+            squash(points[:, 0] / 0.2),
+            squash(velocity_error * sooner),
             rows[:, :-1, ACCELERATION] / 1.5,
             rows[:, :-1, CURVATURE] / 0.05,
             (yaw_rate[:, :3] - readings[:, None, self.observed[2]]) / 0.15,
@@ -175,7 +174,9 @@ class PathTracking(Task):
 
     def complete(self, replay: Replay, case: Cases) -> Replay:
         """The vehicle stays at its last pose while the reference runs on."""
-        path = case.shared["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2].cpu().numpy()
+        path = (
+            case.shared["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2].cpu().numpy()
+        )
         columns = {
             name: np.pad(values, (0, len(path) - len(values)), mode="edge")
             for name, values in replay.columns.items()
@@ -250,7 +251,9 @@ class PathFollower(Classical):
             return paths[row, column].lerp(paths[row + 1, column], lead.frac())
 
         lateral = gain["cross_track"] * points[:, 0, 1] + gain["heading"] * (step[:, 1] - vy)
-        curvature = ahead(CURVATURE, gain["steer_lead"]) + lateral / (vx**2 + gain["soft_speed"] ** 2)
+        curvature = ahead(CURVATURE, gain["steer_lead"]) + lateral / (
+            vx**2 + gain["soft_speed"] ** 2
+        )
         steering = gain["steer_per_curvature"] * (1 + gain["understeer"] * vx**2) * curvature
         steering += gain["yaw_damping"] * (rows[:, 0, CURVATURE] * vx - yaw_rate)
 

@@ -1,0 +1,155 @@
+"""The `nrd` command. PyTorch is loaded only by the commands that need it."""
+
+import argparse
+import errno
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..core.console import notice
+from ..core.errors import UserError, unknown
+from ..core.studies import DEFAULTS, shipped_studies
+from .request import Request, parse_overrides, resolve_request
+
+STAGE_COMMANDS = {
+    "run": "every stage in order, skipping what is current and resuming what was interrupted",
+    "collect": "record episodes in the simulator",
+    "fit": "fit the dynamics model",
+    "validate": "the model's rollout error on the validation episodes",
+    "test": "the model's rollout error on the test episodes",
+    "predict": "write open-loop rollouts of the test episodes as an episode store",
+    "train-policy": "train PPO in the frozen model",
+    "transfer": "replay the controllers in the simulator, and update the report",
+    "report": "write report.html and report.json again",
+}
+LIGHTNING_COMMANDS = ("fit", "validate", "test", "predict")
+OVERRIDES_HELP = """\
+Any setting can be overridden, as in --trainer.max_epochs=5 or --abstraction.state=[vx,vy,yaw_rate].
+--trainer.help lists Lightning's options, such as --trainer.logger and --trainer.callbacks.
+The settings and their defaults:
+
+"""
+
+
+class Interrupted(BaseException):
+    """Unlike KeyboardInterrupt, it passes through Lightning unchanged."""
+
+
+def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="nrd",
+        description="Learn a fast model of a robot, train a controller in it, and prove the "
+        "controller in the simulator. Start with: nrd run --config demo",
+    )
+    parser.add_argument("--version", action="version", version=version("neural-reduced-dynamics"))
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, purpose in STAGE_COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            allow_abbrev=False,
+            epilog=OVERRIDES_HELP + DEFAULTS.read_text().partition("\n\n")[2].replace("%", "%%"),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        _add_stage_options(command, name)
+    inspect = commands.add_parser(
+        "inspect", help="a dataset's channels, units, ranges and problems"
+    )
+    inspect.add_argument("path", help="an episode store, a run folder or a shipped study")
+    doctor = commands.add_parser("doctor", help="what is installed, what is missing, and the fix")
+    doctor.add_argument("--install-chrono", action="store_true", help="install Chrono now")
+    return parser, list(commands.choices)
+
+
+def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
+    add, studies = command.add_argument, ", ".join(shipped_studies())
+    add("-c", "--config", action="append", default=[], help=f"a YAML file, or one of {studies}")
+    add("--out", type=Path, metavar="DIR", help="the run folder (default: runs/<study>)")
+    add("--from", dest="source", metavar="SOURCE", help="a run or shipped study to start from")
+    add("--seed", help="of fitting and PPO")
+    add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
+    if name == "run":
+        add("--dry-run", action="store_true", help="say what would run, and why")
+    if name in LIGHTNING_COMMANDS:
+        add("--ckpt_path", help="the checkpoint to resume or evaluate: a file, `best` or `last`")
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    parser, commands = build_parser()
+    if not arguments:
+        parser.print_help()
+        return 0
+    if not arguments[0].startswith("-") and arguments[0] not in commands:
+        raise unknown("command", arguments[0], commands)
+    if arguments[0] not in STAGE_COMMANDS:
+        return run_tool(parser.parse_args(arguments))
+
+    options, rest = parser.parse_known_args(arguments)
+    overrides = parse_overrides(rest) + ([("seed", options.seed)] if options.seed else [])
+    if any(key.endswith(".help") for key, _ in overrides):
+        options.config = options.config or ["demo"]
+    request = Request(options.config, options.out, options.source, overrides)
+    resolved = resolve_request(request, "transfer" if options.command == "transfer" else None)
+
+    from . import pipeline
+
+    if options.print_config is not None:
+        pipeline.print_config(resolved, options.command in LIGHTNING_COMMANDS)
+        return 0
+    ckpt_path = getattr(options, "ckpt_path", None)
+    if ckpt_path in ("best", "last"):
+        ckpt_path = resolved.folder / "model" / f"{ckpt_path}.ckpt"
+    dry_run = getattr(options, "dry_run", False)
+    pipeline.execute(options.command, resolved, ckpt_path and Path(ckpt_path), dry_run)
+    return 0
+
+
+def run_tool(options: argparse.Namespace) -> int:
+    if options.command == "doctor":
+        from .doctor import doctor
+
+        return doctor(options.install_chrono)
+    from .inspection import inspect
+
+    inspect(options.path)
+    return 0
+
+
+def interrupt(number: int, _: Any) -> None:
+    raise Interrupted(number)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    handlers = {
+        number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        return dispatch(sys.argv[1:] if arguments is None else arguments)
+    except UserError as error:
+        notice(f"nrd: {error}")
+        return 2
+    except Interrupted as signalled:
+        notice("nrd: stopped. The same command goes on from here.")
+        return 128 + signalled.args[0]
+    except BrokenPipeError:  # as under `| head`
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.errno is None:
+            raise
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "Free some space" if full else "Put that right"
+        notice(
+            f"nrd: {error.filename or 'a file'}: {error.strerror}. {fix}, and run the same command."
+        )
+        return 2
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,142 @@
+"""LightningCLI, driven by a study's resolved settings."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, LRSchedulerTypeTuple
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch.optim import Optimizer
+
+from ..core.errors import UserError, check_known
+from ..core.studies import Config, resolve
+from ..core.tracking import Tracker
+from ..datamodules.datamodule import EpisodeDataModule
+from ..models.callbacks import AtomicCheckpointIO
+from ..models.module import DynamicsModule
+from .request import LIGHTNING_KEYS
+
+NEEDLESS_WARNINGS = (
+    "LightningCLI's args parameter",
+    ".*does not have many workers",
+    "Checkpoint directory .* exists",
+    ".*isinstance.treespec, LeafSpec",
+    ".*smaller than the logging interval",
+    ".*It is recommended to use `self.log",
+    "`DynamicsModule.configure_optimizers` will be overridden",
+)
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """Lightning's complaints about settings, as ours, and without its chatter."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        for message in NEEDLESS_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        try:
+            yield
+        except (ArgumentError, MisconfigurationException) as error:
+            raise UserError(
+                f"{error}\n`nrd fit --trainer.help` lists Lightning's options."
+            ) from None
+
+
+def _parser() -> LightningArgumentParser:
+    parser = LightningArgumentParser(prog="nrd fit", exit_on_error=False, default_env=False)
+    parser.add_lightning_class_args(Trainer, "trainer")
+    parser.add_optimizer_args((Optimizer,))
+    parser.add_lr_scheduler_args(LRSchedulerTypeTuple)
+    return parser
+
+
+def with_lightning_overrides(
+    config: Config, overrides: Sequence[tuple[str, str]] = (), with_defaults: bool = False
+) -> Config:
+    """Check Lightning's sections, and apply overrides such as `--trainer.callbacks+=Timer`."""
+    parser = _parser()
+    if ("trainer.help", "") in overrides:
+        parser.print_help()
+        parser.exit()
+    known = [f"trainer.{name}" for name in vars(parser.get_defaults().trainer)]
+    typed = [key.split(".")[1].rstrip("+") for key, _ in overrides if key.startswith("trainer.")]
+    names = [*config["trainer"], *typed]
+    check_known("setting", [f"trainer.{name}" for name in names], known)
+    resolved = resolve(config)
+    arguments = [f"--{key}={_filled(value, resolved)}".rstrip("=") for key, value in overrides]
+    with user_errors():
+        given = parser.parse_object({key: resolved[key] for key in LIGHTNING_KEYS if resolved[key]})
+        parsed = yaml.safe_load(parser.dump(parser.parse_args(arguments, namespace=given)))
+    trainer = parsed["trainer"]
+    trainer = trainer if with_defaults else {name: trainer.get(name) for name in names}
+    return config | {key: parsed.get(key) for key in LIGHTNING_KEYS} | {"trainer": trainer}
+
+
+def _filled(value: str, config: Config) -> str:
+    return str(resolve(config | {"value": value})["value"]) if "${" in value else value
+
+
+class TrackerLogger(Logger):
+    """Sends a stage's metrics to the command's W&B run."""
+
+    name, version = "wandb", 0
+
+    def __init__(self, tracker: Tracker, stage: str) -> None:
+        super().__init__()
+        self.tracker, self.stage = tracker, stage
+
+    @rank_zero_only
+    def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None:
+        self.tracker.log(self.stage, step or 0, metrics)
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """The run has the whole study as its config."""
+
+
+class StudyCLI(LightningCLI):
+    """Runs a subcommand with callbacks and a logger that the user's own add to, never replace."""
+
+    def __init__(
+        self, subcommand: str, config: Config, callbacks: list[Callback], logger: Logger
+    ) -> None:
+        self.forced_callbacks, self.forced_logger = callbacks, logger
+        self.result: Any = None
+        with user_errors():
+            super().__init__(
+                DynamicsModule,
+                EpisodeDataModule,
+                save_config_callback=None,
+                parser_kwargs={"exit_on_error": False, subcommand: {"exit_on_error": False}},
+                args={"subcommand": subcommand, subcommand: config},
+                load_from_checkpoint_support=False,
+            )
+
+    def _parse_ckpt_path(self) -> None:
+        """Typed settings win over those that a checkpoint stores."""
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        self.result = getattr(self.trainer, subcommand)(
+            **self._prepare_subcommand_kwargs(subcommand)
+        )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        given = self._get(self.config_init, "trainer")
+        return super().instantiate_trainer(
+            callbacks=[*_as_list(given.callbacks), *self.forced_callbacks],
+            logger=[*_as_list(given.logger), self.forced_logger],
+            plugins=[*_as_list(given.plugins), AtomicCheckpointIO()],
+        )
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None or isinstance(value, bool):
+        return []
+    return list(value) if isinstance(value, list) else [value]

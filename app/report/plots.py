@@ -1,0 +1,252 @@
+"""The report's pictures."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ...rl.task import Replay, Task
+from .results import Replays
+
+STYLE: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "text.parse_math": False,  # channel names are users' text
+    "axes.formatter.use_mathtext": False,
+}
+BLUE, ORANGE, GREY, RED = "#1f63b5", "#d9822b", "#8a8f98", "#c0392b"
+COLOURS = {"model": BLUE, "linear": ORANGE, "hold": GREY, "ppo": BLUE, "classical": ORANGE}
+PREDICTORS = {"model": "model", "linear": "linear (ARX)", "hold": "hold last value"}
+FRAMES = 40
+
+
+def panels(count: int, columns: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(10, height * rows), dpi=110, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def to_image(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def encode(frames: Sequence[Image.Image], frame_ms: int = 100) -> tuple[str, bytes]:
+    """A PNG, or an animated GIF of several frames, with its media type."""
+    content = io.BytesIO()
+    if len(frames) == 1:
+        frames[0].quantize(128, dither=Image.Dither.NONE).save(content, "png")
+        return "image/png", content.getvalue()
+    frames[0].save(
+        content, "gif", save_all=True, append_images=frames[1:], duration=frame_ms, loop=0
+    )
+    return "image/gif", content.getvalue()
+
+
+def numbers(values: Any) -> np.ndarray:
+    return np.array(values, dtype=float)  # null becomes NaN, which is not drawn
+
+
+def log_scale(axes: Axes) -> None:
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
+    low, high = axes.get_ylim()
+    if high < 30 * low:
+        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "235" else "")
+
+
+def error_against_horizon(curves: list[dict], channels: dict[str, str], position: bool) -> Figure:
+    names = (["position"] if position else []) + list(channels)
+    figure, all_axes = panels(len(names), 4, 2.6)
+    conditions = list(dict.fromkeys(curve["condition"] for curve in curves))
+    for axes, name in zip(all_axes, names, strict=True):
+        is_position = position and axes is all_axes[0]
+        for curve in curves:
+            values = numbers(curve["position"] if is_position else curve["rmse"][name])
+            label = PREDICTORS[curve["predictor"]] + f", {curve['condition']}" * (
+                len(conditions) > 1
+            )
+            axes.plot(
+                curve["dt"] * np.arange(1, len(values) + 1),
+                np.where(values < 1e9, values.clip(min=1e-9), np.nan),
+                color=COLOURS[curve["predictor"]],
+                linestyle=["-", "--", ":"][conditions.index(curve["condition"]) % 3],
+                label=label,
+            )
+        axes.set(title=f"{name} ({'m' if is_position else channels[name]})", xlabel="horizon (s)")
+        log_scale(axes)
+    all_axes[0].set_ylabel("RMSE")
+    all_axes[0].legend()
+    return figure
+
+
+def predicted_paths(examples: list[dict]) -> Figure:
+    figure, all_axes = panels(len(examples), 3, 2.6)
+    for axes, example in zip(all_axes, examples, strict=True):
+        for key, colour, width in (("true", GREY, 3.5), ("predicted", BLUE, 1.5)):
+            path = numbers(example[key]).T
+            axes.plot(*path, color=colour, linewidth=width, label=key, marker="o", markevery=[-1])
+        plan_view(axes, f"{example['episode']} {example['family']}")
+    all_axes[0].legend()
+    return figure
+
+
+def plan_view(axes: Axes, title: str) -> None:
+    axes.set(title=title, xlabel="x (m)", ylabel="y (m)")
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def learning_curves(fit: dict[str, Any], ppo: dict[str, Any], score: str) -> Figure:
+    figure, all_axes = panels(3 if ppo else 1, 3)
+    steps, errors = numbers([[row["step"], row["rollout_error"]] for row in fit["history"]]).T
+    all_axes[0].plot(steps, errors, color=BLUE, marker=".")
+    all_axes[0].set(title="Model: validation rollout error", xlabel="training step")
+    log_scale(all_axes[0])
+    if ppo:
+        millions = np.arange(1, len(ppo["history"]) + 1) * ppo["frames"] / 1e6
+        for axes, key, title in (
+            (all_axes[1], "reward", "Policy: mean reward per step"),
+            (all_axes[2], "validation", f"Policy: validation {score}"),
+        ):
+            values = numbers([row.get(key) for row in ppo["history"]])
+            known = np.isfinite(values)
+            axes.plot(millions[known], values[known], color=BLUE, marker="." * (key != "reward"))
+            axes.set(title=title, xlabel="environment steps (millions)")
+        log_scale(all_axes[2])
+    return figure
+
+
+def positions(task: Task, replay: Replay) -> tuple[np.ndarray, np.ndarray]:
+    """The robot's path and the target's, each (axes, rows)."""
+    targets = list(task.channels)[: len(task.position_names)]
+    path, target = (
+        np.stack([replay.columns[n] for n in names]) for names in (task.position_names, targets)
+    )
+    return path, target
+
+
+def draw_target(axes: Axes, target: np.ndarray) -> None:
+    axes.plot(
+        *target, color=GREY, linewidth=4, alpha=0.6, label="target", marker="o", markevery=[-1]
+    )
+
+
+def transfer_overview(group: list[Replays]) -> Figure:
+    """For trials on the same cases: where the first went, and each one's scores."""
+    first, (name, unit) = group[0], group[0].task.score
+    dimensions = len(first.task.position_names)
+    figure, all_axes = panels(2 + max(dimensions - 1, 0), 4 if dimensions < 3 else 2, 3.4)
+    *views, spread, gap = all_axes
+    for replay in first.replays if views else []:
+        path, target = positions(first.task, replay)
+        if dimensions == 2:
+            views[0].plot(*path, color=RED if replay.failure else BLUE, linewidth=0.7)
+        style: Any = (
+            {"color": RED, "marker": "x"} if replay.failure else {"color": GREY, "marker": "."}
+        )
+        views[0].plot(*target[:2, -1], **style)
+        if dimensions == 3:
+            views[1].plot(np.hypot(*target[:2, -1]), target[2, -1], **style)
+    if views:
+        plan_view(views[0], f"{first.trial.controller} in {first.trial.plant}; failures in red")
+    if dimensions == 3:
+        plan_view(views[1], "The same targets from the side")
+        views[1].set(xlabel="distance from the base (m)", ylabel="z (m)")
+
+    for each in group:
+        colour, simulated = COLOURS[each.trial.controller], each.trial.plant == "simulator"
+        label = f"{each.trial.controller} in {each.trial.plant}"
+        spread.ecdf(each.scores, color=colour, linestyle="-" if simulated else ":", label=label)
+        for twin in group if simulated else []:
+            if twin.trial.controller == each.trial.controller and twin is not each:
+                promised = dict(zip([e.id for e in twin.episodes], twin.scores, strict=True))
+                x = [promised.get(episode.id, np.nan) for episode in each.episodes]
+                gap.scatter(
+                    x, each.scores, s=12, color=colour, alpha=0.7, label=each.trial.controller
+                )
+    spread.set(title="Share of episodes at or below", xlabel=f"{name} ({unit})")
+    spread.legend(loc="lower right")
+    gap.set(
+        title=f"{name} of each episode ({unit})", xlabel="in the model", ylabel="in the simulator"
+    )
+    if gap.collections:
+        limits = 0, max(gap.get_xlim()[1], gap.get_ylim()[1])
+        gap.plot(limits, limits, color=GREY, linewidth=0.8)
+        gap.legend(loc="lower right")
+    else:
+        gap.set_visible(False)
+    return figure
+
+
+def worst_episodes(group: list[Replays], count: int = 3) -> Figure:
+    """The first trial's worst episodes, with the other trials on the same cases."""
+    first = group[0]
+    worst = np.argsort(-first.scores)[:count]
+    figure, all_axes = panels(2 * len(worst), len(worst), 2.6)
+    for index, above, below in zip(worst, all_axes, all_axes[len(worst) :], strict=False):
+        episode = first.episodes[index]
+        draw_target(above, positions(first.task, first.replays[index])[1][:2])
+        for each in group:
+            for replay in (
+                r for e, r in zip(each.episodes, each.replays, strict=True) if e.id == episode.id
+            ):
+                path, target = positions(each.task, replay)
+                style: Any = {
+                    "color": COLOURS[each.trial.controller],
+                    "linestyle": "-" if each.trial.plant == "simulator" else ":",
+                    "linewidth": 1.2,
+                    "label": f"{each.trial.controller} in {each.trial.plant}",
+                }
+                above.plot(*path[:2], **style)
+                time = np.arange(path.shape[1]) * each.task.dt
+                below.plot(time, np.linalg.norm(path - target, axis=0), **style)
+        plan_view(above, f"{episode.id} {episode.family} {episode.failure or ''}"[:48])
+        below.set(xlabel="time (s)", ylabel="distance to target (m)", ylim=(0, None))
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    return figure
+
+
+def animation(task: Task, replay: Replay) -> tuple[list[Image.Image], int]:
+    """Frames of a replay from above and, in space, from the side; and each frame's time in ms."""
+    path, target = positions(task, replay)
+    rows = np.linspace(0, path.shape[1] - 1, min(FRAMES, path.shape[1])).round().astype(int)
+    sketches = [task.sketch(replay.columns, row) for row in rows]
+    views = [[0, 1], [0, 2]][: len(path) - 1]
+    figure, all_axes = panels(len(views), 2, 3.6)
+    figure.set_dpi(72)
+    moving = []
+    for axes, view in zip(all_axes, views, strict=True):
+        draw_target(axes, target[view])
+        axes.update_datalim(
+            np.concatenate([path.T, *(s for s in sketches if s is not None)])[:, view]
+        )
+        plan_view(axes, " ")
+        axes.set_ylabel(f"{'xyz'[view[1]]} (m)")
+        lines = [axes.plot([], [], color=BLUE, linewidth=width)[0] for width in (0.8, 2.5)]
+        moving.append((view, *lines, axes.plot([], [], "o", color=ORANGE)[0]))
+        axes.autoscale_view()
+    to_image(figure)
+    figure.set_layout_engine("none")
+    frames = []
+    for row, sketch in zip(rows, sketches, strict=True):
+        all_axes[0].set_title(f"t = {row * task.dt:.2f} s")
+        for view, trail, body, marker in moving:
+            trail.set_data(*path[view, : row + 1])
+            marker.set_data(*target[view, row : row + 1])
+            if sketch is not None:
+                body.set_data(*sketch.T[view])
+        frames.append(to_image(figure))
+    return frames, max(80, round(500 * rows[-1] * task.dt / len(rows)))

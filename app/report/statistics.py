@@ -1,0 +1,58 @@
+"""Figures with their 95% intervals."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+RESAMPLES = 1000
+Z_95 = 1.959964
+
+
+def resamples(count: int) -> np.ndarray:
+    """Bootstrap draws (RESAMPLES, count) of episodes, the same at every call."""
+    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+
+
+def interval(estimates: Any) -> list[float]:
+    values = np.nan_to_num(np.asarray(estimates, dtype=float), nan=np.inf, posinf=np.inf)
+    return np.quantile(values, [0.025, 0.975], method="nearest").tolist()
+
+
+def wilson(successes: int, count: int) -> list[float]:
+    """For a count out of `count`. The bootstrap would call 100 of 100 certain."""
+    centre = successes + Z_95**2 / 2
+    reach = Z_95 * math.sqrt(successes * (count - successes) / count + Z_95**2 / 4)
+    return [max(0.0, (centre + sign * reach) * count / (count + Z_95**2)) for sign in (-1, 1)]
+
+
+def summarise(statistics: Mapping[str, tuple[str, Sequence[float]]]) -> tuple[dict, dict]:
+    """The metrics of `Task.statistics`, and an interval for each that has one."""
+    metrics: dict[str, float] = {}
+    ci95 = {}
+    for name, (kind, per_episode) in statistics.items():
+        values = np.asarray(per_episode, dtype=float)
+        if not len(values):
+            continue
+        if kind == "count":
+            metrics[name] = int(values.sum())
+            ci95[name] = wilson(int(values.sum()), len(values))
+        else:
+            metrics[name] = float(getattr(np, kind)(values))
+        if kind in ("median", "mean"):
+            ci95[name] = interval(getattr(np, kind)(values[resamples(len(values))], axis=1))
+    return metrics, ci95
+
+
+def plain(value: Any) -> Any:
+    """Ready for JSON: arrays as lists, six digits, and null for what is not finite."""
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value

@@ -1,0 +1,125 @@
+"""Writes `report.json` and `report.html`, and sends the same figures to the terminal and W&B."""
+
+import base64
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ...core.console import duration
+from ...core.files import write_json, write_text
+from ...core.runs import flatten
+from ..run import Run
+from . import plots, text
+from .results import Replays, gather, read_replays, stored
+from .statistics import plain
+from .verdict import judge
+
+MOST_CHANNELS = 8
+
+
+class Picture(NamedTuple):
+    section: str
+    key: str
+    caption: str
+    frames: list[Image.Image]
+    frame_ms: int = 0
+
+    @classmethod
+    def of(cls, section: str, key: str, caption: str, figure: Figure) -> "Picture":
+        return cls(section, key, caption, [plots.to_image(figure)])
+
+    @property
+    def url(self) -> str:
+        media_type, content = plots.encode(self.frames, self.frame_ms)
+        return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def write_report(run: Run) -> None:
+    run.need("model", "nrd fit")
+    replays = read_replays(run)
+    report = gather(run, replays)
+    report = plain(report | {"verdict": judge(report, replays, run.study.transfer.pass_score)})
+    with matplotlib.rc_context(plots.STYLE):
+        pictures = [*transfer_pictures(replays), *model_pictures(run, replays)]
+    write_json(run.folder / "report.json", report)
+    write_text(run.folder / "report.html", render(report, pictures))
+    send_to_wandb(run, report, pictures)
+    print(f"\n{text.terminal_summary(report)}\n\nReport: {run.folder / 'report.html'}")
+
+
+def transfer_pictures(replays: list[Replays]) -> Iterator[Picture]:
+    for _, trials in groupby(replays, key=lambda each: each.cases):
+        group = list(trials)
+        first, key = group[0], Path(group[0].trial.name).name
+        title = f"{first.task_name} on {first.trial.condition}"
+        caption = f"{title}. Points above the diagonal went worse than the model promised."
+        yield Picture.of("transfer", key, caption, plots.transfer_overview(group))
+        if len(first.task.position_names) < 2:
+            continue
+        caption = (
+            f"{title}: the worst episodes of {first.trial.controller} in the {first.trial.plant}."
+        )
+        yield Picture.of("worst", f"{key}-worst", caption, plots.worst_episodes(group))
+        if first is replays[0] and first.trial.plant == "simulator":
+            median = np.argsort(first.scores)[len(first.replays) // 2]
+            caption = (
+                f"The median episode, {first.episodes[median].id}, from the simulator's poses."
+            )
+            frames = plots.animation(first.task, first.replays[median])
+            yield Picture("transfer", f"{key}-animation", caption, *frames)
+
+
+def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
+    abstraction, data = run.study.abstraction, run.dataset()
+    if evaluation := stored(run, "evaluation", "rollout.json"):
+        names = abstraction.recovered.inputs if abstraction.recovered else abstraction.state
+        units = {name: data.channels[name] if data else "" for name in names[:MOST_CHANNELS]}
+        has_position = "error_over_distance" in evaluation["rollout"][0]
+        figure = plots.error_against_horizon(evaluation["curves"], units, has_position)
+        caption = "Open-loop error on the test episodes, given only the recorded commands."
+        yield Picture.of("model", "error-against-horizon", caption, figure)
+        if evaluation["examples"]:
+            caption = "The openings of the first test episodes. A dot marks each path's end."
+            figure = plots.predicted_paths(evaluation["examples"])
+            yield Picture.of("model", "predicted-paths", caption, figure)
+    if (fit := stored(run, "model", "history.json")).get("history"):
+        score = "{} ({})".format(*replays[0].task.score) if replays else "score"
+        figure = plots.learning_curves(fit, stored(run, "policy", "history.json"), score)
+        caption = "The lowest validation points select the model and the policy."
+        yield Picture.of("learning", "learning-curves", caption, figure)
+
+
+def render(report: dict[str, Any], pictures: list[Picture]) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    return environment.get_template("report.html").render(
+        report=report, pictures=pictures, text=text, duration=duration
+    )
+
+
+def send_to_wandb(run: Run, report: dict[str, Any], pictures: list[Picture]) -> None:
+    tables = {
+        name: [
+            flatten({key: v for key, v in entry.items() if key != "ci95"}) for entry in report[name]
+        ]
+        for name in ("rollout", "transfer", "throughput")
+        if name in report
+    }
+    metrics = {
+        f"{Path(entry['path']).name}/{name}": value
+        for entry in report.get("transfer", [])
+        for name, value in entry["metrics"].items()
+    }
+    for entry in report.get("rollout", []):
+        name = f"{entry['predictor']}-{entry['condition']}-{entry['horizon_s']:g}s"
+        if "error_over_distance" in entry:
+            metrics[f"{name}/error_over_distance"] = entry["error_over_distance"]
+    images = {picture.key: picture.frames[-1] for picture in pictures}
+    run.tracker.log_results(metrics, tables, images)

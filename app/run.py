@@ -1,0 +1,248 @@
+"""A study in its run folder: what each result is made from, and which results are current."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ..chrono_bridge.collect import Recorder, plan_episodes
+from ..chrono_bridge.install import chrono_python, why_unavailable
+from ..chrono_bridge.simulator import Scene
+from ..core.classes import split_class_path
+from ..core.console import notice
+from ..core.errors import require
+from ..core.files import digest
+from ..core.machine import usable_cores
+from ..core.runs import STAMP, SUPERSEDED, UNKNOWN, Stamp, copy_result, supersede, working_on
+from ..core.studies import Config
+from ..core.tracking import Tracker
+from ..datamodules.store import Episode, EpisodeStore
+from .request import Resolved
+from .settings import DEFAULT, parse_study
+
+RESULTS = ("data", "model", "evaluation", "policy", "classical")
+"""In the order in which they build on each other. `references/*` and `transfer/*` follow."""
+NOT_AFFECTING_THE_FIT = ("enable_progress_bar", "enable_model_summary", "default_root_dir")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One controller on one plant: an entry of the transfer table, and a folder of replays."""
+
+    controller: str
+    condition: str
+    task: str
+    split: str
+    seed: int
+    plant: str
+
+    @property
+    def name(self) -> str:
+        task = "" if self.task == DEFAULT else f"-{self.task}"
+        plant = "-surrogate" if self.plant == "surrogate" else ""
+        return f"transfer/{self.controller}-{self.condition}{task}-{self.split}-{self.seed}{plant}"
+
+
+class Run:
+    """A result is current if the stamp in its folder matches what the study would now give it."""
+
+    def __init__(self, request: Resolved, reuse_replays: bool = True) -> None:
+        self.folder, self.source, self.config = request.folder, request.source, request.config
+        self.study = parse_study(self.config)
+        self.tracker = Tracker(self.folder, self.study.wandb, self.config)
+        self.reuse_replays = reuse_replays
+        self.current: dict[str, Path] = {}
+        """Where each current result lies: here, under `superseded/`, or in the source."""
+        self.stale: dict[str, str] = {}
+        """Why each other result in the folder is not current."""
+
+    def survey(self) -> None:
+        """Find out what is current, changing nothing."""
+        self.current, self.stale = {}, {}
+        places = self.places()
+        nested = [f"{kind}/*/{STAMP}" for kind in ("references", "transfer")]
+        found = [s.parent.relative_to(p) for p in places for n in nested for s in p.glob(n)]
+        for name in [*RESULTS, *sorted({path.as_posix() for path in found})]:
+            for place in places:
+                if place == self.source and name.startswith("transfer/") and not self.reuse_replays:
+                    continue
+                if (place / name).is_dir() and name not in self.current:
+                    reason = self._why_stale(name, place / name)
+                    if reason is None:
+                        self.current[name] = place / name
+                    elif place == self.folder:
+                        self.stale[name] = reason
+
+    def refresh(self) -> None:
+        """Set stale results aside, and bring in the current ones that lie elsewhere."""
+        self.survey()
+        for name, reason in self.stale.items():
+            notice(
+                f"{name} is stale ({reason}): moved to {supersede(self.folder, self.folder / name)}"
+            )
+        if self.stale:
+            for report in self.folder.glob("report.*"):
+                supersede(self.folder, report)
+        for name, place in self.current.items():
+            if place != self.folder / name:
+                notice(f"{name} is reused from {place}")
+                copy_result(place, self.folder / name)
+                self.current[name] = self.folder / name
+
+    def places(self) -> list[Path]:
+        aside = sorted((self.folder / SUPERSEDED).glob("*"), reverse=True)
+        return [self.folder, *([self.source] if self.source else []), *aside]
+
+    def is_complete(self, name: str) -> bool:
+        stamp = Stamp.read(self.current[name]) if name in self.current else None
+        return stamp is not None and stamp.complete
+
+    def need(self, name: str, command: str) -> Path:
+        require(
+            self.is_complete(name), f"{self.folder} has no current {name}. Run `{command}` first."
+        )
+        return self.current[name]
+
+    def working_on(self, name: str, identity: Config | None = None) -> AbstractContextManager[None]:
+        self.current[name] = self.folder / name
+        return working_on(self.folder / name, self.inputs(name, identity or {}))
+
+    def trials(self) -> Iterator[tuple[Trial, EpisodeStore]]:
+        for name, folder in self.current.items():
+            stamp = Stamp.read(folder) if name.startswith("transfer/") else None
+            if stamp and EpisodeStore.exists(folder):
+                yield Trial(**stamp.inputs["identity"]), EpisodeStore.open(folder)
+
+    def inputs(self, name: str, identity: Config) -> Config:
+        """All that decides a result. Replays and references also have an identity."""
+        study, kind = self.study, name.partition("/")[0]
+        if kind == "data":
+            return self._recording(study.collect.conditions) | {
+                "collect": {k: v for k, v in asdict(study.collect).items() if k != "episodes"}
+            }
+        if kind == "model":
+            sections = (
+                "seed",
+                "abstraction",
+                "data",
+                "model",
+                "optimizer",
+                "lr_scheduler",
+                "rollout",
+            )
+            recipe = digest([self.inputs("data", {})["collect"], study.collect.episodes])
+            return {key: self.config[key] for key in sections} | {
+                "trainer": {
+                    k: v for k, v in study.trainer.items() if k not in NOT_AFFECTING_THE_FIT
+                },
+                "recovery": self._code(getattr(study.abstraction.recovered, "class_path", None)),
+                "dataset": self._dataset_checksum(),
+                "recording": self._recording(study.collect.conditions) | {"collect": recipe},
+            }
+        on_model: Config = {"model": self._checksum("model", "best.ckpt")}
+        if kind == "evaluation":
+            return on_model
+        task = study.task_spec(identity.get("task", DEFAULT))
+        on_model["task"] = task | self._code(study.task.class_path)
+        if kind == "policy":
+            return on_model | {"seed": study.seed, "ppo": asdict(study.ppo)}
+        if kind == "classical":
+            law = asdict(study.classical) | self._code(study.classical.class_path)
+            return on_model | {"classical": law}
+        recording = self._recording([identity["condition"]]) | {
+            "identity": identity,
+            "manoeuvres": asdict(study.collect.manoeuvres),
+        }
+        if kind == "references":
+            return recording
+        policy = identity["controller"] == "ppo"
+        controller = self._checksum(
+            *("policy", "best.pt") if policy else ("classical", "gains.json")
+        )
+        return recording | on_model | {"controller": controller, "simulated": self.has_simulator}
+
+    def _why_stale(self, name: str, folder: Path) -> str | None:
+        stamp = Stamp.read(folder)
+        if name == "data" and not self.study.scene.class_path:
+            return None  # not recorded by this study, so no setting can outdate it
+        if stamp is None:
+            return f"it has no {STAMP}" if any(folder.glob("[!.]*")) else None
+        inputs = self.inputs(name, stamp.inputs.get("identity", {}))
+        if stamp.inputs.get("simulated"):  # what Chrono did holds on a machine without it too
+            inputs["simulated"] = True
+        changes = stamp.changes(inputs)
+        if not changes and name == "data" and EpisodeStore.exists(folder):
+            surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
+            changes = ["collect.episodes"] if surplus else []
+        return f"{', '.join(changes[:3])} changed" if changes else None
+
+    def _recording(self, conditions: list[str]) -> Config:
+        settings = {name: self.study.scene_settings(name) for name in conditions}
+        return {
+            "rate": self.study.rate,
+            "scene": self._code(self.study.scene.class_path) | settings,
+        }
+
+    @staticmethod
+    def _code(class_path: str | None) -> Config:
+        """A user's own file counts by its content, wherever it lies."""
+        file, is_file, name = (class_path or "").rpartition(".py:")
+        if not is_file:
+            return {"class_path": class_path}
+        path = Path(f"{file}.py")
+        return {"class_path": name, "code": digest(path.read_bytes()) if path.exists() else UNKNOWN}
+
+    def _checksum(self, name: str, file: str) -> str | None:
+        path = self.current[name] / file if self.is_complete(name) else None
+        return digest(path.read_bytes()) if path and path.exists() else None
+
+    def _dataset_checksum(self) -> str:
+        if not (store := self.dataset()):
+            return UNKNOWN
+        return store.source.get("excerpt_of") or store.fingerprint()
+
+    def dataset(self) -> EpisodeStore | None:
+        folder = self.current.get("data")
+        return EpisodeStore.open(folder) if folder and EpisodeStore.exists(folder) else None
+
+    def need_dataset(self) -> EpisodeStore:
+        store = self.dataset()
+        require(store, f"{self.folder} has no current data. Run `nrd collect` first.")
+        assert store is not None
+        return store
+
+    def planned(self) -> list[Episode]:
+        collect = self.study.collect
+        require(collect.manoeuvres.families, "collect.manoeuvres.families is empty. Declare one.")
+        return [
+            episode
+            for condition in collect.conditions
+            for episode in plan_episodes(
+                collect.episodes, condition, collect.seed, collect.manoeuvres
+            )
+        ]
+
+    @property
+    def has_simulator(self) -> bool:
+        return self.why_no_simulator() is None
+
+    def why_no_simulator(self) -> str | None:
+        if not self.study.scene.class_path:
+            return "This study has no simulator. Name a scene under `scene`."
+        return None if self.study.scene.python else why_unavailable()
+
+    def scene(self, condition: str) -> Scene:
+        settings, reason = self.study.scene, self.why_no_simulator()
+        require(reason is None, str(reason))
+        python = sys.executable if settings.python == "self" else settings.python or chrono_python()
+        file, name = split_class_path(str(settings.class_path))
+        return Scene(python, file, name, self.study.scene_settings(condition), settings.timeout_s)
+
+    def recorder(self, seconds: float | None = None) -> Recorder:
+        collect = self.study.collect
+        return Recorder(collect.manoeuvres, seconds or collect.seconds, self.study.rate)
+
+    @property
+    def workers(self) -> int:
+        return self.study.workers or usable_cores()

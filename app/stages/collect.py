@@ -1,0 +1,85 @@
+"""Records the dataset."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ...chrono_bridge.collect import record_missing
+from ...chrono_bridge.simulator import Simulator
+from ...core.console import notice
+from ...core.errors import require
+from ...core.files import write_bytes
+from ...core.runs import ASSETS, Stamp
+from ...datamodules.store import EpisodeStore
+from ..run import Run
+
+
+def reason(run: Run) -> str | None:
+    if not run.study.scene.class_path:
+        return None
+    store = run.dataset()
+    if store is None:
+        return run.stale.get("data", "nothing is recorded")
+    missing = len(run.planned()) - len(store.episodes)
+    shipped_model_serves = "excerpt_of" in store.source and run.is_complete("model")
+    if not missing or shipped_model_serves or not run.has_simulator:
+        return None
+    return f"{missing} episodes are missing"
+
+
+def collect(run: Run) -> None:
+    study, planned = run.study, run.planned()
+    with Simulator(run.scene(study.collect.conditions[0])) as simulator:
+        scene = simulator.describe()
+    with run.working_on("data"):
+        source = {
+            "scene": run.scene(study.collect.conditions[0]).name,
+            "simulator": scene.simulator,
+        }
+        store = run.dataset() or EpisodeStore(run.folder / "data", study.rate, scene.units, source)
+        borrow(run, store, run.places())
+        for condition in study.collect.conditions:
+            episodes = [episode for episode in planned if episode.condition == condition]
+            label = f"Recording {condition}"
+            record_missing(
+                store, run.scene(condition), episodes, run.recorder(), run.workers, label
+            )
+        store.source.pop("excerpt_of", None)
+        store.save_index()
+    failures = [episode.failure for episode in store.select() if episode.failure]
+    require(
+        any(episode.rows > 1 for episode in store.select()),
+        f"Every episode failed at once: {failures and failures[0]}. Check the scene.",
+    )
+    run.tracker.log("collect", 0, {"episodes": len(store.episodes), "failures": len(failures)})
+    run.tracker.log_artifact("dataset", store.folder)
+
+
+def collect_or_borrow(run: Run) -> None:
+    """Without a simulator, take what the shipped studies recorded by the same recipe."""
+    if run.has_simulator:
+        return collect(run)
+    shipped = same_recipe(run, ASSETS.glob("*"))
+    require(shipped, f"{run.why_no_simulator()} No shipped data fits this study either.")
+    with run.working_on("data"):
+        source = {key: value for key, value in shipped[0].source.items() if key != "excerpt_of"}
+        store = EpisodeStore(run.folder / "data", shipped[0].rate, shipped[0].channels, source)
+        borrow(run, store, ASSETS.glob("*"))
+    notice(f"{run.why_no_simulator()}\nGoing on with {len(store.episodes)} shipped episodes.")
+
+
+def same_recipe(run: Run, runs: Iterable[Path]) -> list[EpisodeStore]:
+    inputs, folders = run.inputs("data", {}), [folder / "data" for folder in runs]
+    stamps = {folder: Stamp.read(folder) for folder in folders if EpisodeStore.exists(folder)}
+    return [
+        EpisodeStore.open(f) for f, stamp in stamps.items() if stamp and not stamp.changes(inputs)
+    ]
+
+
+def borrow(run: Run, store: EpisodeStore, runs: Iterable[Path]) -> None:
+    """Copy the planned episodes that other runs have already recorded."""
+    for other in same_recipe(run, runs):
+        for id in {episode.id for episode in run.planned()} & other.episodes.keys():
+            if id not in store.episodes:
+                episode = store.episodes[id] = other.episodes[id]
+                write_bytes(store.path(episode), other.path(episode).read_bytes())
+        store.save_index()

@@ -1,0 +1,148 @@
+"""Fits, validates and tests the dynamics model, and predicts with it, through LightningCLI."""
+
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+
+from ...core.console import notice, progress
+from ...core.errors import require
+from ...core.files import write_bytes, write_json
+from ...core.runs import Stamp, supersede
+from ...core.studies import Config
+from ...datamodules.store import EpisodeStore
+from ...models.callbacks import MONITOR, RidgeStart, RolloutCallback, checkpoints
+from ...models.checkpoint import BEST_MODEL, load_checkpoint
+from ...models.dynamics import Architecture
+from ...rl.surrogate import choose_device
+from ..lightning import StudyCLI, TrackerLogger
+from ..run import Run
+
+
+class EpochProgress(Callback):
+    """The same bar as the other stages have."""
+
+    def __init__(self, exits: ExitStack) -> None:
+        self.exits = exits
+
+    def on_train_start(self, trainer: Trainer, _: Any) -> None:
+        bar = progress("Fitting", max(trainer.max_epochs or 0, 1), trainer.current_epoch)
+        self.advance = self.exits.enter_context(bar) if trainer.is_global_zero else len
+
+    def on_train_epoch_end(self, trainer: Trainer, _: Any) -> None:
+        error = trainer.callback_metrics.get(MONITOR)
+        self.advance("" if error is None else f"validation rollout error {error:.4f}")
+
+
+def reason(run: Run) -> str | None:
+    if run.is_complete("model"):
+        return None
+    return (
+        "it was interrupted" if "model" in run.current else run.stale.get("model", "no model yet")
+    )
+
+
+def fit(run: Run, start: bytes | None = None) -> None:
+    """Go on from the last checkpoint, or from the checkpoint `start`."""
+    store, folder = run.need_dataset(), run.folder / "model"
+    if "excerpt_of" in store.source:
+        notice(f"Fitting on the {len(store.episodes)} shipped episodes; `nrd collect` records all.")
+        del store.source["excerpt_of"]
+        store.save_index()
+    if start is not None and folder.exists():
+        notice(f"The earlier model is moved to {supersede(run.folder, folder)}")
+    with run.working_on("model"):
+        if start is not None:
+            write_bytes(folder / "last.ckpt", start)
+        train(run)
+    if (run.folder / BEST_MODEL).exists():
+        run.tracker.log_artifact("model", run.folder / BEST_MODEL)
+    else:  # such as under --trainer.fast_dev_run
+        Stamp(run.inputs("model", {})).write(folder)
+
+
+def train(run: Run) -> None:
+    """The part of a fit that every rank of a distributed one runs."""
+    folder, horizon_s = run.folder / "model", max(run.study.rollout.horizons_s)
+    rollout, last = _rollout_callback(run), folder / "last.ckpt"
+    with ExitStack() as exits:
+        callbacks = [RidgeStart(horizon_s), rollout, EpochProgress(exits), *checkpoints(folder)]
+        cli = _call(run, "fit", last if last.exists() else None, callbacks)
+    if cli.trainer.is_global_zero and last.exists():
+        history = load_checkpoint(last)["callbacks"][rollout.state_key]
+        write_json(folder / "history.json", history)
+        if not (folder / "best.ckpt").exists():  # nothing was validated, or no epoch was left
+            notice("No validation ran in this fit, so its last checkpoint is its best.")
+            write_bytes(folder / "best.ckpt", last.read_bytes())
+
+
+def evaluate(run: Run, subcommand: str, ckpt_path: Path | None) -> None:
+    """`validate`, `test` or `predict`, on the best checkpoint unless another is named."""
+    ckpt_path = ckpt_path or run.need("model", "nrd fit") / "best.ckpt"
+    cli = _call(run, subcommand, ckpt_path, [_rollout_callback(run)])
+    if subcommand == "predict":
+        _save_predictions(run, cli.result)
+
+
+def check_checkpoint(run: Run, path: Path) -> None:
+    """Refuse a checkpoint whose weights do not fit the study's model."""
+    require(path.is_file(), f"The checkpoint {path} does not exist. Check --ckpt_path.")
+    stored = load_checkpoint(path).get("hyper_parameters", {})
+    wanted = _model_settings(run)
+    for key in ("abstraction", "rate", *Architecture.__annotations__):
+        name = key if key in run.config else f"model.{key}"
+        require(
+            stored.get(key) == wanted[key],
+            f"{path} was fitted with another {name}: {stored.get(key)}. Keep that, or fit afresh.",
+        )
+
+
+def _rollout_callback(run: Run) -> RolloutCallback:
+    return RolloutCallback(max(run.study.rollout.horizons_s), run.study.rollout.validation_rollouts)
+
+
+def _model_settings(run: Run) -> Config:
+    study = run.study
+    return asdict(study.model) | {"abstraction": asdict(study.abstraction), "rate": study.rate}
+
+
+def _call(run: Run, subcommand: str, ckpt_path: Path | None, callbacks: list[Callback]) -> StudyCLI:
+    study, device = run.study, choose_device(run.study.device)
+    data = {"folder": str(run.need_dataset().folder), "abstraction": asdict(study.abstraction)}
+    trainer = {
+        "accelerator": device.type,
+        "devices": 1 if device.index is None else [device.index],
+        "default_root_dir": str(run.folder),
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+    }
+    if "ProgressBar" in str(study.trainer.get("callbacks")):
+        trainer["enable_progress_bar"] = True
+    config = {
+        "seed_everything": study.seed,
+        "ckpt_path": ckpt_path and str(ckpt_path),
+        "model": _model_settings(run),
+        "data": asdict(study.data) | data | {"seed": study.seed},
+        "trainer": trainer | study.trainer,
+    } | {key: run.config[key] for key in ("optimizer", "lr_scheduler") if run.config[key]}
+    return StudyCLI(subcommand, config, callbacks, TrackerLogger(run.tracker, subcommand))
+
+
+def _save_predictions(run: Run, tables: list[Any]) -> None:
+    data, channels, folder = (
+        run.need_dataset(),
+        run.study.abstraction.channels,
+        run.folder / "predictions",
+    )
+    if folder.exists():
+        supersede(run.folder, folder)
+    units = {name: data.channels[name] for name in channels}
+    store = EpisodeStore(folder, data.rate, units, {"predicted_from": "data"})
+    for episode, table in zip([e for e in data.select("test") if e.rows > 1], tables, strict=False):
+        rows = table[table.isfinite().all(1).cumprod(0).bool()].cpu().numpy()
+        failure = "the rollout diverged" if len(rows) < len(table) else None
+        store.add(replace(episode, failure=failure), dict(zip(channels, rows.T, strict=True)))
+    notice(f"Open-loop rollouts of {len(store.episodes)} test episodes are in {folder}")

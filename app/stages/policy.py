@@ -1,0 +1,128 @@
+"""Trains the policy in the frozen model, keeping the one that does best on validation cases."""
+
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...chrono_bridge.collect import derive_seed
+from ...chrono_bridge.replay import simulator_speed
+from ...chrono_bridge.simulator import EpisodeFailed, Simulator
+from ...core.console import notice, progress
+from ...core.files import write_json
+from ...core.machine import hardware
+from ...datamodules.datamodule import load_split
+from ...models.checkpoint import load_checkpoint, load_dynamics, save_checkpoint
+from ...models.dynamics import Dynamics
+from ...rl.env import TaskEnv
+from ...rl.evaluation import run_in_model
+from ...rl.ppo import PPO
+from ...rl.surrogate import choose_device, training_env
+from ...rl.task import Cases, Task, build_task
+from ..report.statistics import plain
+from ..run import Run
+from ..settings import DEFAULT
+
+TIMING_SECONDS = 3.0
+
+
+def reason(run: Run) -> str | None:
+    if not run.study.task.class_path or run.is_complete("policy"):
+        return None
+    return "it was interrupted" if "policy" in run.current else run.stale.get("policy", "none yet")
+
+
+def validation_cases(run: Run, model: Dynamics, count: int) -> list[tuple[Task, Cases]]:
+    """For the task and each of its named options."""
+    episodes = load_split(run.need_dataset(), model.abstraction, "validation").with_mirror_images()
+    tasks = [build_task(run.study.task_spec(name), model) for name in [DEFAULT, *run.study.tasks]]
+    return [
+        (task, task.evaluation_cases(episodes, count, derive_seed("selection"))) for task in tasks
+    ]
+
+
+def train_policy(run: Run) -> None:
+    run.need("model", "nrd fit")
+    study, folder, model = run.study, run.folder / "policy", load_dynamics(run.folder)
+    settings, device = study.ppo, choose_device(study.device)
+    validation = validation_cases(run, model, settings.validation_cases)
+    validation = [(task.to(device), cases.to(device)) for task, cases in validation]
+    task = build_task(study.task_spec(), model)
+    episodes = load_split(run.need_dataset(), model.abstraction, "train")
+
+    with run.working_on("policy"):
+        saved = load_checkpoint(folder / "last.pt") if (folder / "last.pt").exists() else {}
+        torch.manual_seed(derive_seed("ppo", study.seed, saved.get("iteration", 0)))
+        if study.compile:
+            notice("Compiling the environment, which takes up to a minute the first time.")
+        env = training_env(model, task, episodes, settings.num_envs, device, study.compile)
+        ppo = PPO(env, settings)
+        if saved:
+            ppo.load_state_dict(saved)
+        history: list[dict[str, float]] = saved.get("history", [])
+        best = saved.get("best")
+        note = ""
+        with progress("Training the policy", settings.iterations, ppo.iteration) as advance:
+            while ppo.iteration < settings.iterations:
+                metrics = ppo.iterate()
+                history.append(metrics)
+                if (
+                    ppo.iteration % settings.validate_every == 0
+                    or ppo.iteration == settings.iterations
+                ):
+                    score = metrics["validation"] = validate(ppo, model, validation)
+                    note = f"validation {task.score[0]} {score:.3f} {task.score[1]}"
+                    if best is None or score <= best:
+                        best = score
+                        actor = {"sizes": ppo.actor.sizes, "actor": ppo.actor.state_dict()}
+                        save_checkpoint(folder / "best.pt", actor)
+                    state = ppo.state_dict() | {"history": history, "best": best}
+                    save_checkpoint(folder / "last.pt", state)
+                run.tracker.log("ppo", ppo.iteration, metrics)
+                advance(note)
+        frames = settings.num_envs * settings.steps
+        write_json(folder / "history.json", plain({"frames": frames, "history": history}))
+        write_json(folder / "throughput.json", throughput(run, env, history))
+    run.tracker.log_artifact("policy", folder / "best.pt")
+
+
+def validate(ppo: PPO, model: Dynamics, validation: list[tuple[Task, Cases]]) -> float:
+    actor = ppo.actor.deterministic()
+    scores = [
+        task.episode_score(replay)
+        for task, cases in validation
+        for replay in run_in_model(model, task, cases, lambda _, observation: actor(observation))
+    ]
+    return float(np.mean(scores))
+
+
+def throughput(run: Run, env: TaskEnv, history: list[dict[str, float]]) -> dict[str, Any]:
+    """Simulated seconds per second, all taken now so that their ratios mean something."""
+    study = run.study
+    # The first iteration includes compiling.
+    seconds = np.mean([row["seconds"] for row in history[1:] or history])
+    training = study.ppo.num_envs * study.ppo.steps * env.dt / seconds
+    speeds = {"surrogate": surrogate_speed(env), "training": float(training)}
+    entries: list[dict[str, Any]] = []
+    for condition in dict.fromkeys([*study.transfer.conditions, *study.collect.conditions]):
+        entries.append({"condition": condition, **speeds, "hardware": hardware()})
+        if run.has_simulator:
+            with Simulator(run.scene(condition)) as simulator:
+                try:
+                    speed = simulator_speed(simulator, run.recorder(), TIMING_SECONDS)
+                    entries[-1]["simulator"] = speed
+                except EpisodeFailed as failure:
+                    notice(f"The simulator's speed on {condition} is not measured: {failure}")
+    return {"throughput": entries}
+
+
+def surrogate_speed(env: TaskEnv) -> float:
+    """Under random actions, which end episodes early and so include many resets."""
+    actions = [env.action_spec.rand() for _ in range(16)]
+    state, steps = env.reset(), 0
+    started = time.perf_counter()
+    while time.perf_counter() - started < TIMING_SECONDS:
+        _, state = env.step_and_maybe_reset(state.set("action", actions[steps % len(actions)]))
+        steps += 1
+    return steps * env.batch_size.numel() * env.dt / (time.perf_counter() - started)

@@ -1,0 +1,77 @@
+"""Finds Chrono's interpreter, and installs it from conda-forge on first need."""
+
+import asyncio
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..core.console import console, notice
+from ..core.errors import UserError, require
+from ..core.files import write_text
+from ..core.machine import cache_folder
+
+VERSION = "7.0.0"
+"""The one build on conda-forge that has the vehicle module."""
+PACKAGES = [f"pychrono={VERSION}", "python=3.10", "numpy"]
+PYTHON_VARIABLE = "NRD_CHRONO_PYTHON"
+
+
+def prefix() -> Path:
+    return cache_folder() / f"chrono-{VERSION}"
+
+
+def installed_python() -> str | None:
+    if named := os.environ.get(PYTHON_VARIABLE):
+        return named
+    return str(prefix() / "bin" / "python") if (prefix() / "nrd-installed").exists() else None
+
+
+def why_unavailable() -> str | None:
+    system = platform.system(), platform.machine()
+    if os.environ.get(PYTHON_VARIABLE) or system == ("Linux", "x86_64"):
+        return None
+    return (
+        f"Chrono {VERSION} has no build for {' '.join(system)}, only for Linux x86-64. "
+        f"Set {PYTHON_VARIABLE} to a Python that has it, if you have built one."
+    )
+
+
+def chrono_python() -> str:
+    """The interpreter that has PyChrono, installed now if need be."""
+    if reason := why_unavailable():
+        raise UserError(reason)
+    if installed_python() is None:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_folder() / "chrono.lock"):
+            if installed_python() is None:  # another process may have held the lock
+                install()
+    python = installed_python()
+    assert python is not None
+    require(
+        shutil.which(python),
+        f"{python} is not a program. Correct or unset {PYTHON_VARIABLE}, or delete {prefix()}.",
+    )
+    return python
+
+
+def install() -> None:
+    import rattler
+
+    async def solve_and_link() -> None:
+        virtual = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=virtual)
+        await rattler.install(records, prefix(), show_progress=console.is_terminal)
+
+    notice(f"Installing PyChrono {VERSION} into {prefix()} (a download of 360 MB, 1.1 GB on disk).")
+    shutil.rmtree(prefix(), ignore_errors=True)  # what an interrupted attempt left
+    try:
+        asyncio.run(solve_and_link())
+    except Exception as error:
+        raise UserError(
+            f"Could not install Chrono: {' '.join(str(error).split())}. Check the network and the "
+            f"free disk space, then run `nrd doctor --install-chrono`; or set {PYTHON_VARIABLE}."
+        ) from None
+    write_text(prefix() / "nrd-installed", "\n".join(PACKAGES) + "\n")

@@ -1,0 +1,38 @@
+# Chrono's HMMWV on flat ground follows timed paths.
+extends: [parts/wheeled-manoeuvres.yaml, parts/hmmwv-abstraction.yaml]
+expected_minutes: 35
+
+scene:
+  class_path: nrd.chrono_bridge.scenes.hmmwv.HMMWV
+conditions:
+  flat: {}
+
+collect:
+  episodes: 280
+  conditions: [flat]
+
+data:
+  batch_size: 128
+  crop: 36
+model:
+  unroll: 20
+trainer:
+  max_epochs: 36
+
+task:
+  class_path: nrd.rl.tasks.tracking.PathTracking
+  init_args:
+    controls:
+      steering: {low: -1, high: 1, rate: 2.0}  # the paper's 0.1 per step
+      throttle/braking: {low: -1, high: 1}
+ppo:
+  iterations: 240
+classical:
+  class_path: nrd.rl.tasks.tracking.PathFollower
+  rounds: 16
+  cases: 32
+
+transfer:
+  episodes: 100
+  conditions: [flat]
+  pass_score: 0.157  # m; the paper's median

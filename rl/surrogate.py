@@ -1,0 +1,64 @@
+"""Environments on the fast path: a task in frozen copies of a learned model."""
+
+from os import PathLike
+
+import torch
+
+from ..core.errors import UserError, require
+from ..core.runs import CONFIG, find_result
+from ..core.studies import read_study
+from ..datamodules.datamodule import load_split
+from ..datamodules.episodes import Episodes
+from ..datamodules.store import INDEX, EpisodeStore
+from ..models.checkpoint import load_dynamics
+from ..models.dynamics import Dynamics
+from .env import TaskEnv
+from .plant import LearnedPlant
+from .task import Task, build_task
+
+SMALLEST_COMPILED_BATCH = 256
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).partition("\n")[0]
+        raise UserError(f"Cannot use the device '{name}': {reason}. Try --device=cpu.") from None
+
+
+def training_env(
+    model: Dynamics,
+    task: Task,
+    episodes: Episodes,
+    num_envs: int,
+    device: torch.device,
+    compiled: bool,
+) -> TaskEnv:
+    """Moves `model` and `task` to the device."""
+    cases = task.training_cases(episodes.with_mirror_images(), torch.Generator().manual_seed(0))
+    plant = LearnedPlant(model.to(device), num_envs)
+    return TaskEnv(task.to(device), plant, cases.to(device), num_envs, compiled=compiled)
+
+
+def make_env(
+    source: str | PathLike,
+    num_envs: int = 1024,
+    device: str | torch.device = "cpu",
+    compiled: bool | None = None,
+) -> TaskEnv:
+    """The training environment of a run folder or a shipped study.
+
+    Compiling takes up to a minute the first time, so by default only batches of 256 or more are.
+    """
+    require(num_envs > 0, f"num_envs is {num_envs}. Set it above 0.")
+    model = load_dynamics(source)
+    config = read_study(find_result(source, CONFIG, "nrd run"))
+    store = EpisodeStore.open(find_result(source, f"data/{INDEX}", "nrd collect").parent)
+    if compiled is None:
+        compiled = config["compile"] and num_envs >= SMALLEST_COMPILED_BATCH
+    episodes = load_split(store, model.abstraction, "train")
+    task = build_task(config["task"], model)
+    return training_env(model, task, episodes, num_envs, choose_device(device), compiled)
