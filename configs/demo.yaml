@@ -10,9 +10,9 @@ data:
 model:
   unroll: 16
 trainer:
-  max_epochs: 10
+  max_epochs: 14
 ppo:
-  iterations: 70
+  iterations: 80
 classical:
   rounds: 8
   cases: 16

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := core datamodules models rl chrono_bridge app
+
+.PHONY: demo test lint format
+
+demo: .venv/installed
+	$(BIN)/nrd run --config demo $(ARGS)
+
+test: .venv/installed
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
+
+# The folders install under one namespace, so mypy needs a folder in which `nrd` is this one.
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .venv/typing && ln -sfn "$(CURDIR)" .venv/typing/nrd
+	cd .venv/typing && MYPYPATH=. ../bin/mypy --config-file ../../pyproject.toml $(SOURCE:%=-p nrd.%)
+
+format: .venv/installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nrd needs Python 3.11 or newer. Name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
