@@ -15,6 +15,7 @@ Controller = Callable[[Arena, Tensor], Tensor]
 """From the running episodes and their observations (B, size) to actions (B, controls)."""
 
 OUT_OF_BOUNDS = "left the task's bounds"
+TIMED_OUT = "ran out of time"
 DIVERGED = "the plant diverged"
 
 
@@ -46,17 +47,15 @@ def run_episodes(env: TaskEnv, controller: Controller) -> list[Replay]:
         episode = table[: last + 2, row]
         episode[-1, -commands[0].shape[1] :] = episode[-2, -commands[0].shape[1] :]
         columns = dict(zip(names, episode.T, strict=True))
-        replay = Replay(columns, failure if terminated else task.failure_at_time_out())
-        replays.append(replay)
+        late = TIMED_OUT if task.time_out_fails and not terminated else None
+        replays.append(Replay(columns, failure or late))
     return replays
 
 
 def completed(task: Task, replays: list[Replay], cases: Cases) -> list[Replay]:
-    """The replays of cases taken in order, with the failed ones extended as the task requires."""
+    """The replays of cases taken in order, after the task's last word on each."""
     return [
-        task.complete(replay, cases.select(torch.tensor([row % len(cases)])))
-        if replay.failure
-        else replay
+        task.complete(replay, cases.select([row % len(cases)]))
         for row, replay in enumerate(replays)
     ]
 

@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from ..core.classes import instantiate
 from ..core.errors import UserError, require
-from ..datamodules.episodes import Episodes
+from ..datamodules.episodes import Episodes, Rows
 from ..datamodules.store import Columns
 from ..models.dynamics import Dynamics
 from .controls import Controls
 
+TRAINING_CASES = 32768
 VEHICLE_OUTLINE = np.array(
     [2.4, 1.6 + 1.1j, -2.2 + 1.1j, -2.2 - 1.1j, 1.6 - 1.1j, 2.4]
 )  # m, x + iy
@@ -37,7 +38,7 @@ class Cases(NamedTuple):
     def __len__(self) -> int:
         return len(self.start)
 
-    def select(self, rows: Tensor) -> "Cases":
+    def select(self, rows: Tensor | list[int]) -> "Cases":
         memory = {key: value[rows] for key, value in self.memory.items()}
         return Cases(self.start[rows], memory, self.shared)
 
@@ -76,9 +77,10 @@ class Task(nn.Module, ABC):
 
     name: str
     channels: dict[str, str]
-    """The unit of each channel that `record` adds to a replay. The target's position comes first."""
+    """The unit of each channel that `record` adds to a replay, the target's position first."""
     score: tuple[str, str]
     """The name and unit of what `episode_score` gives."""
+    time_out_fails = False
     reference_seconds: float | None = None
     """Set if the test cases are manoeuvres of this length, recorded in the simulator."""
     reference_distance: float = 0.0
@@ -118,11 +120,8 @@ class Task(nn.Module, ABC):
     def record(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         """(B, channels) for a replay."""
 
-    def failure_at_time_out(self) -> str | None:
-        return None
-
     def complete(self, replay: Replay, case: Cases) -> Replay:
-        """Extend an episode that ended early, if the score needs that."""
+        """The last word on a finished episode: extend one that ended early, or fail it."""
         return replay
 
     @abstractmethod
@@ -131,7 +130,46 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def statistics(self, replays: Sequence[Replay]) -> dict[str, tuple[str, Sequence[float]]]:
-        """Per metric, how to sum it up (`median`, `mean`, `max` or `count`) and a value per episode."""
+        """Per metric, its kind (`median`, `mean`, `max` or `count`) and a value per episode."""
+
+    def planar_channels(self) -> tuple[list[int], list[int]]:
+        """Where x, y, yaw and vx, vy, yaw rate stand among the readings."""
+        recovered = self.abstraction.recovered
+        if recovered is None or len(self.position_names) != 2:
+            raise UserError(f"The {self.name} task needs a planar pose. Set abstraction.recovered.")
+        indices = self.abstraction.indices
+        return indices(recovered.channels), indices(recovered.inputs)
+
+    def resting_starts(self, episodes: Episodes, count: int) -> tuple[Tensor, Tensor]:
+        """Readings (count, R) from the episodes' first rows in turn, and idle controls."""
+        rows = episodes.first_rows[torch.arange(count) % len(episodes)]
+        start = episodes.table[rows, : len(self.abstraction.readings)]
+        return start, self.controls.setting(torch.zeros(count, len(self.abstraction.action)))
+
+    def recorded_starts(
+        self, episodes: Episodes, from_rest: float, generator: torch.Generator, after: int = 1
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Readings, the controls' last setting and the row of `TRAINING_CASES` recorded moments.
+
+        The share `from_rest` are first rows. The others have `after` rows after them.
+        """
+        resting = int(from_rest * TRAINING_CASES)
+        anywhere = episodes.start_rows(0, min(after, int(episodes.lengths.max()) - 1))
+        pools = (episodes.first_rows, resting), (anywhere, TRAINING_CASES - resting)
+        rows = torch.cat([p[torch.randint(len(p), (n,), generator=generator)] for p, n in pools])
+        moving = ~torch.isin(rows, episodes.first_rows)
+        last_command = Rows.split(episodes.table[rows - 1], self.abstraction).action
+        start = episodes.table[rows, : len(self.abstraction.readings)]
+        return start, self.controls.setting(last_command * moving[:, None]), rows
+
+    def positions(self, replay: Replay) -> tuple[np.ndarray, np.ndarray]:
+        """The robot's path and the target's, each (axes, rows)."""
+        targets = list(self.channels)[: len(self.position_names)]
+        path = np.stack([replay.columns[name] for name in self.position_names])
+        return path, np.stack([replay.columns[name] for name in targets])
+
+    def target_distance(self, replay: Replay) -> np.ndarray:
+        return np.linalg.norm(np.subtract(*self.positions(replay), dtype=float), axis=0)
 
     def sketch(self, columns: Columns, row: int) -> np.ndarray | None:
         """The robot at one row of a replay, as a line through points (N, 2 or 3), to animate."""

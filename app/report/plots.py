@@ -129,15 +129,6 @@ def learning_curves(fit: dict[str, Any], ppo: dict[str, Any], score: str) -> Fig
     return figure
 
 
-def positions(task: Task, replay: Replay) -> tuple[np.ndarray, np.ndarray]:
-    """The robot's path and the target's, each (axes, rows)."""
-    targets = list(task.channels)[: len(task.position_names)]
-    path, target = (
-        np.stack([replay.columns[n] for n in names]) for names in (task.position_names, targets)
-    )
-    return path, target
-
-
 def draw_target(axes: Axes, target: np.ndarray) -> None:
     axes.plot(
         *target, color=GREY, linewidth=4, alpha=0.6, label="target", marker="o", markevery=[-1]
@@ -151,7 +142,7 @@ def transfer_overview(group: list[Replays]) -> Figure:
     figure, all_axes = panels(2 + max(dimensions - 1, 0), 4 if dimensions < 3 else 2, 3.4)
     *views, spread, gap = all_axes
     for replay in first.replays if views else []:
-        path, target = positions(first.task, replay)
+        path, target = first.task.positions(replay)
         if dimensions == 2:
             views[0].plot(*path, color=RED if replay.failure else BLUE, linewidth=0.7)
         style: Any = (
@@ -198,12 +189,12 @@ def worst_episodes(group: list[Replays], count: int = 3) -> Figure:
     figure, all_axes = panels(2 * len(worst), len(worst), 2.6)
     for index, above, below in zip(worst, all_axes, all_axes[len(worst) :], strict=False):
         episode = first.episodes[index]
-        draw_target(above, positions(first.task, first.replays[index])[1][:2])
+        draw_target(above, first.task.positions(first.replays[index])[1][:2])
         for each in group:
             for replay in (
                 r for e, r in zip(each.episodes, each.replays, strict=True) if e.id == episode.id
             ):
-                path, target = positions(each.task, replay)
+                path, target = each.task.positions(replay)
                 style: Any = {
                     "color": COLOURS[each.trial.controller],
                     "linestyle": "-" if each.trial.plant == "simulator" else ":",
@@ -221,7 +212,7 @@ def worst_episodes(group: list[Replays], count: int = 3) -> Figure:
 
 def animation(task: Task, replay: Replay) -> tuple[list[Image.Image], int]:
     """Frames of a replay from above and, in space, from the side; and each frame's time in ms."""
-    path, target = positions(task, replay)
+    path, target = task.positions(replay)
     rows = np.linspace(0, path.shape[1] - 1, min(FRAMES, path.shape[1])).round().astype(int)
     sketches = [task.sketch(replay.columns, row) for row in rows]
     views = [[0, 1], [0, 2]][: len(path) - 1]

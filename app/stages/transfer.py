@@ -151,7 +151,7 @@ def replay_in_simulator(
     cases: Cases,
 ) -> None:
     store = simulator_store(run, run.folder / trial.name, trial.condition, task.channels)
-    by_id = {e.id: cases.select(torch.tensor([index])) for index, e in enumerate(episodes)}
+    by_id = {e.id: cases.select([index]) for index, e in enumerate(episodes)}
     replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
     with one_torch_thread():
         record_missing(store, run.scene(trial.condition), episodes, replayer, run.workers, label)

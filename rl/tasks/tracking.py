@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.errors import require, require_positive
-from ...datamodules.episodes import Episodes, Rows
+from ...core.errors import require_positive
+from ...datamodules.episodes import Episodes
 from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
 from ..classical import Classical
@@ -21,7 +21,6 @@ from ..task import Cases, Memory, Outcome, Replay, Task, squash
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
 SLOWEST_TURN = 1.0  # m/s; below it, curvature is mostly noise
-TRAINING_CASES = 32768
 FROM_REST = 0.3
 START_OFFSET = (0.1, 0.1, 0.02)  # std of x, y in m and yaw in rad
 SPEED, ACCELERATION, CURVATURE = 2, 3, 4  # columns of a path table, after x and y
@@ -79,14 +78,8 @@ class PathTracking(Task):
     ) -> None:
         super().__init__(model, controls)
         require_positive("task.init_args", seconds=seconds, history=history, tolerance=tolerance)
-        recovered = self.abstraction.recovered
-        require(
-            recovered and model.recovery.position_size == 2,
-            "Path tracking needs a planar pose. Declare it under abstraction.recovered.",
-        )
-        assert recovered is not None
-        self.pose = self.abstraction.indices(recovered.channels)
-        self.observed = self.abstraction.indices([*recovered.inputs, *observed])
+        self.pose, velocity = self.planar_channels()
+        self.observed = velocity + self.abstraction.indices(observed)
         self.reference_seconds, self.reference_distance = seconds, min_distance
         self.steps, self.history = max(1, round(seconds / self.dt)), history
         self.tolerance, self.smoothness = tolerance, smoothness
@@ -105,17 +98,11 @@ class PathTracking(Task):
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
         positions = [table[:, self.pose[:2]] for table in episodes.tables()]
         table, first_rows = self._join(positions)
-        anywhere = episodes.start_rows(0, min(self.steps // 3, int(episodes.lengths.max()) - 1))
-        from_rest = int(FROM_REST * TRAINING_CASES)
-        pools = (episodes.first_rows, from_rest), (anywhere, TRAINING_CASES - from_rest)
-        rows = torch.cat([p[torch.randint(len(p), (n,), generator=generator)] for p, n in pools])
+        start, setting, rows = self.recorded_starts(episodes, FROM_REST, generator, self.steps // 3)
         episode = episodes.episode_of_row[rows]
         offset = rows - episodes.first_rows[episode]
-        start = episodes.table[rows, : len(self.abstraction.readings)]
         noise = torch.randn(len(rows), 3, generator=generator) * torch.tensor(START_OFFSET)
         start[:, self.pose] += noise * (offset > 0)[:, None]
-        last_command = Rows.split(episodes.table[rows - 1], self.abstraction).action
-        setting = self.controls.setting(last_command * (offset > 0)[:, None])
         steps = (episodes.lengths[episode] - 1 - offset).clamp(max=self.steps)
         cursor = first_rows[episode] + offset
         return self._cases(table, cursor, steps, start, setting, self.training_max_error)
@@ -174,6 +161,8 @@ class PathTracking(Task):
 
     def complete(self, replay: Replay, case: Cases) -> Replay:
         """The vehicle stays at its last pose while the reference runs on."""
+        if not replay.failure:
+            return replay
         path = (
             case.shared["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2].cpu().numpy()
         )
@@ -184,9 +173,7 @@ class PathTracking(Task):
         return replay._replace(columns=columns | dict(zip(self.channels, path.T, strict=True)))
 
     def episode_score(self, replay: Replay) -> float:
-        pairs = zip(self.position_names, self.channels, strict=True)
-        squared = sum((replay.columns[a] - replay.columns[b]) ** 2 for a, b in pairs)
-        return float(np.sqrt(np.mean(squared, dtype=np.float64)))
+        return float(np.sqrt(np.mean(self.target_distance(replay) ** 2)))
 
     def statistics(self, replays: Sequence[Replay]) -> dict[str, tuple[str, Sequence[float]]]:
         rmse = [self.episode_score(replay) for replay in replays]

@@ -1,0 +1,71 @@
+# A four-joint arm on the braked M113 reaches points.
+extends: parts/arm-manoeuvres.yaml
+expected_minutes: 30
+rate: 50.0
+
+scene:
+  class_path: nrd.chrono_bridge.scenes.m113.Arm
+conditions:
+  vehicle: {}
+  # Ten times cheaper. Without collisions, any command can be recorded.
+  fixed: {fixed_chassis: true, collide: false, step: 0.00125}
+
+collect:
+  episodes: 150
+  seconds: 5.0
+  conditions: [fixed]
+
+abstraction:
+  state: [q0, q1, q2, q3, qd0, qd1, qd2, qd3]
+  action: [command0, command1, command2, command3]
+  recovered:
+    class_path: nrd.models.kinematics.ArmTip
+    channels: [ee_x, ee_y, ee_z]
+    inputs: [q0, q1, q2, q3]
+    init_args: {shoulder_height: 0.65, lengths: [2.54, 2.286, 0.714]}
+  mirror: {negate: [q0, qd0, command0, ee_y]}
+
+data:
+  crop: 24
+model:
+  width: 48
+  layers: 1
+  window: 4
+  lags: 2
+  learning_rate: 0.005
+trainer:
+  max_epochs: 16
+rollout:
+  horizons_s: [0.5, 1.0, 2.0]
+
+task:
+  class_path: nrd.rl.tasks.reach.ArmReaching
+  init_args:
+    # The paper's largest steps. The bounds leave room to overshoot inside the joint limits.
+    controls:
+      command0: {low: -3.0, high: 3.0, rate: 2.5, relative: true}
+      command1: {low: -1.42, high: 1.42, rate: 2.0, relative: true}
+      command2: {low: -1.42, high: 1.42, rate: 2.0, relative: true}
+      command3: {low: -1.42, high: 1.42, rate: 2.0, relative: true}
+    limits: [3.1415, 1.5707, 1.5707, 1.5707]
+    lookahead: [0.25, 0.08, 0.08, 0.04]
+    geometry:  # in the base frame, on the roof
+      radius: 0.26
+      ground: -2.45
+      vehicle: [[-2.45, -1.35, -2.45], [3.0, 1.35, 0.0]]
+    goal_ranges: [[-1.5, 1.5], [0.1, 0.7], [-0.4, 0.4], [-0.4, 0.4]]  # the paper's
+tasks:
+  workspace: {whole_workspace: true, hold: 0.5}
+ppo:
+  iterations: 200
+  gamma: 0.98
+  initial_std: 0.4
+classical:
+  class_path: nrd.rl.tasks.reach.InverseKinematics
+
+transfer:
+  episodes: 100
+  conditions: [vehicle]
+  tasks: [default, workspace]
+  at_most: {classical: 20}
+  pass_score: 1.5  # s
