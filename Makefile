@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/nrd run --config demo $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=2 $(ARGS)
 
 # The folders install under one namespace, so mypy needs a folder in which `nrd` is this one.
 lint: .venv/installed

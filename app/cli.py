@@ -12,7 +12,7 @@ from typing import Any
 from ..core.console import notice
 from ..core.errors import UserError, unknown
 from ..core.studies import DEFAULTS, shipped_studies
-from .request import Request, parse_overrides, resolve_request
+from .request import EVALUATING, Request, parse_overrides, resolve_request
 
 STAGE_COMMANDS = {
     "run": "every stage in order, skipping what is current and resuming what was interrupted",
@@ -25,7 +25,7 @@ STAGE_COMMANDS = {
     "transfer": "replay the controllers in the simulator, and update the report",
     "report": "write report.html and report.json again",
 }
-LIGHTNING_COMMANDS = ("fit", "validate", "test", "predict")
+LIGHTNING_COMMANDS = ("fit", *EVALUATING)
 OVERRIDES_HELP = """\
 Any setting can be overridden, as in --trainer.max_epochs=5 or --abstraction.state=[vx,vy,yaw_rate].
 --trainer.help lists Lightning's options, such as --trainer.logger and --trainer.callbacks.
@@ -93,7 +93,7 @@ def dispatch(arguments: Sequence[str]) -> int:
     if any(key.endswith(".help") for key, _ in overrides):
         options.config = options.config or ["demo"]
     request = Request(options.config, options.out, options.source, overrides)
-    resolved = resolve_request(request, "transfer" if options.command == "transfer" else None)
+    resolved = resolve_request(request, options.command)
 
     from . import pipeline
 

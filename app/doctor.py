@@ -19,7 +19,7 @@ except ModuleNotFoundError:
 except ImportError as error:
     raise SystemExit(f"its pychrono does not load, and may be built for another Python ({error})")
 if not hasattr(pychrono, "ChSystemSMC"):
-    raise SystemExit("its pychrono is not Project Chrono (PyPI's package of that name is unrelated)")
+    raise SystemExit("its pychrono is PyPI's package, which is unrelated to Project Chrono")
 try:
     import pychrono.vehicle
 except ImportError:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..chrono_bridge.simulator import Simulator
 from ..core.classes import load_class
 from ..core.console import duration, notice
-from ..core.errors import require
+from ..core.errors import check_known, require
 from ..core.files import FORMAT, write_text
 from ..core.machine import keep_freed_memory, usable_cores
 from ..core.runs import ASSETS, CONFIG, hold
@@ -21,7 +21,7 @@ from ..rl.surrogate import choose_device
 from ..rl.task import build_task
 from .lightning import with_lightning_overrides
 from .report.write import write_report
-from .request import Resolved
+from .request import EVALUATING, Resolved
 from .run import Run
 from .settings import DEFAULT
 from .stages import collect, evaluate, fit, policy, transfer
@@ -47,28 +47,26 @@ def execute(command: str, request: Resolved, ckpt_path: Path | None, dry_run: bo
     keep_freed_memory()
     # Whoever asks for a transfer wants replays, not a copy of the source's.
     run = Run(request, reuse_replays=command != "transfer")
-    run.survey()
     if int(os.environ.get("LOCAL_RANK", 0)) > 0:  # started again by Lightning, for DDP
-        return fit.train(run) if command == "fit" else fit.evaluate(run, command, ckpt_path)
+        run.survey()
+        return fit.evaluate(run, command, ckpt_path) if command in EVALUATING else fit.train(run)
     if dry_run:
+        run.survey()
         check(run, start_scene=False)
         return print_plan(run)
     check_folder(run.folder)
     with hold(run.folder):
         run.survey()
         check(run, start_scene=command in ("run", "collect") and bool(collect.reason(run)))
-        if ckpt_path:
-            fit.check_checkpoint(run, ckpt_path)
-        start = ckpt_path.read_bytes() if ckpt_path else None  # its folder may be about to move
+        start = ckpt_path and fit.read_checkpoint(run, ckpt_path)  # its folder may be about to move
         write_text(run.folder / CONFIG, to_yaml({"format": FORMAT, **request.remembered}))
-        if command in ("validate", "test", "predict"):
-            work = lambda: fit.evaluate(run, command, ckpt_path)  # noqa: E731
-        else:
-            work = lambda: run_command(run, command, start)  # noqa: E731
         exit_code = 1
         try:
             run.refresh()
-            work()
+            if command in EVALUATING:
+                fit.evaluate(run, command, ckpt_path)
+            else:
+                run_command(run, command, start)
             exit_code = 0
         finally:
             run.tracker.finish(exit_code)
@@ -120,8 +118,8 @@ def announce(run: Run) -> None:
     elif run.study.expected_minutes and any(stage.reason(run) for stage in STAGES.values()):
         expected = duration(60 * run.study.expected_minutes)
         notice(
-            f"From nothing and as shipped, this study takes about {expected} on two cores; this "
-            f"machine has {usable_cores()}. It can be stopped at any time, and goes on when run again."
+            f"From nothing and as shipped, this study takes about {expected} on two cores "
+            f"(this machine has {usable_cores()}). Stop it at any time; the same command goes on."
         )
 
 
@@ -150,7 +148,7 @@ def check_folder(folder: Path) -> None:
         taken.append("data")
     require(
         (folder / CONFIG).exists() or not taken,
-        f"{folder} is not a run folder, and already has '{taken and taken[0]}'. Choose another --out.",
+        f"{folder} is not a run folder, yet has '{taken and taken[0]}'. Choose another --out.",
     )
 
 
@@ -165,8 +163,11 @@ def check(run: Run, start_scene: bool) -> None:
                 scene = simulator.describe()
             study.collect.manoeuvres.check(scene.actions)
             study.abstraction.check(scene.units)
+            check_known("action", study.abstraction.action, scene.actions, "abstraction.action")
     elif store := run.dataset():
         study.abstraction.check(store.channels)
+        actions = store.source.get("actions", store.channels)
+        check_known("action", study.abstraction.action, actions, "abstraction.action")
         require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
     model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics
     for option in [DEFAULT, *study.tasks] if study.task.class_path else []:

@@ -19,6 +19,9 @@ from ..core.studies import (
 
 LIGHTNING_KEYS = ("trainer", "optimizer", "lr_scheduler")
 """Overrides of these sections are read by Lightning's own parser, with its shorthands."""
+EVALUATING = ("validate", "test", "predict")
+FOR_ONE_CALL = {"transfer": ("transfer",), **dict.fromkeys(EVALUATING, ("trainer", "rollout"))}
+"""Per command, the sections whose overrides the run folder does not remember."""
 
 
 @dataclass
@@ -56,25 +59,31 @@ def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:
     return overrides
 
 
-def resolve_request(request: Request, passing: str | None = None) -> Resolved:
-    """Overrides of the section `passing` hold for this call alone."""
+def resolve_request(request: Request, command: str = "run") -> Resolved:
     source = find_run(request.source) if request.source else None
-    config = _merge_files(request, source)
-    lightning = [(k, v) for k, v in request.overrides if k.partition(".")[0] in LIGHTNING_KEYS]
-    layers = [override(k, v) for k, v in request.overrides if (k, v) not in lightning]
-    for layer in layers:
-        check_keys(layer, "the command line")
-    for layer in layers:
-        config = config if passing in layer else merge(config, layer)
-    if lightning:
+    passing = [o for o in request.overrides if _section(o[0]) in FOR_ONE_CALL.get(command, ())]
+    lasting = [o for o in request.overrides if o not in passing]
+    remembered = _with_overrides(_merge_files(request, source), lasting)
+    config, remembered = resolve(_with_overrides(remembered, passing)), resolve(remembered)
+    folder = request.out or Path("runs") / Path(str(remembered["study"])).name
+    return Resolved(folder.expanduser(), source, config, remembered)
+
+
+def _section(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def _with_overrides(config: Config, overrides: list[tuple[str, str]]) -> Config:
+    for key, value in overrides:
+        if _section(key) not in LIGHTNING_KEYS:
+            layer = override(key, value)
+            check_keys(layer, "the command line")
+            config = merge(config, layer)
+    if lightning := [o for o in overrides if _section(o[0]) in LIGHTNING_KEYS]:
         from .lightning import with_lightning_overrides
 
         config = with_lightning_overrides(config, lightning)
-    remembered = resolve(config)
-    for layer in layers:
-        config = merge(config, layer) if passing in layer else config
-    folder = request.out or Path("runs") / Path(str(remembered["study"])).name
-    return Resolved(folder.expanduser(), source, resolve(config), remembered)
+    return config
 
 
 def _merge_files(request: Request, source: Path | None) -> Config:

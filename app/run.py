@@ -49,7 +49,7 @@ class Run:
 
     def __init__(self, request: Resolved, reuse_replays: bool = True) -> None:
         self.folder, self.source, self.config = request.folder, request.source, request.config
-        self.study = parse_study(self.config)
+        self.study, self.remembered = parse_study(self.config), request.remembered
         self.tracker = Tracker(self.folder, self.study.wandb, self.config)
         self.reuse_replays = reuse_replays
         self.current: dict[str, Path] = {}
@@ -132,9 +132,11 @@ class Run:
                 "rollout",
             )
             recipe = digest([self.inputs("data", {})["collect"], study.collect.episodes])
-            return {key: self.config[key] for key in sections} | {
+            return {key: self.remembered[key] for key in sections} | {
                 "trainer": {
-                    k: v for k, v in study.trainer.items() if k not in NOT_AFFECTING_THE_FIT
+                    k: v
+                    for k, v in self.remembered["trainer"].items()
+                    if k not in NOT_AFFECTING_THE_FIT
                 },
                 "recovery": self._code(getattr(study.abstraction.recovered, "class_path", None)),
                 "dataset": self._dataset_checksum(),

@@ -34,7 +34,7 @@ class SceneSettings:
 
 @dataclass(frozen=True)
 class CollectSettings:
-    episodes: Count
+    episodes: Annotated[int, Field(ge=3)]  # one for each split
     seconds: Positive
     seed: Seed
     conditions: Names

@@ -21,7 +21,7 @@ def draw(rng: Generator, values: Range) -> float:
 def steps(
     rng: Generator, time: np.ndarray, hold: Range, level: Range = 1.0, cycle: list | None = None
 ) -> np.ndarray:
-    """Levels held for `hold` seconds each. `cycle` lists `{level, hold}` to take in turn after it."""
+    """Levels held for `hold` seconds each. `cycle` lists more `{level, hold}` to take in turn."""
     phases = [{"level": level, "hold": hold}, *(cycle or [])]
     signal, start, count = np.zeros_like(time), 0.0, 0
     while start <= time[-1]:

@@ -70,7 +70,7 @@ class Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=self.output,
                 env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-                process_group=0,  # Ctrl-C is for the application; a dead worker would count as failed
+                process_group=0,  # if Ctrl-C reached it, its episode would count as failed
             )
         except OSError as error:
             raise UserError(f"Cannot run {python}: {error.strerror}. Check scene.python.") from None

@@ -6,14 +6,16 @@ import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from .errors import UserError, check_known, require, unknown
 from .files import digest
 
 
 def split_class_path(class_path: str) -> tuple[Path, str]:
-    """The file and class name of `file.py:Class` or `package.module.Class`, without importing it."""
+    """The file and name of `file.py:Class` or `package.module.Class`, without importing it."""
     location, _, name = class_path.rpartition(":" if ":" in class_path else ".")
     if location.endswith(".py"):
         require(Path(location).is_file(), f"{location} does not exist. Check '{class_path}'.")
@@ -59,4 +61,14 @@ def instantiate(spec: Mapping[str, Any], where: str, *args: Any) -> Any:
         signature.bind(*args, **settings)
     except TypeError as error:
         raise UserError(f"{where}.init_args: {error}. Add it to the study.") from None
-    return cls(*args, **settings)
+    hints = get_type_hints(cls.__init__)
+    typed = {k: _typed(v, hints.get(k, Any), f"{where}.init_args.{k}") for k, v in settings.items()}
+    return cls(*args, **typed)
+
+
+def _typed(value: Any, hint: Any, key: str) -> Any:
+    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+    try:
+        return TypeAdapter(tuple[hint], config=config).validate_python([value])[0]
+    except ValidationError as error:
+        raise UserError(f"The setting {key} is {value!r}. {error.errors()[0]['msg']}.") from None

@@ -79,6 +79,7 @@ class Tracker:
         if self._run is not None:
             return self._run
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.setdefault("WANDB_SILENT", "true")
         for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):  # staged artifacts move with the run
             os.environ.setdefault(name, str(self.folder.resolve() / "wandb"))
         import wandb
@@ -93,7 +94,7 @@ class Tracker:
             group=self.config["study"],
             config=dict(self.config),
             mode=self.mode,  # type: ignore[arg-type]
-            settings=wandb.Settings(silent=True, console="off", x_disable_stats=True),
+            settings=wandb.Settings(console="off", x_disable_stats=True),
         )
         return self._run
 

@@ -43,11 +43,6 @@ class Abstraction:
         require(self.action, "abstraction.action is empty. Name at least one channel.")
         for name, count in Counter(self.channels).items():
             require(count == 1, f"The abstraction lists '{name}' twice. Give it one role.")
-        for name in self.recovered.inputs if self.recovered else []:
-            require(
-                name in self.state,
-                f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",
-            )
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Abstraction":
@@ -86,6 +81,11 @@ class Abstraction:
             )
         mirrored = [*mirror.negate, *(name for pair in mirror.swap for name in pair)]
         check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
+        for name in self.recovered.inputs if self.recovered else []:
+            require(
+                name in self.state,
+                f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",
+            )
 
     def reflection(self) -> tuple[list[int], list[float]] | None:
         """The order and signs that mirror a row of `channels`; none if half of a pair is absent."""

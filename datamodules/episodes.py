@@ -90,7 +90,7 @@ class Episodes:
         return Episodes(self.abstraction, self.rate, self.entries * 2, table)
 
     def start_rows(self, before: int, after: int, stride: int = 1) -> Tensor:
-        """Rows that have at least `before` rows before and `after` rows after them in their episode."""
+        """Rows with at least `before` rows before and `after` rows after them in their episode."""
         episode = self.episode_of_row
         offset = torch.arange(len(self.table)) - self.first_rows[episode]
         fits = (offset >= before) & (offset + after < self.lengths[episode])

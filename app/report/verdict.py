@@ -56,7 +56,7 @@ def judge(
 
 
 def comparison(policy: Replays, other: Replays) -> str | None:
-    """With the policy in the model, or with a baseline in the simulator, on the episodes of both."""
+    """With the policy in the model, or a baseline in the simulator, on the episodes of both."""
     by_id = dict(zip([episode.id for episode in other.episodes], other.scores, strict=True))
     pairs = [
         (s, by_id[e.id])
@@ -97,8 +97,8 @@ def model_losses(report: dict[str, Any]) -> list[str]:
         (entry["condition"], entry["predictor"]): entry for entry in report.get("rollout", [])
     }
     return [
-        f"Warning: on {condition}, the {predictor} baseline predicts {entry['horizon_s']:g} s ahead "
-        "better than the model does. Record more data, or fit for longer."
+        f"Warning: on {condition}, the {predictor} baseline predicts {entry['horizon_s']:g} s "
+        "ahead better than the model does. Record more data, or fit for longer."
         for (condition, predictor), entry in longest.items()
         if error(entry) < error(longest[condition, "model"])
     ]

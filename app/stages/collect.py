@@ -31,10 +31,7 @@ def collect(run: Run) -> None:
     with Simulator(run.scene(study.collect.conditions[0])) as simulator:
         scene = simulator.describe()
     with run.working_on("data"):
-        source = {
-            "scene": run.scene(study.collect.conditions[0]).name,
-            "simulator": scene.simulator,
-        }
+        source = {"simulator": scene.simulator, "actions": list(scene.actions)}
         store = run.dataset() or EpisodeStore(run.folder / "data", study.rate, scene.units, source)
         borrow(run, store, run.places())
         for condition in study.collect.conditions:

@@ -86,8 +86,8 @@ def evaluate(run: Run, subcommand: str, ckpt_path: Path | None) -> None:
         _save_predictions(run, cli.result)
 
 
-def check_checkpoint(run: Run, path: Path) -> None:
-    """Refuse a checkpoint whose weights do not fit the study's model."""
+def read_checkpoint(run: Run, path: Path) -> bytes:
+    """The file's content, if its weights fit the study's model."""
     require(path.is_file(), f"The checkpoint {path} does not exist. Check --ckpt_path.")
     stored = load_checkpoint(path).get("hyper_parameters", {})
     wanted = _model_settings(run)
@@ -97,6 +97,7 @@ def check_checkpoint(run: Run, path: Path) -> None:
             stored.get(key) == wanted[key],
             f"{path} was fitted with another {name}: {stored.get(key)}. Keep that, or fit afresh.",
         )
+    return path.read_bytes()
 
 
 def _rollout_callback(run: Run) -> RolloutCallback:

@@ -108,7 +108,9 @@ def trial_cases(run: Run, trial: Trial, task: Task, count: int) -> tuple[list[Ep
     loaded = Episodes.load(
         references, task.abstraction, [references.episodes[e.id] for e in episodes]
     )
-    return loaded.entries, task.evaluation_cases(loaded, count, seed)
+    # The replay keeps its own seed: the reference's is that of a manoeuvre.
+    episodes = [replace(e, family=references.episodes[e.id].family) for e in episodes]
+    return episodes, task.evaluation_cases(loaded, count, seed)
 
 
 def record_references(run: Run, trial: Trial, task: Task, episodes: list[Episode]) -> EpisodeStore:

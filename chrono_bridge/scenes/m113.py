@@ -91,7 +91,7 @@ class M113(Carrier):
     """Drives with the arm held. Pose and velocities are those of the chassis's centre of mass.
 
     Args:
-        step: The physics step in s. At 0.7 ms the yaw rate halves, and at 0.8 ms the tracks come off.
+        step: The physics step in s. At 0.7 ms the yaw rate halves; at 0.8 the tracks come off.
         iterations: The solver's limit per step.
     """
 

@@ -76,7 +76,7 @@ class ArmReaching(Task):
             isinstance(model.recovery, ArmTip)
             and sizes == {JOINTS}
             and len(self.abstraction.state) >= 2 * JOINTS,
-            "Reaching needs the ArmTip recovery, and four joint angles, rates, controls and limits.",
+            "Reaching needs the ArmTip recovery, and four angles, rates, controls and limits.",
         )
         assert isinstance(model.recovery, ArmTip)
         self.geometry = ArmGeometry(model.recovery, **geometry)

@@ -1,0 +1,125 @@
+import json
+import sys
+
+import pytest
+from wandb.proto.wandb_internal_pb2 import Record
+
+from nrd.core.studies import shipped_studies
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("--modle.width=8", "Did you mean 'model'"),
+        ("--model.widht=8", "Did you mean 'model.width'"),
+        ("--iterations=8", "Did you mean 'ppo.iterations'"),
+        ("--trainer.max_epoch=8", "Did you mean 'trainer.max_epochs'"),
+        ("--trainer.max_epochs=many", "max_epochs"),
+        ("--trainer.precision=17", "precision"),
+        ("--abstraction.state=[vx,vy,yaw_rate,pedal_summ]", "Did you mean 'pedal_sum'"),
+        ("--abstraction.state=[vx,vy,yawrate]", "Did you mean 'yaw_rate'"),
+        ("--abstraction.state=[vx,vy]", "needs 'yaw_rate'"),
+        ("--abstraction.action=[steering,throttle,braking,flag]", "Unknown action 'flag'"),
+        ("--abstraction.mirror.negat=[y]", "Did you mean 'negate'"),
+        ("--task.secnds=3", "Did you mean 'seconds'"),
+        ("--task.smoothness=high", "smoothness"),
+        ("--task.class_path=nowhere.Task", "Cannot find"),
+        ("--scene.powr=3", "Did you mean 'power'"),
+        ("--collect.manoeuvres.families.turn.steering.steps.hld=1", "Did you mean 'hold'"),
+        ("--collect.episodes=-3", "collect.episodes is -3"),
+        ("--collect.episodes=2", "collect.episodes is 2"),
+        ("--model.learning_rate=.nan", "model.learning_rate"),
+        ("--model.heads=3", "multiple of model.heads"),
+        ("--model.width=${model.nothing}", "Cannot resolve model.width"),
+        ("--transfer.controllers=[po]", "Did you mean 'ppo'"),
+        ("--transfer.conditions=[ice]", "Unknown condition 'ice'"),
+        ("--abstraction.state=[vx,", "Write a list as"),
+        ("--device=abacus", "Cannot use the device"),
+        ("--from=hmwv", "Did you mean 'hmmwv'"),
+        ("--config=demmo", "Did you mean 'demo'"),
+        ("--ppo.iterations", "needs a value"),
+        ("demo", "Name a study with --config"),
+    ],
+)
+def test_a_mistake_is_explained_and_changes_nothing(nrd, run, mistake, message):
+    before = {path: path.stat().st_mtime_ns for path in run.rglob("[!.]*")}
+    assert message in nrd("run", "--out", run, mistake, status=2)
+    assert {path: path.stat().st_mtime_ns for path in run.rglob("[!.]*")} == before
+
+
+@pytest.mark.parametrize("study", shipped_studies())
+def test_each_shipped_study_is_valid_and_a_dry_run_writes_nothing(nrd, study, tmp_path):
+    assert "nothing is recorded" in nrd(
+        "run", "--config", study, "--out", tmp_path / "a", "--dry-run"
+    )
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_folder_of_the_users_own_is_not_taken_over(nrd, tmp_path):
+    (tmp_path / "data").mkdir()
+    assert "not a run folder" in nrd("run", "--config", "demo", "--out", tmp_path, status=2)
+
+
+def test_inspect_gives_ranges_and_problems(nrd, run):
+    (run / "data/default-00003.parquet").write_bytes(b"")
+    output = nrd("inspect", run)
+    assert "14 episodes, 56 s at 10 Hz" in output
+    assert "never vary: vy, flag" in output and "default-00003.parquet" in output
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        (None, "has no pychrono"),
+        ("import _core_for_another_python", "another Python"),
+        ("raise ImportError('undefined symbol')", "another Python"),
+        ("Clock = 1", "unrelated"),
+        ("ChSystemSMC = ChVectorD = 1", "no vehicle module"),
+    ],
+)
+def test_doctor_says_what_is_wrong_with_a_chrono(nrd, tmp_path, monkeypatch, module, message):
+    if module:
+        (tmp_path / "pychrono").mkdir()
+        (tmp_path / "pychrono/__init__.py").write_text(module)
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nshift\nPYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.setenv("NRD_CHRONO_PYTHON", str(python))
+    output = nrd("doctor", status=1)
+    assert message in output and "Unset NRD_CHRONO_PYTHON" in output
+
+
+def wandb_records(path):
+    """W&B's log is LevelDB's: 32 kB blocks of chunks, each after a 7-byte header."""
+    data, position, record = path.read_bytes(), 7, b""
+    while position + 7 <= len(data):
+        if -position % 32768 < 7:
+            position += -position % 32768
+        length, kind = (
+            int.from_bytes(data[position + 4 : position + 6], "little"),
+            data[position + 6],
+        )
+        record += data[position + 7 : position + 7 + length]
+        position += 7 + length
+        if kind in (1, 4):  # a whole record, or its last chunk
+            yield Record.FromString(record)
+            record = b""
+
+
+def test_wandb_without_a_key_logs_everything_offline(nrd, fixtures, tmp_path, monkeypatch):
+    monkeypatch.delenv("WANDB_API_KEY", raising=False)
+    monkeypatch.setenv("NETRC", str(tmp_path / "no-netrc"))
+    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+    study = "--config", fixtures / "cart.yaml", "--out", tmp_path
+    assert "no API key" in nrd("run", *study, "--wandb.mode=online")
+    (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    records = list(wandb_records(log))
+    rows = [
+        {"/".join(i.nested_key) or i.key: i.value_json for i in r.history.item} for r in records
+    ]
+    assert [json.loads(row["ppo/step"]) for row in rows if "ppo/reward" in row] == [1, 2]
+    assert sum("fit/validation/rollout_error" in row for row in rows) == 2
+    keys = " ".join(key for row in rows for key in row)
+    assert "report/transfer_table" in keys and "report/learning-curves" in keys
+    assert {"dataset", "model", "policy"} <= {record.artifact.type for record in records}
+    assert {"fit/step", "ppo/step"} <= {record.metric.step_metric for record in records}

@@ -1,0 +1,83 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
+
+from nrd.core.studies import defaults
+from nrd.models.checkpoint import load_checkpoint, save_checkpoint
+from nrd.rl import make_env
+from nrd.rl.ppo import PPO, PPOSettings, advantage_estimator
+
+SETTINGS = replace(PPOSettings(**defaults()["ppo"]), num_envs=8, steps=8, minibatches=2)
+
+
+def finite(ppo):
+    return all(p.isfinite().all() for network in ppo.networks for p in network.parameters())
+
+
+@pytest.mark.parametrize(
+    ("terminated", "truncated", "returns"),
+    [
+        (False, False, [1 + 0.5 * (2 + 0.5 * 20), 2 + 0.5 * 20]),
+        (False, True, [1 + 0.5 * 10, 2 + 0.5 * 20]),
+        (True, False, [1, 2 + 0.5 * 20]),
+        (True, True, [1, 2 + 0.5 * 20]),
+    ],
+)
+def test_returns_bootstrap_on_truncation_alone(terminated, truncated, returns):
+    def column(*values):
+        return torch.tensor(values).view(1, 2, 1)
+
+    done = terminated or truncated
+    after = {
+        "observation": column(10.0, 20.0),
+        "reward": column(1.0, 2.0),
+        "terminated": column(terminated, False),
+        "done": column(done, False),
+    }
+    batch = TensorDict({"observation": column(0.0, 99.0 if done else 10.0), "next": after}, [1, 2])
+    critic = TensorDictModule(torch.nn.Identity(), ["observation"], ["state_value"])
+    advantage_estimator(critic, gamma=0.5, gae_lambda=1.0)(batch)
+    assert batch["value_target"].flatten().tolist() == returns
+
+
+def test_a_diverged_environment_is_counted_and_kept_out(cart_run):
+    ppo = PPO(make_env(cart_run, num_envs=8), SETTINGS)
+    ppo.iterate()
+    ppo.env.arena.plant.cache.rings[0][3] = math.inf
+    assert ppo.iterate()["diverged"] == 1
+    assert ppo.iterate()["diverged"] == 0
+    assert finite(ppo)
+
+
+def test_a_saturated_policy_has_finite_losses(cart_run):
+    ppo = PPO(make_env(cart_run, num_envs=8), SETTINGS)
+    ppo.actor.mean[-1].bias.data.fill_(50.0)
+    assert all(math.isfinite(value) for value in ppo.iterate().values()) and finite(ppo)
+
+
+def test_a_resumed_ppo_keeps_its_optimiser_and_schedule(cart_run, tmp_path):
+    first, second = (
+        PPO(make_env(cart_run, num_envs=8), replace(SETTINGS, iterations=4)) for _ in "ab"
+    )
+    first.iterate()
+    first.iterate()
+    save_checkpoint(tmp_path / "last.pt", first.state_dict())
+    second.load_state_dict(load_checkpoint(tmp_path / "last.pt"))
+    torch.testing.assert_close(
+        second.optimiser.state_dict()["state"], first.optimiser.state_dict()["state"]
+    )
+    torch.testing.assert_close(second.critic.state_dict(), first.critic.state_dict())
+    second.iterate()
+    assert second.optimiser.param_groups[0]["lr"] == pytest.approx(SETTINGS.learning_rate / 2)
+
+
+def test_ppo_learns(cart_run):
+    ppo = PPO(
+        make_env(cart_run, num_envs=128), replace(SETTINGS, num_envs=128, steps=20, iterations=15)
+    )
+    rewards = [ppo.iterate()["reward"] for _ in range(15)]
+    assert rewards[-1] > rewards[0] + 0.1
