@@ -25,16 +25,13 @@ abstraction:
     init_args: {shoulder_height: 0.65, lengths: [2.54, 2.286, 0.714]}
   mirror: {negate: [q0, qd0, command0, ee_y]}
 
-data:
-  crop: 24
 model:
-  width: 48
   layers: 1
   window: 4
   lags: 2
-  learning_rate: 0.005
+  input_noise: 0.02
 trainer:
-  max_epochs: 16
+  max_epochs: 12
 rollout:
   horizons_s: [0.5, 1.0, 2.0]
 

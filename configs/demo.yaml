@@ -6,15 +6,15 @@ collect:
   episodes: 91
 data:
   batch_size: 64
-  crop: 28
+  crop: 24
 model:
-  unroll: 16
+  unroll: 12
 trainer:
-  max_epochs: 14
+  max_epochs: 12
 ppo:
-  iterations: 80
+  iterations: 60
 classical:
-  rounds: 8
+  rounds: 6
   cases: 16
 transfer:
   episodes: 20

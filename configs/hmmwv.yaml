@@ -1,6 +1,6 @@
 # Chrono's HMMWV on flat ground follows timed paths.
 extends: [parts/wheeled-manoeuvres.yaml, parts/hmmwv-abstraction.yaml]
-expected_minutes: 35
+expected_minutes: 27
 
 scene:
   class_path: nrd.chrono_bridge.scenes.hmmwv.HMMWV
@@ -8,16 +8,16 @@ conditions:
   flat: {}
 
 collect:
-  episodes: 280
+  episodes: 210
   conditions: [flat]
 
 data:
-  batch_size: 128
-  crop: 36
+  batch_size: 96
+  crop: 32
 model:
-  unroll: 20
+  unroll: 16
 trainer:
-  max_epochs: 36
+  max_epochs: 30
 
 task:
   class_path: nrd.rl.tasks.tracking.PathTracking
@@ -26,10 +26,10 @@ task:
       steering: {low: -1, high: 1, rate: 2.0}  # the paper's 0.1 per step
       throttle/braking: {low: -1, high: 1}
 ppo:
-  iterations: 240
+  iterations: 160
 classical:
   class_path: nrd.rl.tasks.tracking.PathFollower
-  rounds: 16
+  rounds: 12
   cases: 32
 
 transfer:

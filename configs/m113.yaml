@@ -23,15 +23,11 @@ abstraction:
   angles: [yaw]
   mirror: {negate: [y, yaw, vy, yaw_rate, steering]}
 
-data:
-  crop: 24
 model:
   width: 32
   layers: 1
   heads: 2
   lags: 2
-  input_noise: 0.1
-  weight_decay: 0.05
 trainer:
   max_epochs: 8
 rollout:

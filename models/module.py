@@ -12,6 +12,7 @@ from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
 from .dynamics import Architecture, Dynamics
 from .rollout import LEAD_IN
+from .soap import Soap
 
 WARM_UP = 0.03
 FINAL_RATE = 0.01
@@ -30,7 +31,7 @@ class DynamicsModule(LightningModule):
         window: Tokens that each layer attends to.
         lags: Tokens that the linear path sees.
         learning_rate: The peak of a warm-up and cosine schedule.
-        weight_decay: AdamW's, on the transformer's matrices.
+        weight_decay: Decoupled, on the transformer's matrices.
         input_noise: Added to past states, in units of each channel's typical step.
         unroll: Steps that the model runs on its own predictions in the second phase.
         unroll_from: The share of the epochs after which that phase begins.
@@ -111,18 +112,18 @@ class DynamicsModule(LightningModule):
         )
 
     def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:
-        """The weighted mean of log errors, which no channel's unit or noise can dominate."""
+        """The weighted mean of each channel's log MSE, which no unit or noise can dominate."""
         size, scale = predicted.shape[-1], self.dynamics.increment_scale.std
         scale = torch.nn.functional.pad(scale, (0, size - len(scale)), value=1.0)
-        error = ((predicted - true[..., :size]) / scale).abs().mean((0, 1))
-        return ((error + 1e-3).log() * self.weights[:size]).sum() / self.weights[:size].sum()
+        error = ((predicted - true[..., :size]) / scale).square().mean((0, 1))
+        return ((error + 1e-6).log() * self.weights[:size]).sum() / self.weights[:size].sum()
 
     def configure_optimizers(self) -> Any:
         model = self.dynamics
         decayed = [p for name, p in model.transformer.named_parameters() if name.endswith("weight")]
         others = [p for p in model.parameters() if not any(p is q for q in decayed)]
         groups = [{"params": decayed}, {"params": others}]
-        return torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.0, fused=True)
+        return Soap(groups, self.hparams["learning_rate"])
 
     def on_train_batch_start(self, *_: Any) -> None:
         """Set the rate from this call's settings, which a resumed optimiser would overwrite."""

@@ -59,13 +59,14 @@ def numbers(values: Any) -> np.ndarray:
     return np.array(values, dtype=float)  # null becomes NaN, which is not drawn
 
 
-def log_scale(axes: Axes) -> None:
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("")
-    low, high = axes.get_ylim()
+def log_scale(axes: Axes, side: str = "y") -> None:
+    axes.set(**{f"{side}scale": "log"})
+    axis = getattr(axes, f"{side}axis")
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
+    low, high = axis.get_view_interval()
     if high < 30 * low:
-        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "235" else "")
+        axis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
 
 
 def error_against_horizon(curves: list[dict], channels: dict[str, str], position: bool) -> Figure:
@@ -170,13 +171,19 @@ def transfer_overview(group: list[Replays]) -> Figure:
                 )
     spread.set(title="Share of episodes at or below", xlabel=f"{name} ({unit})")
     spread.legend(loc="lower right")
+    scores = np.concatenate([each.scores for each in group])
+    wide = 0 < 10 * scores.min() < scores.max()
+    if wide:
+        log_scale(spread, "x")
     gap.set(
         title=f"{name} of each episode ({unit})", xlabel="in the model", ylabel="in the simulator"
     )
     if gap.collections:
-        limits = 0, max(gap.get_xlim()[1], gap.get_ylim()[1])
+        limits = scores.min(), scores.max()
         gap.plot(limits, limits, color=GREY, linewidth=0.8)
         gap.legend(loc="lower right")
+        for side in "xy" if wide else "":
+            log_scale(gap, side)
     else:
         gap.set_visible(False)
     return figure
@@ -217,7 +224,8 @@ def animation(task: Task, replay: Replay) -> tuple[list[Image.Image], int]:
     sketches = [task.sketch(replay.columns, row) for row in rows]
     views = [[0, 1], [0, 2]][: len(path) - 1]
     figure, all_axes = panels(len(views), 2, 3.6)
-    figure.set_dpi(72)
+    figure.set_size_inches(5.5 * len(views), 4)
+    figure.set_dpi(80)
     moving = []
     for axes, view in zip(all_axes, views, strict=True):
         draw_target(axes, target[view])

@@ -37,7 +37,7 @@ abstraction:
 
 data:
   batch_size: 64
-  crop: 32  # rows in a training window
+  crop: 24  # rows in a training window
   steps_per_epoch: 100
 
 model:
@@ -46,16 +46,16 @@ model:
   heads: 3
   window: 8  # tokens that each layer attends to
   lags: 1  # tokens that the linear path sees
-  learning_rate: 0.008
-  weight_decay: 0.01
-  input_noise: 0.0  # in units of each channel's typical step
-  unroll: 16  # steps of multi-step training
-  unroll_from: 0.3  # the share of the fit after which it begins; 1 for never
+  learning_rate: 0.01
+  weight_decay: 0.05
+  input_noise: 0.15  # in units of each channel's typical step
+  unroll: 12  # steps of multi-step training
+  unroll_from: 0.5  # the share of the fit after which it begins; 1 for never
 
 trainer:  # any argument of Lightning's Trainer
   max_epochs: 10
   gradient_clip_val: 1.0
-optimizer: null  # as in LightningCLI; by default AdamW with a cosine schedule
+optimizer: null  # as in LightningCLI; by default SOAP with a cosine schedule
 lr_scheduler: null
 
 rollout:
