@@ -14,9 +14,9 @@ from ..core.tracking import has_api_key
 CHRONO_PROBE = """
 try:
     import pychrono
-except ModuleNotFoundError:
-    raise SystemExit("it has no pychrono")
 except ImportError as error:
+    if error.name == "pychrono":
+        raise SystemExit("it has no pychrono")
     raise SystemExit(f"its pychrono does not load, and may be built for another Python ({error})")
 if not hasattr(pychrono, "ChSystemSMC"):
     raise SystemExit("its pychrono is PyPI's package, which is unrelated to Project Chrono")

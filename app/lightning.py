@@ -26,6 +26,8 @@ from .request import LIGHTNING_KEYS
 NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
     ".*does not have many workers",
+    "Be aware that when using `ckpt_path`",
+    "(?s).*(JsonargparseDeprecationWarning|``instantiate_classes`` was deprecated)",
     "Checkpoint directory .* exists",
     ".*isinstance.treespec, LeafSpec",
     ".*smaller than the logging interval",

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..core.errors import UserError, require, require_positive
 from ..datamodules.abstraction import Abstraction
@@ -107,14 +108,15 @@ class DynamicsModule(LightningModule):
         if not (self.training and self.hparams["input_noise"]):
             return rows
         scale = self.hparams["input_noise"] * self.dynamics.increment_scale.std
-        return rows + torch.randn_like(rows) * torch.nn.functional.pad(
-            scale, (0, rows.shape[-1] - len(scale))
-        )
+        # Seeded by the step, so that a resumed fit is the same as an unbroken one.
+        generator = torch.Generator(rows.device).manual_seed(self.global_step)
+        noise = torch.randn(rows.shape, generator=generator, device=rows.device)
+        return rows + noise * F.pad(scale, (0, rows.shape[-1] - len(scale)))
 
     def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:
         """The weighted mean of each channel's log MSE, which no unit or noise can dominate."""
         size, scale = predicted.shape[-1], self.dynamics.increment_scale.std
-        scale = torch.nn.functional.pad(scale, (0, size - len(scale)), value=1.0)
+        scale = F.pad(scale, (0, size - len(scale)), value=1.0)
         error = ((predicted - true[..., :size]) / scale).square().mean((0, 1))
         return ((error + 1e-6).log() * self.weights[:size]).sum() / self.weights[:size].sum()
 

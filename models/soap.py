@@ -31,7 +31,9 @@ class Soap(torch.optim.Optimizer):
     @staticmethod
     def _direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
         if not state:
-            state.update(steps=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+            state.update(
+                steps=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient)
+            )
             state["covariances"] = [gradient.new_zeros(size, size) for size in gradient.shape]
             state["bases"] = [torch.eye(size).to(gradient) for size in gradient.shape]
         state["steps"] += 1

@@ -72,7 +72,8 @@ class Block(nn.Module):
     def step(self, x: Tensor, ring: Tensor, clock: Tensor) -> tuple[Tensor, Tensor]:
         """One token (B, D), with the ring of keys and values (B, W, 2 D)."""
         normed = normalise(x)
-        ring = push(ring, self.key_value(normed), clock)
+        # A slot outlives a reset with a weight of 0, which would not silence a NaN.
+        ring = push(ring, self.key_value(normed).nan_to_num(0.0, 0.0, 0.0), clock)
         key, value = ring.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (B, H, W, _)
         query = self.query(normed).unflatten(-1, (self.heads, 1, -1))
         score = (query * key).sum(-1) * key.shape[-1] ** -0.5 + self._slot_bias(clock)

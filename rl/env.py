@@ -34,6 +34,7 @@ class Arena:
         self.readings, diverged = self.plant.step(task.controls.command(setting))
         outcome = task.advance(memory, self.cases.shared, self.readings, setting)
         self.memory = outcome.memory | {"setting": setting, "steps": memory["steps"] - 1}
+        diverged = diverged | ~outcome.reward.isfinite()
         failed = outcome.failed | diverged
         terminated, truncated = failed | outcome.succeeded, self.memory["steps"] <= 0
         signals = {
@@ -48,7 +49,7 @@ class Arena:
 
     def observe(self) -> Tensor:
         observation = self.task.observe(self.memory, self.cases.shared, self.readings)
-        return observation.clamp(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
+        return observation.nan_to_num(0.0).clamp(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
 
 
 def choose(mask: Tensor, chosen: Memory, other: Memory) -> Memory:

@@ -50,10 +50,9 @@ def test_episodes_repeat_exactly_in_a_used_and_in_a_fresh_process(hmmwv):
     assert first == second == left_turn(hmmwv, 10)
 
 
-def test_a_rollover_ends_the_episode(chrono):
-    file, name = split_class_path("nrd.chrono_bridge.scenes.hmmwv.HMMWV")
-    with Simulator(Scene(chrono, file, name, {"friction": 3.0})) as simulator:
+def test_a_rollover_ends_the_episode(chrono, fixtures):
+    with Simulator(Scene(chrono, fixtures / "pushed.py", "PushedOver")) as simulator:
         simulator.reset(0)
         with pytest.raises(EpisodeFailed, match="rollover"):
-            for step in range(240):
-                simulator.step({"steering": float(step > 120), "throttle": 1.0}, 0.05)
+            for _ in range(20):
+                simulator.step({}, 0.05)

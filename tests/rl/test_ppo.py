@@ -9,6 +9,7 @@ from tensordict.nn import TensorDictModule
 from nrd.core.studies import defaults
 from nrd.models.checkpoint import load_checkpoint, save_checkpoint
 from nrd.rl import make_env
+from nrd.rl.evaluation import run_in_model
 from nrd.rl.ppo import PPO, PPOSettings, advantage_estimator
 
 SETTINGS = replace(PPOSettings(**defaults()["ppo"]), num_envs=8, steps=8, minibatches=2)
@@ -47,7 +48,7 @@ def test_returns_bootstrap_on_truncation_alone(terminated, truncated, returns):
 def test_a_diverged_environment_is_counted_and_kept_out(cart_run):
     ppo = PPO(make_env(cart_run, num_envs=8), SETTINGS)
     ppo.iterate()
-    ppo.env.arena.plant.cache.rings[0][3] = math.inf
+    ppo.env.arena.plant.readings[3] = math.inf
     assert ppo.iterate()["diverged"] == 1
     assert ppo.iterate()["diverged"] == 0
     assert finite(ppo)
@@ -75,9 +76,17 @@ def test_a_resumed_ppo_keeps_its_optimiser_and_schedule(cart_run, tmp_path):
     assert second.optimiser.param_groups[0]["lr"] == pytest.approx(SETTINGS.learning_rate / 2)
 
 
-def test_ppo_learns(cart_run):
-    ppo = PPO(
-        make_env(cart_run, num_envs=128), replace(SETTINGS, num_envs=128, steps=20, iterations=15)
-    )
-    rewards = [ppo.iterate()["reward"] for _ in range(15)]
-    assert rewards[-1] > rewards[0] + 0.1
+def test_ppo_learns_to_track(cart_run):
+    settings = replace(SETTINGS, num_envs=128, steps=20, minibatches=4, iterations=25)
+    ppo = PPO(make_env(cart_run, num_envs=128), settings)
+    arena, actor = ppo.env.arena, ppo.actor.deterministic()
+    model, task, cases = arena.plant.model, arena.task, arena.cases.select(list(range(32)))
+
+    def error():
+        replays = run_in_model(model, task, cases, lambda _, observation: actor(observation))
+        return sum(map(task.episode_score, replays))
+
+    before = error()
+    for _ in range(settings.iterations):
+        ppo.iterate()
+    assert error() < before / 2

@@ -58,4 +58,6 @@ def test_a_failed_episode_is_scored_as_if_the_vehicle_stayed_put(hmmwv):
     brake = torch.tensor([[0.0, -1.0]])
     (replay,) = run_in_model(model, task, task.cases_from_paths([path], at_rest), lambda *_: brake)
     assert replay.failure
-    assert task.episode_score(replay) == pytest.approx(path[:, 1].square().mean().sqrt(), rel=0.01)
+    assert task.episode_score(replay) == pytest.approx(
+        path[:, 1].square().mean().sqrt().item(), rel=0.01
+    )
