@@ -1,9 +1,11 @@
 """LightningCLI, driven by a study's resolved settings."""
 
 import logging
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -15,7 +17,7 @@ from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.optim import Optimizer
 
-from ..core.errors import UserError, check_known
+from ..core.errors import UserError, check_known, require
 from ..core.studies import Config, resolve
 from ..core.tracking import Tracker
 from ..datamodules.datamodule import EpisodeDataModule
@@ -23,6 +25,8 @@ from ..models.callbacks import AtomicCheckpointIO
 from ..models.module import DynamicsModule
 from .request import LIGHTNING_KEYS
 
+LIGHTNING_PACKAGES = ("pytorch_lightning", "lightning_fabric", "jsonargparse")
+HARDWARE_OPTIONS = ("accelerator", "devices", "strategy", "precision")
 NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
     ".*does not have many workers",
@@ -39,14 +43,17 @@ NEEDLESS_WARNINGS = (
 @contextmanager
 def user_errors() -> Iterator[None]:
     """Lightning's complaints about settings, as ours, and without its chatter."""
-    for name in ("pytorch_lightning", "lightning_fabric"):
+    for name in LIGHTNING_PACKAGES:
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         for message in NEEDLESS_WARNINGS:
             warnings.filterwarnings("ignore", message)
         try:
             yield
-        except (ArgumentError, MisconfigurationException) as error:
+        except (ArgumentError, MisconfigurationException, ValueError, RuntimeError) as error:
+            origin = Path(traceback.extract_tb(error.__traceback__)[-1].filename).parts
+            if not isinstance(error, ArgumentError) and not {*LIGHTNING_PACKAGES} & {*origin}:
+                raise
             raise UserError(
                 f"{error}\n`nrd fit --trainer.help` lists Lightning's options."
             ) from None
@@ -80,6 +87,24 @@ def with_lightning_overrides(
     trainer = parsed["trainer"]
     trainer = trainer if with_defaults else {name: trainer.get(name) for name in names}
     return config | {key: parsed.get(key) for key in LIGHTNING_KEYS} | {"trainer": trainer}
+
+
+def check_trainer(config: Config) -> None:
+    trainer = with_lightning_overrides(config)["trainer"]
+    hardware = {
+        k: v for k, v in trainer.items() if k in HARDWARE_OPTIONS and not isinstance(v, dict)
+    }
+    with user_errors():
+        Trainer(**{"devices": 1, **hardware}, logger=False)
+    ends = trainer.get("max_epochs") not in (None, -1) or trainer.get("max_steps", -1) > 0
+    require(
+        ends or trainer.get("max_time"),
+        "The fit's schedule needs an end. Set trainer.max_epochs, max_steps or max_time.",
+    )
+    require(
+        config["optimizer"] or not config["lr_scheduler"],
+        "lr_scheduler works only with an optimizer. Name one, as in --optimizer=AdamW.",
+    )
 
 
 def _filled(value: str, config: Config) -> str:

@@ -4,26 +4,19 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..chrono_bridge.simulator import Simulator
-from ..core.classes import load_class
 from ..core.console import duration, notice
-from ..core.errors import check_known, require
-from ..core.files import FORMAT, write_text
+from ..core.errors import require
 from ..core.machine import keep_freed_memory, usable_cores
-from ..core.runs import ASSETS, CONFIG, hold
-from ..core.studies import to_yaml
-from ..models.module import DynamicsModule
-from ..rl.classical import Classical
-from ..rl.surrogate import choose_device
-from ..rl.task import build_task
+from ..core.runs import hold
+from ..core.studies import save_config, to_yaml
+from .checks import check_folder, check_needs, check_settings
 from .lightning import with_lightning_overrides
 from .report.write import write_report
 from .request import EVALUATING, Resolved
 from .run import Run
-from .settings import DEFAULT
 from .stages import collect, evaluate, fit, policy, transfer
 
 
@@ -41,6 +34,12 @@ STAGES = {
     "train-policy": Stage(policy.reason, policy.train_policy),
     "transfer": Stage(transfer.reason, transfer.transfer),
 }
+NEEDS = {
+    "fit": ["data"],
+    **{command: ["data", "model"] for command in ("train-policy", *EVALUATING)},
+    **{command: ["data", "model", "policy"] for command in ("transfer", "report")},
+}
+"""The results that a command builds on and cannot make itself."""
 
 
 def execute(command: str, request: Resolved, ckpt_path: Path | None, dry_run: bool) -> None:
@@ -52,14 +51,17 @@ def execute(command: str, request: Resolved, ckpt_path: Path | None, dry_run: bo
         return fit.evaluate(run, command, ckpt_path) if command in EVALUATING else fit.train(run)
     if dry_run:
         run.survey()
-        check(run, start_scene=False)
+        check_settings(run, will_record=False)
         return print_plan(run)
     check_folder(run.folder)
     with hold(run.folder):
         run.survey()
-        check(run, start_scene=command in ("run", "collect") and bool(collect.reason(run)))
-        start = ckpt_path and fit.read_checkpoint(run, ckpt_path)  # its folder may be about to move
-        write_text(run.folder / CONFIG, to_yaml({"format": FORMAT, **request.remembered}))
+        needs = NEEDS.get(command, [])
+        check_needs(run, command, needs if command == "fit" or not ckpt_path else [])
+        check_settings(run, will_record=command in ("run", "collect") and bool(collect.reason(run)))
+        # Read now: the checkpoint's folder may be about to move.
+        start = fit.read_checkpoint(run, ckpt_path, command == "fit") if ckpt_path else None
+        save_config(run.folder, request.remembered)
         exit_code = 1
         try:
             run.refresh()
@@ -72,7 +74,7 @@ def execute(command: str, request: Resolved, ckpt_path: Path | None, dry_run: bo
             run.tracker.finish(exit_code)
 
 
-def run_command(run: Run, command: str, start: bytes | None) -> None:
+def run_command(run: Run, command: str, start: dict[str, bytes] | None) -> None:
     if command == "run":
         announce(run)
         for name in STAGES:
@@ -80,7 +82,9 @@ def run_command(run: Run, command: str, start: bytes | None) -> None:
     elif command == "collect":
         run.scene(run.study.collect.conditions[0])
         timed(run, command, "as asked", collect.collect)
-    elif command == "fit" and start is not None:
+    elif command == "fit" and run.study.trainer.get("fast_dev_run"):
+        timed(run, command, "a trial that is not kept", fit.try_out)
+    elif command == "fit" and start:
         timed(run, command, "from the given checkpoint", lambda run: fit.fit(run, start))
     elif command == "transfer":
         run.scene(run.study.transfer.conditions[0])
@@ -134,46 +138,6 @@ def print_plan(run: Run) -> None:
             changing = name
         print(f"{name:<13}{f'would run: {reason}' if reason else 'current'}")
     print(f"{'report':<13}would be written to {run.folder / 'report.html'}")
-
-
-def check_folder(folder: Path) -> None:
-    """Never move a user's own `data/` or `model/` aside, nor write to the shipped assets."""
-    require(not folder.is_file(), f"{folder} is a file. Give --out a folder.")
-    require(
-        ASSETS.resolve() not in folder.resolve().parents,
-        f"{folder} holds shipped assets. Use --from {folder.name} with another --out.",
-    )
-    taken = [name for name in ("model", "policy", "transfer") if (folder / name).exists()]
-    if (folder / "data").exists() and not (folder / "data" / "dataset.json").exists():
-        taken.append("data")
-    require(
-        (folder / CONFIG).exists() or not taken,
-        f"{folder} is not a run folder, yet has '{taken and taken[0]}'. Choose another --out.",
-    )
-
-
-def check(run: Run, start_scene: bool) -> None:
-    """Find every mistake in the settings now, before anything is saved, moved or computed."""
-    study = run.study
-    with_lightning_overrides(run.config)
-    choose_device(study.device)
-    if start_scene and run.has_simulator:
-        for condition in study.collect.conditions:
-            with Simulator(run.scene(condition)) as simulator:
-                scene = simulator.describe()
-            study.collect.manoeuvres.check(scene.actions)
-            study.abstraction.check(scene.units)
-            check_known("action", study.abstraction.action, scene.actions, "abstraction.action")
-    elif store := run.dataset():
-        study.abstraction.check(store.channels)
-        actions = store.source.get("actions", store.channels)
-        check_known("action", study.abstraction.action, actions, "abstraction.action")
-        require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
-    model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics
-    for option in [DEFAULT, *study.tasks] if study.task.class_path else []:
-        build_task(study.task_spec(option), model)
-    if law := study.classical.class_path:
-        require(issubclass(load_class(law), Classical), f"{law} must derive from nrd.rl.Classical.")
 
 
 def print_config(request: Resolved, with_trainer_defaults: bool) -> None:

@@ -20,8 +20,12 @@ from ..core.studies import (
 LIGHTNING_KEYS = ("trainer", "optimizer", "lr_scheduler")
 """Overrides of these sections are read by Lightning's own parser, with its shorthands."""
 EVALUATING = ("validate", "test", "predict")
-FOR_ONE_CALL = {"transfer": ("transfer",), **dict.fromkeys(EVALUATING, ("trainer", "rollout"))}
-"""Per command, the sections whose overrides the run folder does not remember."""
+FOR_ONE_CALL = {
+    "transfer": ("transfer",),
+    "fit": ("trainer.fast_dev_run",),
+    **dict.fromkeys(EVALUATING, ("trainer", "rollout", "data")),
+}
+"""Per command, the overrides that the run folder does not remember."""
 
 
 @dataclass
@@ -61,7 +65,7 @@ def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:
 
 def resolve_request(request: Request, command: str = "run") -> Resolved:
     source = find_run(request.source) if request.source else None
-    passing = [o for o in request.overrides if _section(o[0]) in FOR_ONE_CALL.get(command, ())]
+    passing = [o for o in request.overrides if o[0].startswith(FOR_ONE_CALL.get(command, ()))]
     lasting = [o for o in request.overrides if o not in passing]
     remembered = _with_overrides(_merge_files(request, source), lasting)
     config, remembered = resolve(_with_overrides(remembered, passing)), resolve(remembered)

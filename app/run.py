@@ -1,9 +1,9 @@
-"""A study in its run folder: what each result is made from, and which results are current."""
+"""A study in its run folder, and which of the results there are current."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..chrono_bridge.collect import Recorder, plan_episodes
@@ -12,18 +12,17 @@ from ..chrono_bridge.simulator import Scene
 from ..core.classes import split_class_path
 from ..core.console import notice
 from ..core.errors import require
-from ..core.files import digest
 from ..core.machine import usable_cores
-from ..core.runs import STAMP, SUPERSEDED, UNKNOWN, Stamp, copy_result, supersede, working_on
+from ..core.runs import STAMP, SUPERSEDED, Stamp, copy_result, supersede, working_on
 from ..core.studies import Config
 from ..core.tracking import Tracker
 from ..datamodules.store import Episode, EpisodeStore
+from . import inputs
 from .request import Resolved
 from .settings import DEFAULT, parse_study
 
 RESULTS = ("data", "model", "evaluation", "policy", "classical")
 """In the order in which they build on each other. `references/*` and `transfer/*` follow."""
-NOT_AFFECTING_THE_FIT = ("enable_progress_bar", "enable_model_summary", "default_root_dir")
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ class Run:
 
     def working_on(self, name: str, identity: Config | None = None) -> AbstractContextManager[None]:
         self.current[name] = self.folder / name
-        return working_on(self.folder / name, self.inputs(name, identity or {}))
+        return working_on(self.folder / name, inputs.of(self, name, identity or {}))
 
     def trials(self) -> Iterator[tuple[Trial, EpisodeStore]]:
         for name, folder in self.current.items():
@@ -114,99 +113,37 @@ class Run:
             if stamp and EpisodeStore.exists(folder):
                 yield Trial(**stamp.inputs["identity"]), EpisodeStore.open(folder)
 
-    def inputs(self, name: str, identity: Config) -> Config:
-        """All that decides a result. Replays and references also have an identity."""
-        study, kind = self.study, name.partition("/")[0]
-        if kind == "data":
-            return self._recording(study.collect.conditions) | {
-                "collect": {k: v for k, v in asdict(study.collect).items() if k != "episodes"}
-            }
-        if kind == "model":
-            sections = (
-                "seed",
-                "abstraction",
-                "data",
-                "model",
-                "optimizer",
-                "lr_scheduler",
-                "rollout",
-            )
-            recipe = digest([self.inputs("data", {})["collect"], study.collect.episodes])
-            return {key: self.remembered[key] for key in sections} | {
-                "trainer": {
-                    k: v
-                    for k, v in self.remembered["trainer"].items()
-                    if k not in NOT_AFFECTING_THE_FIT
-                },
-                "recovery": self._code(getattr(study.abstraction.recovered, "class_path", None)),
-                "dataset": self._dataset_checksum(),
-                "recording": self._recording(study.collect.conditions) | {"collect": recipe},
-            }
-        on_model: Config = {"model": self._checksum("model", "best.ckpt")}
-        if kind == "evaluation":
-            return on_model
-        task = study.task_spec(identity.get("task", DEFAULT))
-        on_model["task"] = task | self._code(study.task.class_path)
-        if kind == "policy":
-            return on_model | {"seed": study.seed, "ppo": asdict(study.ppo)}
-        if kind == "classical":
-            law = asdict(study.classical) | self._code(study.classical.class_path)
-            return on_model | {"classical": law}
-        recording = self._recording([identity["condition"]]) | {
-            "identity": identity,
-            "manoeuvres": asdict(study.collect.manoeuvres),
-        }
-        if kind == "references":
-            return recording
-        policy = identity["controller"] == "ppo"
-        controller = self._checksum(
-            *("policy", "best.pt") if policy else ("classical", "gains.json")
-        )
-        return recording | on_model | {"controller": controller, "simulated": self.has_simulator}
-
     def _why_stale(self, name: str, folder: Path) -> str | None:
         stamp = Stamp.read(folder)
         if name == "data" and not self.study.scene.class_path:
             return None  # not recorded by this study, so no setting can outdate it
         if stamp is None:
             return f"it has no {STAMP}" if any(folder.glob("[!.]*")) else None
-        inputs = self.inputs(name, stamp.inputs.get("identity", {}))
+        wanted = inputs.of(self, name, stamp.inputs.get("identity", {}))
         if stamp.inputs.get("simulated"):  # what Chrono did holds on a machine without it too
-            inputs["simulated"] = True
-        changes = stamp.changes(inputs)
+            wanted["simulated"] = True
+        if self.is_from_whole_dataset(stamp):
+            wanted["dataset"] = stamp.inputs["dataset"]
+        changes = stamp.changes(wanted)
         if not changes and name == "data" and EpisodeStore.exists(folder):
             surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
             changes = ["collect.episodes"] if surplus else []
         return f"{', '.join(changes[:3])} changed" if changes else None
 
-    def _recording(self, conditions: list[str]) -> Config:
-        settings = {name: self.study.scene_settings(name) for name in conditions}
-        return {
-            "rate": self.study.rate,
-            "scene": self._code(self.study.scene.class_path) | settings,
-        }
-
-    @staticmethod
-    def _code(class_path: str | None) -> Config:
-        """A user's own file counts by its content, wherever it lies."""
-        file, is_file, name = (class_path or "").rpartition(".py:")
-        if not is_file:
-            return {"class_path": class_path}
-        path = Path(f"{file}.py")
-        return {"class_path": name, "code": digest(path.read_bytes()) if path.exists() else UNKNOWN}
-
-    def _checksum(self, name: str, file: str) -> str | None:
-        path = self.current[name] / file if self.is_complete(name) else None
-        return digest(path.read_bytes()) if path and path.exists() else None
-
-    def _dataset_checksum(self) -> str:
-        if not (store := self.dataset()):
-            return UNKNOWN
-        return store.source.get("excerpt_of") or store.fingerprint()
+    def is_from_whole_dataset(self, stamp: Stamp | None) -> bool:
+        """Whether a result was made from all the data of which this run has a shipped excerpt."""
+        store = self.dataset() if stamp and "dataset" in stamp.inputs else None
+        return bool(stamp and store and store.source.get("excerpt_of") == stamp.inputs["dataset"])
 
     def dataset(self) -> EpisodeStore | None:
         folder = self.current.get("data")
         return EpisodeStore.open(folder) if folder and EpisodeStore.exists(folder) else None
+
+    def learning_dataset(self) -> EpisodeStore:
+        store = self.need_dataset()
+        if "excerpt_of" in store.source:
+            notice(f"Using the {len(store.episodes)} shipped episodes. `nrd collect` records all.")
+        return store
 
     def need_dataset(self) -> EpisodeStore:
         store = self.dataset()

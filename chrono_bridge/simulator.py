@@ -18,6 +18,7 @@ from ..core.errors import UserError, check_known
 WORKER = Path(__file__).with_name("worker.py")
 START_TIMEOUT_S = 600.0
 EPISODES_PER_PROCESS = 50  # simulators leak memory
+HUNG = "the simulator gave no answer for"
 LARGEST_FLOAT32 = 3.4e38
 
 
@@ -82,7 +83,7 @@ class Worker:
         with contextlib.suppress(BrokenPipeError):  # the missing reply says why
             self.requests.write(json.dumps(request).encode() + b"\n")
         if not select.select([self.replies], [], [], timeout_s)[0]:
-            raise EpisodeFailed(f"the simulator gave no answer for {timeout_s:g} s")
+            raise EpisodeFailed(f"{HUNG} {timeout_s:g} s")
         line = self.replies.readline()
         if not line.endswith(b"\n"):
             raise EpisodeFailed(self._cause_of_death())
@@ -132,6 +133,11 @@ class Simulator:
             self._start()
         return self._description
 
+    def check_settings(self) -> None:
+        """Refuse settings that the scene does not take, without the cost of building it."""
+        self._start(build=False)
+        self.close()
+
     def reset(self, seed: int) -> dict[str, float]:
         """Begin an episode, and return its first readings."""
         if self._worker is not None and self._episodes:
@@ -164,14 +170,17 @@ class Simulator:
             self._worker.close()
         self._worker, self._episodes = None, 0
 
-    def _start(self) -> None:
+    def _start(self, build: bool = True) -> None:
         scene = self.scene
         self._worker = Worker(scene.python)
         try:
             accepted = self._ask(START_TIMEOUT_S, file=str(scene.file), name=scene.name)["settings"]
             if accepted is not None:
                 check_known("setting", scene.settings, accepted, f"the scene {scene.name}")
-            self._description = Description(**self._ask(START_TIMEOUT_S, settings=scene.settings))
+            if build:
+                self._description = Description(
+                    **self._ask(START_TIMEOUT_S, settings=scene.settings)
+                )
         except EpisodeFailed as failure:
             raise UserError(
                 f"The scene {scene.name} in {scene.file} did not start under {scene.python}: "

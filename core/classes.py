@@ -40,7 +40,11 @@ def load_class(class_path: str) -> Any:
             spec = importlib.util.spec_from_file_location(module_name, file)
             assert spec is not None and spec.loader is not None
             sys.modules[module_name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[module_name])
+            try:
+                spec.loader.exec_module(sys.modules[module_name])
+            except Exception as error:
+                del sys.modules[module_name]
+                raise UserError(f"{file} does not import: {error!r}. Mend it.") from None
         module = sys.modules[module_name]
     else:
         module = importlib.import_module(class_path[: -len(name) - 1])

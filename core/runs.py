@@ -1,7 +1,9 @@
 """Run folders: finding one, holding it, and setting aside what has gone stale."""
 
 import json
+import shlex
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +23,7 @@ CONFIG = "config.yaml"
 STAMP = "stage.json"
 SUPERSEDED = "superseded"
 UNKNOWN = "unknown"
-"""The checksum of a file that was left behind when the run was copied."""
+"""The checksum of a dataset that was left behind when the run was copied."""
 
 
 def find_run(source: str | PathLike) -> Path:
@@ -64,6 +66,8 @@ class Stamp:
     inputs: dict[str, Any]
     complete: bool = False
     seconds: float = 0.0
+    command: str = ""
+    """The last one that worked on it."""
 
     @staticmethod
     def read(folder: Path) -> "Stamp | None":
@@ -83,6 +87,10 @@ class Stamp:
         return sorted(key for key in old | new if new.get(key) not in (old.get(key), UNKNOWN))
 
 
+def command_line() -> str:
+    return shlex.join(["nrd", *sys.argv[1:]])
+
+
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for key, value in values.items():
@@ -95,7 +103,8 @@ def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def working_on(folder: Path, inputs: dict[str, Any]) -> Iterator[None]:
     """Stamp a folder as unfinished, and as complete once the block has ended well."""
     earlier = Stamp.read(folder)
-    stamp, started = Stamp(inputs, seconds=earlier.seconds if earlier else 0.0), time.monotonic()
+    stamp = Stamp(inputs, seconds=earlier.seconds if earlier else 0.0, command=command_line())
+    started = time.monotonic()
     stamp.write(folder)
     try:
         yield

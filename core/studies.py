@@ -9,11 +9,12 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from .errors import UserError, require, unknown
-from .files import check_format
-from .runs import flatten
+from .files import FORMAT, check_format, write_bytes, write_text
+from .runs import CONFIG, flatten
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
+CODE = "code"
 LARGEST_FILE = 1 << 20
 
 Config = dict[str, Any]
@@ -39,7 +40,7 @@ def find_study(name: str, beside: Path = Path()) -> Path:
 def read_study(path: Path, extended_by: Sequence[Path] = ()) -> Config:
     """A file's settings, merged over those of the files that it `extends`."""
     require(path.resolve() not in extended_by, f"{path} extends itself. Break the circle.")
-    config = _read_yaml(path)
+    config = read_yaml(path)
     check_format(config.pop("format", 1), path)
     parents = config.pop("extends", None) or []
     merged: Config = {}
@@ -49,7 +50,7 @@ def read_study(path: Path, extended_by: Sequence[Path] = ()) -> Config:
     return merge(merged, _anchored(config, path.parent))
 
 
-def _read_yaml(path: Path) -> Config:
+def read_yaml(path: Path) -> Config:
     require(path.stat().st_size <= LARGEST_FILE, f"{path} is over 1 MB, so it is no study file.")
     raw = path.read_bytes()
     try:
@@ -74,7 +75,9 @@ def _anchored(value: Any, folder: Path) -> Any:
     anchored = {key: _anchored(item, folder) for key, item in value.items()}
     file, found, name = str(value.get("class_path")).rpartition(".py:")
     if found:
-        anchored["class_path"] = f"{(folder / Path(file).expanduser()).resolve()}.py:{name}"
+        path = (folder / Path(f"{file}.py").expanduser()).resolve()
+        copy = (folder / CODE / path.name).resolve()
+        anchored["class_path"] = f"{copy if copy.exists() and not path.exists() else path}:{name}"
     return anchored
 
 
@@ -83,7 +86,7 @@ def _plain(config: Any, resolve: bool = False) -> Any:
 
 
 def defaults() -> Config:
-    return _read_yaml(DEFAULTS)
+    return read_yaml(DEFAULTS)
 
 
 def merge(base: Config, layer: Config) -> Config:
@@ -134,6 +137,15 @@ def resolve(config: Config) -> Config:
     except OmegaConfBaseException as error:
         problem = str(error).partition("\n")[0]
         raise UserError(f"Cannot resolve {error.full_key}: {problem}. Check its value.") from None
+
+
+def save_config(run: Path, config: Config) -> None:
+    """With a copy of each `file.py:Class`, which serves if the run is moved away from the file."""
+    for key, value in flatten(config).items():
+        file, found, _ = str(value).rpartition(".py:")
+        if found and key.endswith("class_path"):
+            write_bytes(run / CODE / Path(f"{file}.py").name, Path(f"{file}.py").read_bytes())
+    write_text(run / CONFIG, to_yaml({"format": FORMAT, **config}))
 
 
 def to_yaml(config: Config) -> str:

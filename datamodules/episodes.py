@@ -89,12 +89,12 @@ class Episodes:
         table = torch.cat([self.table, self.table[:, order] * torch.tensor(signs)])
         return Episodes(self.abstraction, self.rate, self.entries * 2, table)
 
-    def start_rows(self, before: int, after: int, stride: int = 1) -> Tensor:
+    def start_rows(self, before: int, after: int) -> Tensor:
         """Rows with at least `before` rows before and `after` rows after them in their episode."""
         episode = self.episode_of_row
         offset = torch.arange(len(self.table)) - self.first_rows[episode]
         fits = (offset >= before) & (offset + after < self.lengths[episode])
-        return (fits & ((offset - before) % stride == 0)).nonzero()[:, 0]
+        return fits.nonzero()[:, 0]
 
     def windows(self, rows: Tensor, before: int, after: int) -> Tensor:
         """(len(rows), before + 1 + after, channels) around rows that `start_rows` gave.

@@ -14,7 +14,8 @@ from torch.utils._pytree import tree_leaves
 
 from ..core.errors import UserError
 from ..core.files import FORMAT, check_format, damaged, write_bytes
-from ..core.runs import find_result
+from ..core.runs import CONFIG, find_result
+from ..core.studies import read_study
 from ..datamodules.abstraction import Abstraction
 from .dynamics import Architecture, Dynamics
 
@@ -44,6 +45,10 @@ def load_dynamics(source: str | PathLike) -> Dynamics:
     """The frozen model of a run folder or a shipped study. Its `abstraction` names the channels."""
     checkpoint = load_checkpoint(find_result(source, BEST_MODEL, "nrd fit"))
     settings = checkpoint["hyper_parameters"]
+    recovered = settings["abstraction"]["recovered"]
+    if recovered and ".py:" in recovered["class_path"]:  # the run knows where that file is now
+        config = read_study(find_result(source, CONFIG, "nrd fit"))
+        recovered["class_path"] = config["abstraction"]["recovered"]["class_path"]
     architecture = Architecture(*(settings[field.name] for field in fields(Architecture)))
     model = Dynamics(Abstraction.from_dict(settings["abstraction"]), settings["rate"], architecture)
     weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}

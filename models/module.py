@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.callbacks import Timer
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -66,8 +67,7 @@ class DynamicsModule(LightningModule):
         self.register_buffer("weights", weights, persistent=False)
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:
-        progress = self.global_step / self.trainer.estimated_stepping_batches
-        unrolled = progress >= self.hparams["unroll_from"]
+        unrolled = self._progress(self.global_step) >= self.hparams["unroll_from"]
         loss = self.unrolled_loss(crops) if unrolled else self.one_step_loss(crops)
         if not loss.isfinite():
             raise UserError(
@@ -104,6 +104,16 @@ class DynamicsModule(LightningModule):
         windows = torch.cat([self._with_noise(known), future], dim=1)
         return self._loss(self.dynamics.predict(windows, past), future)
 
+    def _progress(self, step: int) -> float:
+        """The share of the fit that is over, by steps or by `max_time`, whichever ends first."""
+        trainer: Any = self.trainer
+        steps = trainer.estimated_stepping_batches  # infinite or -1 if only time ends the fit
+        shares = [step / steps if steps > 0 else 0.0]
+        for timer in (c for c in trainer.callbacks if isinstance(c, Timer)):
+            if (left := timer.time_remaining()) is not None:
+                shares.append(timer.time_elapsed() / (timer.time_elapsed() + left))
+        return max(shares)
+
     def _with_noise(self, rows: Tensor) -> Tensor:
         if not (self.training and self.hparams["input_noise"]):
             return rows
@@ -131,7 +141,7 @@ class DynamicsModule(LightningModule):
         """Set the rate from this call's settings, which a resumed optimiser would overwrite."""
         if "configure_optimizers" in vars(self):  # the user gave --optimizer
             return
-        progress = (self.global_step + 1) / self.trainer.estimated_stepping_batches
+        progress = self._progress(self.global_step + 1)
         cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * min(progress, 1))) / 2
         decayed, others = self.trainer.optimizers[0].param_groups
         rate = self.hparams["learning_rate"] * min(progress / WARM_UP, cosine)

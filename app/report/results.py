@@ -1,10 +1,7 @@
 """Gathers what a run folder holds into the content of `report.json`."""
 
-import shlex
-import sys
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +27,7 @@ class Replays:
     task: Task
     episodes: list[Episode]
     replays: list[Replay]
+    stamp: Stamp
 
     @property
     def scores(self) -> np.ndarray:
@@ -51,6 +49,8 @@ class Replays:
         return asdict(self.trial) | {
             "task": self.task_name,
             "path": self.trial.name,
+            "command": self.stamp.command,
+            "complete": self.stamp.complete,
             "episodes": len(failed),
             "failures": sum(failed),
             "metrics": metrics,
@@ -73,7 +73,9 @@ def read_replays(run: Run) -> list[Replays]:
         assert model is not None
         replays = [Replay(store.read(episode), episode.failure) for episode in store.select()]
         task = build_task(run.study.task_spec(trial.task), model)
-        found.append(Replays(trial, task, store.select(), replays))
+        found.append(
+            Replays(trial, task, store.select(), replays, Stamp.read(store.folder) or Stamp({}))
+        )
     return found
 
 
@@ -98,15 +100,17 @@ def gather(run: Run, replays: list[Replays]) -> dict[str, Any]:
 
 def provenance(run: Run) -> dict[str, Any]:
     seconds: dict[str, float] = {}
+    commands: dict[str, None] = {}
     for name, folder in run.current.items():
         if stamp := Stamp.read(folder):
+            commands[stamp.command] = None
             stage = STAGE_OF.get(name, "transfer")
             seconds[stage] = seconds.get(stage, 0.0) + stamp.seconds
     data = run.dataset()
     return {
         "version": version("neural-reduced-dynamics"),
         "simulator": data.source.get("simulator") if data else None,
-        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        "command": " && ".join(commands),
         "hardware": hardware(),
         "seconds": seconds,
     }

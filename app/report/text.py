@@ -36,8 +36,9 @@ def rollout_table(report: dict[str, Any]) -> Table:
     for entry in report["rollout"]:
         key = entry["condition"], f"{entry['horizon_s']:g} s", str(entry["episodes"])
         if "error_over_distance" in entry:
-            figure = entry["error_over_distance"], entry["ci95"]["error_over_distance"]
-            rows.setdefault((*key, "error over distance"), []).append(with_interval(*figure, True))
+            for name in [name for name in entry["ci95"] if name != "rmse"]:
+                cell = with_interval(entry[name], entry["ci95"][name], percent=True)
+                rows.setdefault((*key, name.replace("_", " ")), []).append(cell)
             continue
         for channel, rmse in entry["rmse"].items():
             cell = with_interval(rmse, entry["ci95"]["rmse"][channel])
@@ -55,6 +56,8 @@ def transfer_tables(report: dict[str, Any]) -> dict[str, Table]:
     tables = {}
     for title, entries in groups.items():
         rows = [[key, *(str(entry[key]) for entry in entries)] for key in ("episodes", "failures")]
+        if not all(entry["complete"] for entry in entries):
+            rows.insert(1, ["unfinished", *("" if e["complete"] else "yes" for e in entries)])
         for name in dict.fromkeys(name for entry in entries for name in entry["metrics"]):
             cells = [
                 with_interval(e["metrics"][name], e["ci95"].get(name))
@@ -89,6 +92,8 @@ def terminal_summary(report: dict[str, Any]) -> str:
         tables["Open-loop error on test episodes"] = rollout_table(report)
     tables |= {f"Closed loop: {title}": table for title, table in transfer_tables(report).items()}
     if report.get("throughput"):
-        tables["Simulated seconds per second"] = throughput_table(report)
+        tables["Simulated seconds per second, measured when the policy was trained"] = (
+            throughput_table(report)
+        )
     parts += [f"{title}\n{format_table(*table)}" for title, table in tables.items()]
     return "\n\n".join(parts)

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..settings import DEFAULT
 from .results import Replays
 from .statistics import interval, resamples
 from .text import number
 
+LEVELS = ("bad", "caution", "good")
+TOLERATED_FAILURES = 0.05
 FEW_EPISODES = 10
 LARGE_GAP = 3.0
 
@@ -15,44 +18,55 @@ LARGE_GAP = 3.0
 def judge(
     report: dict[str, Any], replays: list[Replays], pass_score: float | None
 ) -> dict[str, Any]:
-    """The level is `good`, `caution`, `bad` or `unchecked`."""
-    simulated = [each for each in replays if each.trial.plant == "simulator"]
-    policies = [each for each in simulated if each.trial.controller == "ppo"]
-    reasons, failed, missed = [], 0, False
-    for each in policies:
-        failures = sum(replay.failure is not None for replay in each.replays)
+    """The worst level of the policy's trials on test cases: `bad`, `caution` or `good`.
+
+    With no such trial it is `unchecked`. Validation cases chose the policy, so they prove nothing.
+    """
+    findings, reasons = [], []
+    for each in replays:
+        if (each.trial.controller, each.trial.plant, each.trial.split) != (
+            "ppo",
+            "simulator",
+            "test",
+        ):
+            continue
+        count, failures = len(each.replays), sum(r.failure is not None for r in each.replays)
         median, (name, unit) = float(np.median(each.scores)), each.task.score
-        failed += failures
-        limit = pass_score if each.task_name == each.task.name else None
-        missed |= limit is not None and median > limit
+        limit = pass_score if each.trial.task == DEFAULT else None
+        title = f"{each.task_name} on {each.trial.condition}"
         reasons.append(
-            f"{each.task_name} on {each.trial.condition}: {len(each.replays) - failures} of "
-            f"{len(each.replays)} {each.trial.split} episodes succeeded in the simulator, with a "
-            f"median {name} of {number(median)} {unit}"
+            f"{title}: {count - failures} of {count} test episodes succeeded in the simulator, "
+            f"with a median {name} of {number(median)} {unit}"
             + (f" (the study asks for {limit:g} {unit} or less)." if limit else ".")
         )
         peers = [other for other in replays if other.cases == each.cases and other is not each]
         reasons += [line for other in peers if (line := comparison(each, other))]
-    losses = model_losses(report)
-    reasons += losses
-
-    count = sum(len(each.replays) for each in policies)
-    if not policies:
-        level, headline = "unchecked", "Unproven: no simulator has checked a policy of this run."
-    elif missed or failed > 0.05 * count:
-        level, headline = "bad", "No: the policy fails or misses its mark in the simulator."
-    elif failed:
-        level, headline = (
-            "caution",
-            f"Mostly: {failed} of {count} episodes failed in the simulator.",
-        )
-    elif count < FEW_EPISODES:
-        level, headline = "caution", f"Too early to say: only {count} episodes were replayed."
-    elif pass_score is None:
-        level, headline = "caution", "It never failed, but transfer.pass_score sets it no mark."
-    else:
-        level, headline = "good", "Yes, under the conditions tested: it holds up in the simulator."
-    return {"level": level, "headline": headline, "reasons": reasons}
+        if failures > TOLERATED_FAILURES * count or (limit and median > limit):
+            findings.append(("bad", f"No: in the simulator, {title} fails or misses its mark."))
+        elif not each.stamp.complete:
+            findings.append(
+                ("caution", f"Too early to say: the replays of {title} are unfinished.")
+            )
+        elif failures:
+            findings.append(
+                ("caution", f"Mostly: {failures} of {count} episodes of {title} failed.")
+            )
+        elif count < FEW_EPISODES:
+            findings.append(("caution", f"Too early to say: {title} has only {count} episodes."))
+        elif pass_score is None:
+            findings.append(
+                ("caution", "It never failed, but transfer.pass_score sets it no mark.")
+            )
+        else:
+            findings.append(
+                ("good", "Yes, under the conditions tested: it holds up in the simulator.")
+            )
+    unchecked = (
+        "unchecked",
+        "Unproven: no simulator has checked a policy of this run on test cases.",
+    )
+    level, headline = min(findings, key=lambda finding: LEVELS.index(finding[0]), default=unchecked)
+    return {"level": level, "headline": headline, "reasons": reasons + model_losses(report)}
 
 
 def comparison(policy: Replays, other: Replays) -> str | None:

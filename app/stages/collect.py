@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...chrono_bridge.collect import record_missing
-from ...chrono_bridge.simulator import Simulator
+from ...chrono_bridge.simulator import HUNG, Simulator
 from ...core.console import notice
 from ...core.errors import require
 from ...core.files import write_bytes
 from ...core.runs import ASSETS, Stamp
-from ...datamodules.store import EpisodeStore
+from ...datamodules.store import Episode, EpisodeStore
+from .. import inputs
 from ..run import Run
 
 
@@ -19,8 +20,10 @@ def reason(run: Run) -> str | None:
     store = run.dataset()
     if store is None:
         return run.stale.get("data", "nothing is recorded")
-    missing = len(run.planned()) - len(store.episodes)
-    shipped_model_serves = "excerpt_of" in store.source and run.is_complete("model")
+    missing = len(run.planned()) - len(store.episodes) + len(worth_retrying(run, store))
+    shipped_model_serves = run.is_from_whole_dataset(
+        Stamp.read(run.current.get("model", run.folder))
+    )
     if not missing or shipped_model_serves or not run.has_simulator:
         return None
     return f"{missing} episodes are missing"
@@ -34,6 +37,8 @@ def collect(run: Run) -> None:
         source = {"simulator": scene.simulator, "actions": list(scene.actions)}
         store = run.dataset() or EpisodeStore(run.folder / "data", study.rate, scene.units, source)
         borrow(run, store, run.places())
+        for episode in worth_retrying(run, store):
+            del store.episodes[episode.id]
         for condition in study.collect.conditions:
             episodes = [episode for episode in planned if episode.condition == condition]
             label = f"Recording {condition}"
@@ -51,6 +56,14 @@ def collect(run: Run) -> None:
     run.tracker.log_artifact("dataset", store.folder)
 
 
+def worth_retrying(run: Run, store: EpisodeStore) -> list[Episode]:
+    """A failure stands, unless nothing at all was recorded or the time limit has changed."""
+    if all(episode.rows < 2 for episode in store.select()):
+        return store.select()
+    hung = [episode for episode in store.select() if (episode.failure or "").startswith(HUNG)]
+    return [e for e in hung if e.failure != f"{HUNG} {run.study.scene.timeout_s:g} s"]
+
+
 def collect_or_borrow(run: Run) -> None:
     """Without a simulator, take what the shipped studies recorded by the same recipe."""
     if run.has_simulator:
@@ -65,10 +78,10 @@ def collect_or_borrow(run: Run) -> None:
 
 
 def same_recipe(run: Run, runs: Iterable[Path]) -> list[EpisodeStore]:
-    inputs, folders = run.inputs("data", {}), [folder / "data" for folder in runs]
+    recipe, folders = inputs.data(run), [folder / "data" for folder in runs]
     stamps = {folder: Stamp.read(folder) for folder in folders if EpisodeStore.exists(folder)}
     return [
-        EpisodeStore.open(f) for f, stamp in stamps.items() if stamp and not stamp.changes(inputs)
+        EpisodeStore.open(f) for f, stamp in stamps.items() if stamp and not stamp.changes(recipe)
     ]
 
 

@@ -1,9 +1,10 @@
 """Measures the model's open-loop error on the test episodes, beside two baselines."""
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from ...core.files import write_json
 from ...datamodules.datamodule import load_split
@@ -13,6 +14,7 @@ from ...models.dynamics import Dynamics
 from ...models.ridge import linear_model, start_from_ridge
 from ...models.rollout import (
     LEAD_IN,
+    Predictor,
     RolloutErrors,
     hold_last_value,
     horizon_steps,
@@ -51,21 +53,10 @@ def evaluate(run: Run) -> None:
             all_steps = sorted({horizon_steps(episodes, seconds) for seconds in horizons})
             for name, (owner, predict) in predictors.items():
                 label = {"predictor": name, "condition": condition, "split": "test"}
-                for steps in all_steps:
-                    rows = start_points(episodes, steps, MOST_ROLLOUTS)
-                    errors = rollout_errors(owner, episodes, rows, steps, predict)
-                    entry = (
-                        label | {"horizon_s": round(steps * model.dt, 6)} | summary(model, errors)
-                    )
-                    if model.recovery.position_size:
-                        first = episodes.start_rows(LEAD_IN, steps, stride=len(episodes.table))
-                        openings = rollout_errors(owner, episodes, first, steps, predict)
-                        entry["error_over_distance_from_rest"] = openings.error_over_distance()[-1]
-                    entries.append(entry)
-                position = (errors.squared_position.sum(0) / errors.count.sum()).sqrt()
-                rmse = by_channel(model, errors.rmse().T)
-                curves.append(label | {"dt": model.dt, "position": position, "rmse": rmse})
-            examples += example_paths(model, episodes, steps)
+                measured = [measure(owner, predict, episodes, steps) for steps in all_steps]
+                entries += [label | figures for figures, _ in measured]
+                curves.append(label | measured[-1][1])
+            examples += example_paths(model, episodes, all_steps[-1])
         content = {"rollout": entries, "curves": curves, "examples": examples[:EXAMPLES]}
         write_json(run.folder / "evaluation" / "rollout.json", plain(content))
 
@@ -75,30 +66,54 @@ def by_channel(model: Dynamics, values: Any) -> dict[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
-def summary(model: Dynamics, errors: RolloutErrors) -> dict[str, Any]:
-    """The figures at the horizon's end, with intervals from resampling whole episodes."""
-    errors = errors.select(errors.count > 0)
-    at_end = RolloutErrors(
-        errors.count, errors.squared[:, -1:], errors.squared_position, errors.distance
-    )
-    drawn = [at_end.select(torch.from_numpy(rows)) for rows in resamples(len(errors.count))]
-    rmse = np.stack([sample.rmse()[-1] for sample in drawn], axis=1)
-    ci95: dict[str, Any] = {"rmse": by_channel(model, [interval(values) for values in rmse])}
-    figures = {"episodes": len(errors.count), "rollouts": int(errors.count.sum())}
-    position = {}
+def openings(episodes: Episodes, steps: int) -> Tensor:
+    """The first start point of each episode."""
+    rows = start_points(episodes, steps)
+    return rows[~torch.isin(rows - 1, rows)]
+
+
+def measure(
+    model: Dynamics, predict: Predictor | None, episodes: Episodes, steps: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The figures at the horizon's end, and the curves up to it."""
+    rows = start_points(episodes, steps, MOST_ROLLOUTS)
+    errors = rollout_errors(model, episodes, rows, steps, predict)
+    rmse = [sample.rmse()[-1] for sample in resampled(errors)]
+    ci95: dict[str, Any] = {"rmse": by_channel(model, map(interval, torch.stack(rmse, dim=1)))}
+    figures = {
+        "horizon_s": round(steps * model.dt, 6),
+        "episodes": errors.count.count_nonzero(),
+        "rollouts": len(rows),
+        "rmse": by_channel(model, errors.rmse()[-1]),
+        "ci95": ci95,
+    }
     if model.recovery.position_size:
-        position["error_over_distance"] = errors.error_over_distance()[-1]
-        ci95["error_over_distance"] = interval([s.error_over_distance()[-1] for s in drawn])
-    return figures | position | {"rmse": by_channel(model, errors.rmse()[-1]), "ci95": ci95}
+        from_rest = rollout_errors(model, episodes, openings(episodes, steps), steps, predict)
+        for suffix, each in ("", errors), ("_from_rest", from_rest):
+            name = f"error_over_distance{suffix}"
+            figures[name] = each.error_over_distance()[-1]
+            ci95[name] = interval([sample.error_over_distance()[-1] for sample in resampled(each)])
+    position = (errors.squared_position.sum(0) / errors.count.sum()).sqrt()
+    return figures, {
+        "dt": model.dt,
+        "position": position,
+        "rmse": by_channel(model, errors.rmse().T),
+    }
+
+
+def resampled(errors: RolloutErrors) -> list[RolloutErrors]:
+    """Bootstrap samples of whole episodes, since the rollouts within one overlap."""
+    errors = replace(errors, squared=errors.squared[:, -1:]).select(errors.count > 0)
+    return [errors.select(torch.from_numpy(rows)) for rows in resamples(len(errors.count))]
 
 
 def example_paths(model: Dynamics, episodes: Episodes, steps: int) -> list[dict[str, Any]]:
     """True and predicted positions for the openings of the first test episodes, unselected."""
     first = len(model.abstraction.state)
     position = slice(first, first + min(model.recovery.position_size, 2))
-    rows = episodes.start_rows(LEAD_IN, steps, stride=len(episodes.table))[:EXAMPLES]
-    if model.recovery.position_size < 2 or not len(rows):
+    if model.recovery.position_size < 2:
         return []
+    rows = openings(episodes, steps)[:EXAMPLES]
     windows = episodes.windows(rows, LEAD_IN, steps)
     predicted = model.predict(windows, LEAD_IN + 1)
     entries = [episodes.entries[index] for index in episodes.episode_of_row[rows]]

@@ -17,8 +17,11 @@ from ...models.callbacks import MONITOR, RidgeStart, RolloutCallback, checkpoint
 from ...models.checkpoint import BEST_MODEL, load_checkpoint
 from ...models.dynamics import Architecture
 from ...rl.surrogate import choose_device
+from .. import inputs
 from ..lightning import StudyCLI, TrackerLogger
 from ..run import Run
+
+ROLES = ("state", "action", "context", "angles")
 
 
 class EpochProgress(Callback):
@@ -44,23 +47,23 @@ def reason(run: Run) -> str | None:
     )
 
 
-def fit(run: Run, start: bytes | None = None) -> None:
-    """Go on from the last checkpoint, or from the checkpoint `start`."""
-    store, folder = run.need_dataset(), run.folder / "model"
-    if "excerpt_of" in store.source:
-        notice(f"Fitting on the {len(store.episodes)} shipped episodes; `nrd collect` records all.")
-        del store.source["excerpt_of"]
-        store.save_index()
-    if start is not None and folder.exists():
+def fit(run: Run, start: dict[str, bytes] | None = None) -> None:
+    """Go on from the last checkpoint, or from the files that `read_checkpoint` gave."""
+    run.learning_dataset()
+    folder = run.folder / "model"
+    if start and folder.exists():
         notice(f"The earlier model is moved to {supersede(run.folder, folder)}")
     with run.working_on("model"):
-        if start is not None:
-            write_bytes(folder / "last.ckpt", start)
+        for name, content in (start or {}).items():
+            write_bytes(folder / name, content)
         train(run)
-    if (run.folder / BEST_MODEL).exists():
-        run.tracker.log_artifact("model", run.folder / BEST_MODEL)
-    else:  # such as under --trainer.fast_dev_run
-        Stamp(run.inputs("model", {})).write(folder)
+        require((run.folder / BEST_MODEL).exists(), "The fit took no step. Check `trainer`.")
+    run.tracker.log_artifact("model", run.folder / BEST_MODEL)
+
+
+def try_out(run: Run) -> None:
+    """`--trainer.fast_dev_run`, which leaves the run's model alone."""
+    _call(run, "fit", None, [RidgeStart(max(run.study.rollout.horizons_s)), _rollout_callback(run)])
 
 
 def train(run: Run) -> None:
@@ -86,18 +89,31 @@ def evaluate(run: Run, subcommand: str, ckpt_path: Path | None) -> None:
         _save_predictions(run, cli.result)
 
 
-def read_checkpoint(run: Run, path: Path) -> bytes:
-    """The file's content, if its weights fit the study's model."""
+def read_checkpoint(run: Run, path: Path, to_resume: bool) -> dict[str, bytes]:
+    """The files of a model folder that goes on from `path`, if it fits the study."""
     require(path.is_file(), f"The checkpoint {path} does not exist. Check --ckpt_path.")
-    stored = load_checkpoint(path).get("hyper_parameters", {})
-    wanted = _model_settings(run)
-    for key in ("abstraction", "rate", *Architecture.__annotations__):
-        name = key if key in run.config else f"model.{key}"
-        require(
-            stored.get(key) == wanted[key],
-            f"{path} was fitted with another {name}: {stored.get(key)}. Keep that, or fit afresh.",
-        )
-    return path.read_bytes()
+    stored, wanted = load_checkpoint(path).get("hyper_parameters", {}), _model_settings(run)
+    differences = [key for key in Architecture.__annotations__ if stored.get(key) != wanted[key]]
+    differences = [f"model.{key}" for key in differences]
+    roles = stored.get("abstraction", {})
+    differences += [f"abstraction.{r}" for r in ROLES if roles.get(r) != wanted["abstraction"][r]]
+    differences += ["rate"] * (stored.get("rate") != wanted["rate"])
+    stamp = Stamp.read(path.parent)
+    changes = stamp.changes(inputs.model(run)) if stamp else []
+    if to_resume:  # the checkpoint holds these two's state, which would overwrite typed values
+        differences += [key for key in changes if key.startswith(("optimizer", "lr_scheduler"))]
+    require(
+        not differences,
+        f"{path} was fitted with another {', '.join(differences)}. Keep that, or fit afresh.",
+    )
+    files, best = {"last.ckpt": path.read_bytes()}, path.with_name("best.ckpt")
+    if (
+        stamp
+        and best.exists()
+        and not any(key.startswith(("dataset", "rollout")) for key in changes)
+    ):
+        files["best.ckpt"] = best.read_bytes()  # its score is still the one to beat
+    return files
 
 
 def _rollout_callback(run: Run) -> RolloutCallback:
@@ -133,11 +149,8 @@ def _call(run: Run, subcommand: str, ckpt_path: Path | None, callbacks: list[Cal
 
 
 def _save_predictions(run: Run, tables: list[Any]) -> None:
-    data, channels, folder = (
-        run.need_dataset(),
-        run.study.abstraction.channels,
-        run.folder / "predictions",
-    )
+    data, channels = run.need_dataset(), run.study.abstraction.channels
+    folder = run.folder / "predictions"
     if folder.exists():
         supersede(run.folder, folder)
     units = {name: data.channels[name] for name in channels}

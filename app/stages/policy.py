@@ -49,7 +49,7 @@ def train_policy(run: Run) -> None:
     validation = validation_cases(run, model, settings.validation_cases)
     validation = [(task.to(device), cases.to(device)) for task, cases in validation]
     task = build_task(study.task_spec(), model)
-    episodes = load_split(run.need_dataset(), model.abstraction, "train")
+    episodes = load_split(run.learning_dataset(), model.abstraction, "train")
 
     with run.working_on("policy"):
         saved = load_checkpoint(folder / "last.pt") if (folder / "last.pt").exists() else {}

@@ -12,6 +12,7 @@ from ...chrono_bridge.collect import derive_seed, record_missing
 from ...chrono_bridge.replay import ReferenceRecorder, Replayer
 from ...chrono_bridge.simulator import Simulator
 from ...core.classes import load_class
+from ...core.console import notice
 from ...core.errors import require
 from ...core.files import read_json, write_json
 from ...datamodules.datamodule import load_split
@@ -59,6 +60,11 @@ def transfer(run: Run) -> None:
     names = dict.fromkeys(trial.controller for trial in planned_trials(run))
     controllers = {name: load_controller(run, model, name) for name in names}
     run.refresh()
+    for trial, store in run.trials():
+        if len(store.episodes) > planned_trials(run).get(trial, len(store.episodes)):
+            notice(
+                f"{trial.name} already holds {len(store.episodes)} episodes, and all of them count."
+            )
     for trial, count in unfinished_trials(run).items():
         task = build_task(run.study.task_spec(trial.task), model)
         episodes, cases = trial_cases(run, trial, task, count)
@@ -108,9 +114,8 @@ def trial_cases(run: Run, trial: Trial, task: Task, count: int) -> tuple[list[Ep
     loaded = Episodes.load(
         references, task.abstraction, [references.episodes[e.id] for e in episodes]
     )
-    # The replay keeps its own seed: the reference's is that of a manoeuvre.
-    episodes = [replace(e, family=references.episodes[e.id].family) for e in episodes]
-    return episodes, task.evaluation_cases(loaded, count, seed)
+    # A replay takes its reference's seed, and so meets the same scene.
+    return loaded.entries, task.evaluation_cases(loaded, count, seed)
 
 
 def record_references(run: Run, trial: Trial, task: Task, episodes: list[Episode]) -> EpisodeStore:

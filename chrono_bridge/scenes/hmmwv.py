@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from .compat import BODY_CHANNELS, SIMULATOR, body_readings, chrono, driver_inputs, upright_at, veh
-from .terrain import FlatGround
+from .terrain import FlatGround, vehicle_failure
 
 WHEELS = {"fl": (0, veh.LEFT), "fr": (0, veh.RIGHT), "rl": (1, veh.LEFT), "rr": (1, veh.RIGHT)}
 WHEEL_CHANNELS = {
@@ -18,7 +18,6 @@ WHEEL_CHANNELS = {
     "damper_speed": "m/s",
 }
 SETTLE_S = 1.0
-ROLL_LIMIT, PITCH_LIMIT = 0.6, 0.4  # rad; Chrono itself carries on upside down
 
 
 class HMMWV:
@@ -88,10 +87,7 @@ class HMMWV:
         return readings
 
     def failure(self) -> str | None:
-        chassis = self._chassis()
-        if abs(chassis["roll"]) > ROLL_LIMIT or abs(chassis["pitch"]) > PITCH_LIMIT:
-            return "rollover"
-        return None if self.ground.holds(chassis["x"], chassis["y"]) else "left the ground's edge"
+        return vehicle_failure(self._chassis(), self.ground)
 
     def _chassis(self) -> dict[str, float]:
         return body_readings(self.vehicle.GetChassisBody().GetFrame_REF_to_abs())

@@ -13,7 +13,7 @@ from .compat import (
     veh,
 )
 from .manipulator import LINKS, Manipulator
-from .terrain import FlatGround
+from .terrain import FlatGround, vehicle_failure
 
 SIDES = {"left": veh.LEFT, "right": veh.RIGHT}
 RESTING_HEIGHT = 0.6  # m, of the chassis frame
@@ -126,8 +126,7 @@ class M113(Carrier):
         }
 
     def failure(self) -> str | None:
-        position = self.chassis.GetPos()
-        return None if self.ground.holds(position.x, position.y) else "left the ground's edge"
+        return vehicle_failure(body_readings(self.chassis), self.ground)
 
 
 class Arm(Carrier):

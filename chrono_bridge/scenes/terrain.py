@@ -4,6 +4,8 @@ from typing import Any
 
 from .compat import Vector, contact_material, veh
 
+ROLL_LIMIT, PITCH_LIMIT = 0.6, 0.4  # rad
+
 
 class FlatGround:
     """A rigid, level square centred on the origin."""
@@ -23,3 +25,10 @@ class FlatGround:
     def sinkage(self, point: Any) -> float:
         """How far the surface under a point lies below its first level, in m."""
         return 0.0 - self.terrain.GetHeight(point)
+
+
+def vehicle_failure(chassis: dict[str, float], ground: FlatGround) -> str | None:
+    """Chrono itself carries on upside down."""
+    if abs(chassis["roll"]) > ROLL_LIMIT or abs(chassis["pitch"]) > PITCH_LIMIT:
+        return "rollover"
+    return None if ground.holds(chassis["x"], chassis["y"]) else "left the ground's edge"

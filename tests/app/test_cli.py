@@ -15,6 +15,10 @@ from nrd.core.studies import shipped_studies
         ("--iterations=8", "Did you mean 'ppo.iterations'"),
         ("--trainer.max_epoch=8", "Did you mean 'trainer.max_epochs'"),
         ("--trainer.max_epochs=many", "max_epochs"),
+        ("--trainer.strategy=foo", "strategy"),
+        ("--trainer.max_epochs=-1", "needs an end"),
+        ("--abstraction.recovered.inputs=[vx,vy]", "wrong number of channels or inputs"),
+        ("--scene.class_path=nofile.py:Cart", "does not exist"),
         ("--trainer.precision=17", "precision"),
         ("--abstraction.state=[vx,vy,yaw_rate,pedal_summ]", "Did you mean 'pedal_sum'"),
         ("--abstraction.state=[vx,vy,yawrate]", "Did you mean 'yaw_rate'"),
@@ -55,8 +59,9 @@ def test_each_shipped_study_is_valid_and_a_dry_run_writes_nothing(nrd, study, tm
     assert not (tmp_path / "a").exists()
 
 
-def test_a_folder_of_the_users_own_is_not_taken_over(nrd, tmp_path):
-    (tmp_path / "data").mkdir()
+@pytest.mark.parametrize("name", ["data", "config.yaml", "report.html"])
+def test_a_folder_of_the_users_own_is_not_taken_over(nrd, tmp_path, name):
+    (tmp_path / name).write_text("mine: 1")
     assert "not a run folder" in nrd("run", "--config", "demo", "--out", tmp_path, status=2)
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
-from nrd.models.checkpoint import load_checkpoint
+from nrd.models.checkpoint import load_checkpoint, save_checkpoint
 
 
 def history_of(run):
@@ -45,6 +45,7 @@ def test_other_loggers_and_callbacks_add_to_the_monitored_checkpoint(nrd, run, t
 def test_typed_settings_beat_those_of_a_resumed_checkpoint(nrd, run):
     resume = "fit", "--out", run, "--ckpt_path", run / "model/last.ckpt"
     assert "model.width" in nrd(*resume, "--model.width=16", status=2)
+    assert "optimizer" in nrd(*resume, "--optimizer=Adam", status=2)
     nrd(*resume, "--trainer.max_epochs=3", "--model.learning_rate=1e-4")
     assert [row["step"] for row in history_of(run)] == [4, 8, 12]
     (optimiser,) = load_checkpoint(run / "model/last.ckpt")["optimizer_states"]
@@ -86,9 +87,24 @@ def test_predict_writes_open_loop_rollouts_as_a_store(nrd, run):
     )
 
 
-def test_a_fast_dev_run_leaves_no_model_that_counts_as_fitted(nrd, run):
+def test_a_fast_dev_run_leaves_the_run_as_it_was(nrd, run):
     nrd("fit", "--out", run, "--trainer.fast_dev_run=true")
-    assert "nrd fit" in nrd("train-policy", "--out", run, status=2)
+    assert "would run" not in nrd("run", "--out", run, "--dry-run")
+
+
+def test_a_fit_bounded_by_time_alone_learns(nrd, run):
+    nrd("fit", "--out", run, "--trainer.max_epochs=-1", "--trainer.max_time=00:00:00:02")
+    assert load_checkpoint(run / "model/last.ckpt")["state_dict"][
+        "dynamics.transformer.head.weight"
+    ].any()
+
+
+def test_resuming_keeps_the_best_checkpoint_until_it_is_beaten(nrd, run):
+    best = load_checkpoint(run / "model/best.ckpt")
+    best["callbacks"]["PortableCheckpoint:best"]["score"] = torch.tensor(0.0)
+    save_checkpoint(run / "model/best.ckpt", best)
+    nrd("fit", "--out", run, "--ckpt_path=last", "--trainer.max_epochs=3")
+    assert load_checkpoint(run / "model/best.ckpt")["epoch"] == best["epoch"]
 
 
 def test_two_ranks_score_their_model_as_one_process_does(nrd, run):

@@ -8,7 +8,6 @@ import pytest
 import torch
 import yaml
 
-from nrd.chrono_bridge.collect import derive_seed
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.rl import load_policy, make_env
@@ -108,7 +107,9 @@ def test_test_references_are_apart_from_the_dataset(cart_run):
     assert len(seeds[0]) == 3 and not seeds[0] & seeds[1]
 
 
-def test_a_moved_run_is_current_and_is_left_alone(nrd, run):
+def test_a_moved_run_is_current_and_is_left_alone(nrd, run, fixtures):
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace(str(fixtures), "/on/another/machine"))
     before = files_of(run, "data", "model", "policy", "transfer")
     assert "would run" not in nrd("run", "--out", run, "--dry-run")
     nrd("run", "--out", run)
@@ -171,24 +172,35 @@ def test_transfer_options_hold_for_one_call(nrd, run):
     assert yaml.safe_load((run / "config.yaml").read_text())["transfer"]["split"] == "test"
 
 
-def test_a_crash_in_a_replay_counts_as_a_failure(nrd, run):
-    nrd(
-        "transfer",
-        "--out",
-        run,
-        "--conditions.faulty.fault=crash",
-        "--conditions.faulty.fault_seed=" + str(derive_seed("transfer", 0, "faulty", 1)),
-        "--transfer.conditions=[faulty]",
-    )
-    entries = [
-        e
-        for e in report_of(run)["transfer"]
-        if (e["condition"], e["plant"]) == ("faulty", "simulator")
-    ]
-    assert [(e["episodes"], e["failures"]) for e in entries] == [(3, 1)] * 2
-    replay = pq.read_table(run / entries[0]["path"] / "faulty-00001.parquet").to_pydict()
+def test_a_crash_in_a_replay_counts_as_a_failure(nrd, run, monkeypatch):
+    replays = run / "transfer/ppo-default-test-0"
+    monkeypatch.setenv("CART_CRASHES_ON_SEED", str(EpisodeStore.open(replays).select()[1].seed))
+    shutil.rmtree(replays)
+    nrd("transfer", "--out", run)
+    report, replay = report_of(run), pq.read_table(replays / "default-00001.parquet").to_pydict()
+    assert (report["transfer"][0]["episodes"], report["transfer"][0]["failures"]) == (3, 1)
     assert len(replay["x"]) == 21 and len(set(replay["x"][4:])) == 1
-    assert report_of(run)["verdict"]["level"] == "bad"
+    assert report["verdict"]["level"] == "bad"
+
+
+def test_a_command_never_outdates_what_it_cannot_make_again(nrd, run):
+    before = files_of(run, ".")
+    assert "--transfer.seed" in nrd("transfer", "--out", run, "--seed", "1", status=2)
+    assert "model.width changed" in nrd("train-policy", "--out", run, "--model.width=4", status=2)
+    assert files_of(run, ".") == before
+
+
+def test_another_horizon_is_evaluated_without_a_new_fit(nrd, run):
+    assert "model is stale" not in nrd("report", "--out", run, "--rollout.horizons_s=[0.5,1.0]")
+    assert {entry["horizon_s"] for entry in report_of(run)["rollout"]} == {0.5, 1.0}
+
+
+def test_episodes_that_timed_out_are_retried_under_a_longer_limit(nrd, fixtures, tmp_path):
+    study = "--config", fixtures / "cart.yaml", "--collect.episodes=3", "--collect.seconds=0.3"
+    options = "--scene.pause=0.2", "--scene.timeout_s=0.1"
+    assert "no answer" in nrd("collect", *study, "--out", tmp_path, *options, status=2)
+    nrd("collect", "--out", tmp_path, "--scene.timeout_s=60")
+    assert [episode.rows for episode in EpisodeStore.open(tmp_path / "data").select()] == [4] * 3
 
 
 def test_names_from_users_stay_text_in_the_page(nrd, run):

@@ -17,7 +17,9 @@ JOINTS = ["q0", "q1", "q2", "q3"]
 
 
 def simulator_of(chrono, name, **settings):
-    return Simulator(Scene(chrono, *split_class_path(f"nrd.chrono_bridge.scenes.m113.{name}"), settings))
+    return Simulator(
+        Scene(chrono, *split_class_path(f"nrd.chrono_bridge.scenes.m113.{name}"), settings)
+    )
 
 
 def table(rows, names):
@@ -47,7 +49,9 @@ def test_the_m113_turns_left_about_its_centre_of_mass(chrono):
     pose, velocity = table(rows, ["x", "y", "yaw"]), table(rows, ["vx", "vy", "yaw_rate"])
     vx, vy, yaw_rate = velocity[-1]
     assert vx > 0.5 and yaw_rate > 0.15 and abs(vy) < 0.3 * yaw_rate  # at the sprocket, 1.9 x
-    torch.testing.assert_close(PlanarPose()(pose[:1], velocity[None], 0.1)[0], pose[1:], atol=0.015, rtol=0)
+    torch.testing.assert_close(
+        PlanarPose()(pose[:1], velocity[None], 0.1)[0], pose[1:], atol=0.015, rtol=0
+    )
 
 
 def test_on_the_whole_vehicle_kinematics_give_chronos_tip_and_the_base_rocks(chrono):

@@ -15,7 +15,9 @@ from nrd.rl.task import Replay, build_task
 def shipped(study, count, seed=0, **options):
     model = load_dynamics(study)
     task = build_task(merge(read_study(find_study(study))["task"], {"init_args": options}), model)
-    episodes = load_split(EpisodeStore.open(ASSETS / study / "data"), model.abstraction, "validation")
+    episodes = load_split(
+        EpisodeStore.open(ASSETS / study / "data"), model.abstraction, "validation"
+    )
     return model, task, task.evaluation_cases(episodes, count, seed)
 
 

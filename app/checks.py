@@ -1,0 +1,105 @@
+"""Finds a command's mistakes before anything is saved, moved or computed."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from ..chrono_bridge.simulator import Simulator
+from ..core.classes import load_class
+from ..core.errors import UserError, check_known, require
+from ..core.runs import ASSETS, CONFIG
+from ..core.studies import read_yaml
+from ..datamodules.store import EpisodeStore
+from ..models.dynamics import Dynamics
+from ..models.module import DynamicsModule
+from ..rl.classical import Classical
+from ..rl.surrogate import choose_device
+from ..rl.task import build_task
+from .lightning import check_trainer
+from .run import RESULTS, Run
+from .settings import DEFAULT
+
+OUR_NAMES = (
+    CONFIG,
+    *RESULTS,
+    "references",
+    "transfer",
+    "predictions",
+    "report.json",
+    "report.html",
+)
+
+
+def check_folder(folder: Path) -> None:
+    """Never overwrite or move a user's own files, nor write to the shipped assets."""
+    require(not folder.is_file(), f"{folder} is a file. Give --out a folder.")
+    require(
+        ASSETS.resolve() not in folder.resolve().parents,
+        f"{folder} holds shipped assets. Use --from {folder.name} with another --out.",
+    )
+    config = folder / CONFIG
+    saved_by_us = config.is_file() and {"format", "study"} <= read_yaml(config).keys()
+    if not (saved_by_us or EpisodeStore.exists(folder / "data")):
+        for name in OUR_NAMES:
+            require(
+                not (folder / name).exists(),
+                f"{folder} is not a run folder: its {name} is in the way. Choose another --out.",
+            )
+
+
+def check_needs(run: Run, command: str, needs: list[str]) -> None:
+    """A command that cannot make a result again must not set it aside."""
+    for name in needs:
+        if name in run.stale and name not in run.current:
+            hint = " For other references, use --transfer.seed." if command == "transfer" else ""
+            raise UserError(
+                f"`nrd {command}` needs the {name} of {run.folder}, which these settings would "
+                f"outdate ({run.stale[name]}). Use `nrd run` to make it again.{hint}"
+            )
+
+
+def check_settings(run: Run, will_record: bool) -> None:
+    study = run.study
+    check_trainer(run.config)
+    choose_device(study.device)
+    if will_record and run.has_simulator:
+        check_scene(run)
+    elif store := run.dataset():
+        study.abstraction.check(store.channels)
+        actions = store.source.get("actions", store.channels)
+        check_known("action", study.abstraction.action, actions, "abstraction.action")
+        require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
+    model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics
+    check_recovery(model)
+    for option in [DEFAULT, *study.tasks] if study.task.class_path else []:
+        build_task(study.task_spec(option), model)
+    if law := study.classical.class_path:
+        require(issubclass(load_class(law), Classical), f"{law} must derive from nrd.rl.Classical.")
+
+
+def check_scene(run: Run) -> None:
+    study = run.study
+    for condition in study.transfer.conditions:
+        with Simulator(run.scene(condition)) as simulator:
+            simulator.check_settings()
+    for condition in study.collect.conditions:
+        with Simulator(run.scene(condition)) as simulator:
+            scene = simulator.describe()
+        study.collect.manoeuvres.check(scene.actions)
+        study.abstraction.check(scene.units)
+        check_known("action", study.abstraction.action, scene.actions, "abstraction.action")
+
+
+def check_recovery(model: Dynamics) -> None:
+    roles = model.abstraction
+    size = len(roles.recovered_channels)
+    try:
+        shape = model.recover(torch.zeros(1, size), torch.zeros(1, 2, len(roles.state))).shape
+    except (RuntimeError, IndexError, ValueError):
+        shape = None
+    require(
+        shape == (1, 1, size),
+        "abstraction.recovered has the wrong number of channels or inputs for "
+        f"{type(model.recovery).__name__}: {model.recovery.__doc__}".partition("\n")[0],
+    )
