@@ -15,7 +15,10 @@ Range = float | list[float]
 
 
 def draw(rng: Generator, values: Range) -> float:
-    return float(rng.uniform(*values) if isinstance(values, list) else values)
+    if not isinstance(values, list):
+        return float(values)
+    low, high = values
+    return float(rng.uniform(low, high))
 
 
 def steps(

@@ -5,12 +5,13 @@ expected_minutes: 9
 collect:
   episodes: 91
 data:
-  batch_size: 64
-  crop: 24
+  batch_size: 48
+  crop: 40
 model:
-  unroll: 12
+  unroll: 32
+  learning_rate: 0.01
 trainer:
-  max_epochs: 12
+  max_epochs: 11
 ppo:
   iterations: 60
 classical:

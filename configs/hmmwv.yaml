@@ -12,12 +12,14 @@ collect:
   conditions: [flat]
 
 data:
-  batch_size: 96
-  crop: 32
+  batch_size: 64
+  crop: 60
 model:
-  unroll: 16
+  unroll: 52
+  learning_rate: 0.007
+  input_noise: 0.1
 trainer:
-  max_epochs: 30
+  max_epochs: 26
 
 task:
   class_path: nrd.rl.tasks.tracking.PathTracking
@@ -26,7 +28,7 @@ task:
       steering: {low: -1, high: 1, rate: 2.0}  # the paper's 0.1 per step
       throttle/braking: {low: -1, high: 1}
 ppo:
-  iterations: 160
+  iterations: 140
 classical:
   class_path: nrd.rl.tasks.tracking.PathFollower
   rounds: 12

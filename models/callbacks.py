@@ -56,7 +56,7 @@ class RolloutCallback(Callback):
         for episodes in trainer.datamodule.episodes(split).by_condition().values():
             steps = horizon_steps(episodes, self.horizon_s)
             rows = start_points(episodes, steps, at_most)[trainer.global_rank :: trainer.world_size]
-            sums = vars(rollout_errors(module.dynamics, episodes, rows, steps)).values()
+            sums = [*vars(rollout_errors(module.dynamics, episodes, rows, steps)).values()]
             if trainer.world_size > 1:
                 sums = [trainer.strategy.reduce(s.to(module.device), reduce_op="sum") for s in sums]
             scores.append(rollout_score(module.dynamics, RolloutErrors(*(s.cpu() for s in sums))))

@@ -18,6 +18,7 @@ from .soap import Soap
 
 WARM_UP = 0.03
 FINAL_RATE = 0.01
+SHORTEST_UNROLL = 0.2
 RECOVERY_WEIGHT = 4.0
 
 
@@ -35,8 +36,8 @@ class DynamicsModule(LightningModule):
         learning_rate: The peak of a warm-up and cosine schedule.
         weight_decay: Decoupled, on the transformer's matrices.
         input_noise: Added to past states, in units of each channel's typical step.
-        unroll: Steps that the model runs on its own predictions in the second phase.
-        unroll_from: The share of the epochs after which that phase begins.
+        unroll: The steps, growing to this many, that it runs on its own predictions later on.
+        unroll_from: The share of the epochs after which that begins.
     """
 
     def __init__(
@@ -67,8 +68,12 @@ class DynamicsModule(LightningModule):
         self.register_buffer("weights", weights, persistent=False)
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:
-        unrolled = self._progress(self.global_step) >= self.hparams["unroll_from"]
-        loss = self.unrolled_loss(crops) if unrolled else self.one_step_loss(crops)
+        progress, start = self._progress(self.global_step), self.hparams["unroll_from"]
+        if progress < start or start == 1:
+            loss = self.one_step_loss(crops)
+        else:  # long rollouts cost the most, so they come last
+            share = max(SHORTEST_UNROLL, ((progress - start) / (1 - start)) ** 2)
+            loss = self.unrolled_loss(crops, math.ceil(share * self.hparams["unroll"]))
         if not loss.isfinite():
             raise UserError(
                 f"The loss is not finite at step {self.global_step}. Lower model.learning_rate."
@@ -95,8 +100,8 @@ class DynamicsModule(LightningModule):
         predicted, _ = self.dynamics(rows.state, rows.action, rows.context)
         return self._loss(predicted, crops[:, 1:])
 
-    def unrolled_loss(self, crops: Tensor) -> Tensor:
-        steps = min(self.hparams["unroll"], crops.shape[1] - 1)
+    def unrolled_loss(self, crops: Tensor, steps: int) -> Tensor:
+        steps = min(steps, crops.shape[1] - 1)
         # From one past state, as after a reset, up to as many as the crop holds.
         past = 1 + self.global_step % (crops.shape[1] - steps)
         start = self.global_step // 2 % 2 * (crops.shape[1] - steps - past)
@@ -124,11 +129,15 @@ class DynamicsModule(LightningModule):
         return rows + noise * F.pad(scale, (0, rows.shape[-1] - len(scale)))
 
     def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:
-        """The weighted mean of each channel's log MSE, which no unit or noise can dominate."""
+        """The weighted mean over channels of the log of the crops' mean RMSE.
+
+        The log keeps any unit from dominating. Squares within a crop heed sudden jumps, such as
+        gear changes, and the plain mean over crops keeps a rare spin from hiding small biases.
+        """
         size, scale = predicted.shape[-1], self.dynamics.increment_scale.std
-        scale = F.pad(scale, (0, size - len(scale)), value=1.0)
-        error = ((predicted - true[..., :size]) / scale).square().mean((0, 1))
-        return ((error + 1e-6).log() * self.weights[:size]).sum() / self.weights[:size].sum()
+        error = (predicted - true[..., :size]) / F.pad(scale, (0, size - len(scale)), value=1.0)
+        rmse = (error.square().mean(1) + 1e-6).sqrt().mean(0)
+        return (rmse.log() * self.weights[:size]).sum() / self.weights[:size].sum()
 
     def configure_optimizers(self) -> Any:
         model = self.dynamics

@@ -132,7 +132,9 @@ class PPO:
             for rows in torch.randperm(len(samples)).tensor_split(settings.minibatches):
                 losses = self.loss(samples[rows])
                 self.optimiser.zero_grad()
-                sum(v for key, v in losses.items() if key.startswith("loss_")).backward()
+                (
+                    losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
+                ).backward()
                 for network in self.networks:
                     torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
                 self.optimiser.step()

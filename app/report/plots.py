@@ -226,7 +226,7 @@ def animation(task: Task, replay: Replay) -> tuple[list[Image.Image], int]:
     figure, all_axes = panels(len(views), 2, 3.6)
     figure.set_size_inches(5.5 * len(views), 4)
     figure.set_dpi(80)
-    moving = []
+    moving: list[Any] = []
     for axes, view in zip(all_axes, views, strict=True):
         draw_target(axes, target[view])
         axes.update_datalim(

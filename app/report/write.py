@@ -105,7 +105,7 @@ def render(report: dict[str, Any], pictures: list[Picture]) -> str:
 
 
 def send_to_wandb(run: Run, report: dict[str, Any], pictures: list[Picture]) -> None:
-    tables = {
+    tables: dict[str, Any] = {
         name: [
             flatten({key: v for key, v in entry.items() if key != "ci95"}) for entry in report[name]
         ]

@@ -36,8 +36,8 @@ abstraction:
   mirror: null  # {negate, swap}: a symmetry that doubles the training data
 
 data:
-  batch_size: 64
-  crop: 24  # rows in a training window
+  batch_size: 48
+  crop: 32  # rows in a training window; more than model.unroll
   steps_per_epoch: 100
 
 model:
@@ -49,8 +49,8 @@ model:
   learning_rate: 0.01
   weight_decay: 0.05
   input_noise: 0.15  # in units of each channel's typical step
-  unroll: 12  # steps of multi-step training
-  unroll_from: 0.5  # the share of the fit after which it begins; 1 for never
+  unroll: 24  # multi-step training grows to this many steps
+  unroll_from: 0.4  # the share of the fit after which it begins; 1 for never
 
 trainer:  # any argument of Lightning's Trainer
   max_epochs: 10

@@ -76,7 +76,7 @@ class GoalReaching(Task):
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         rng = np.random.default_rng(seed)
         draws = [
-            [rng.uniform(*limits, GOALS_PER_DRAW) for limits in (self.distance, (-np.pi, np.pi))]
+            [rng.uniform(a, b, GOALS_PER_DRAW) for a, b in (self.distance, (-np.pi, np.pi))]
             for _ in range(0, count, GOALS_PER_DRAW)
         ]
         radius, bearing = torch.tensor(np.concatenate(draws, axis=1)[:, :count]).float()
