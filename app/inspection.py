@@ -1,27 +1,51 @@
-"""`nrd inspect`: a dataset's channels, units, ranges and problems."""
+"""`nrd inspect`: a log's or dataset's channels, units, ranges and problems."""
 
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from ..core.console import duration
 from ..core.errors import UserError, require
 from ..core.runs import ASSETS
+from ..datamodules.logs.delimited import TextOptions
+from ..datamodules.logs.log import read_log
+from ..datamodules.logs.notes import Notes
+from ..datamodules.logs.survey import HEADER, describe_time, survey_columns
 from ..datamodules.store import INDEX, SPLITS, EpisodeStore
 from .report.text import format_table
 
 
-def find_store(name: str) -> EpisodeStore:
-    path = Path(name).expanduser()
-    candidates = [path.parent] if path.is_file() else [path, path / "data", ASSETS / name / "data"]
-    folders = [folder for folder in candidates if EpisodeStore.exists(folder)]
-    require(folders, f"{name} has no {INDEX}. Name an episode store, a run or a shipped study.")
-    return EpisodeStore.open(folders[0])
-
-
 def inspect(name: str) -> None:
-    store = find_store(name)
+    path = Path(name).expanduser()
+    in_store = path.is_file() and (path.name == INDEX or path.suffix == ".parquet")
+    candidates = [path.parent] if in_store else [path, path / "data", ASSETS / name / "data"]
+    for folder in filter(EpisodeStore.exists, candidates):
+        return inspect_store(EpisodeStore.open(folder))
+    require(
+        path.exists(),
+        f"{name} does not exist. Name a log, an episode store, a run or a shipped study.",
+    )
+    inspect_log(path)
+
+
+def inspect_log(path: Path) -> None:
+    notes = Notes()
+    with TemporaryDirectory() as scratch:
+        log = read_log(path, str(path), Path(scratch), TextOptions(), notes)
+        for table in log.tables:
+            print(f"{table.origin}: {table.rows} rows{describe_time(table, notes)}")
+        rows = survey_columns(log, notes)
+    print_findings(HEADER, rows, notes.lines())
+
+
+def print_findings(header: list[str], rows: list[list[str]], problems: list[str]) -> None:
+    print(f"\n{format_table(header, rows)}\n")
+    print("\n".join(["Problems:", *(f"- {p}" for p in problems)]) if problems else "No problems.")
+
+
+def inspect_store(store: EpisodeStore) -> None:
     episodes, names = store.select(), list(store.channels)
     problems = [
         f"{episode.id} failed: {episode.failure}" for episode in episodes if episode.failure
@@ -41,7 +65,10 @@ def inspect(name: str) -> None:
 
     length = duration(sum(max(episode.rows - 1, 0) for episode in episodes) / store.rate)
     print(f"{store.folder}: {len(episodes)} episodes, {length} at {store.rate:g} Hz")
-    print("Source: " + ", ".join(f"{key} {value}" for key, value in store.source.items()))
+    source = {key: value for key, value in store.source.items() if key not in ("episodes", "notes")}
+    print("Source: " + ", ".join(f"{key} {value}" for key, value in source.items()))
+    for note in store.source.get("notes", []):
+        print(f"- {note}")
     for label, counts in {
         "Splits": {split: len(store.select(split)) for split in SPLITS},
         "Conditions": Counter(episode.condition for episode in episodes),
@@ -50,5 +77,4 @@ def inspect(name: str) -> None:
         print(f"{label}: " + (", ".join(f"{key} {n}" for key, n in counts.items()) or "none"))
     ranges = zip(store.channels.items(), low, total / max(rows, 1), high, strict=True)
     cells = [[*channel, *(f"{value:.4g}" for value in values)] for channel, *values in ranges]
-    print(f"\n{format_table(['channel', 'unit', 'min', 'mean', 'max'], cells)}\n")
-    print("\n".join(["Problems:", *(f"- {p}" for p in problems)]) if problems else "No problems.")
+    print_findings(["channel", "unit", "min", "mean", "max"], cells, problems)

@@ -1,0 +1,56 @@
+"""Conditions on rows, such as `pz>0.3`. They are parsed, never evaluated."""
+
+import operator
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ...core.errors import UserError, require
+from .cells import parse_number, tidy
+from .table import Column
+
+COMPARISONS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
+CONDITION = re.compile(rf"([^<>=!]+)({'|'.join(COMPARISONS)})([^<>=]+)")
+
+
+@dataclass(frozen=True)
+class Filter:
+    column: str
+    comparison: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.comparison}{self.value}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := CONDITION.fullmatch(text)):
+            raise UserError(
+                f"Cannot read --keep {text!r}. Write a column, one of < <= > >= == !=, and a "
+                "value, in quotes: --keep 'pz>0.3'. Repeat --keep for more conditions."
+            )
+        return cls(match[1].strip(), match[2], match[3].strip(" '\""))
+
+    def holds(self, column: Column, values: np.ndarray) -> np.ndarray:
+        compare = COMPARISONS[self.comparison]
+        if column.labels is None:
+            number = parse_number(self.value, None)
+            require(number is not None, f"--keep '{self}' must compare with a number.")
+            return compare(values, number)
+        require(
+            compare in (operator.eq, operator.ne),
+            f"--keep '{self}': that column holds text, so compare it with == or !=.",
+        )
+        wanted = tidy(self.value).casefold()
+        codes = [code for text, code in column.labels.items() if tidy(text).casefold() == wanted]
+        return np.isin(values, codes, invert=compare is operator.ne)

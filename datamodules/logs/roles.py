@@ -1,0 +1,107 @@
+"""From the names on the command line to each log's columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count, takewhile
+from typing import Self
+
+from ...core.errors import require
+from ..abstraction import Mirror
+from .log import Log
+from .names import key, split_unit
+from .table import Column
+
+RESERVED = ("time", "episode")
+"""The store's own columns."""
+
+
+@dataclass(frozen=True)
+class RoleOptions:
+    """Each item is a column, or `NAME=COLUMN` to rename it. A list column stands for its items."""
+
+    state: Sequence[str]
+    action: Sequence[str]
+    pose: Sequence[str] = ()
+    angles: Sequence[str] = ()
+    degrees: Sequence[str] = ()
+    mirror: Sequence[str] = ()
+    """Channels to negate, and `left:right` pairs to swap."""
+
+
+@dataclass
+class Roles:
+    """Channel names, as the user spelled them."""
+
+    state: list[str] = field(default_factory=list)
+    action: list[str] = field(default_factory=list)
+    pose: list[str] = field(default_factory=list)
+    angles: list[str] = field(default_factory=list)
+    degrees: list[str] = field(default_factory=list)
+    mirror: Mirror | None = None
+    sources: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each channel, the column to look for and the option that asked for it."""
+
+    @property
+    def measured(self) -> list[str]:
+        return list(dict.fromkeys(self.state + self.pose))
+
+    @classmethod
+    def from_log(cls, options: RoleOptions, log: Log, euler: Sequence[Column]) -> Self:
+        roles = cls()
+        roles.state = roles._name(options.state, "--state", log)
+        roles.action = roles._name(options.action, "--action", log)
+        roles.pose = roles._name(options.pose, "--pose", log)
+        require(len(roles.pose) in (0, 3), "--pose takes three columns: x,y,yaw.")
+        for names in (roles.state + roles.action, roles.pose + roles.action):
+            for name, times in Counter(names).items():
+                require(times == 1, f"'{name}' is named twice. Give it one role.")
+        roles.degrees = roles._name(options.degrees, "--degrees", log)
+        derived = [name for name, column in roles.bind(log).items() if column in euler]
+        angles = roles._name(options.angles, "--angles", log)
+        roles.angles = list(dict.fromkeys(roles.pose[2:] + angles + roles.degrees + derived))
+        roles.mirror = roles._mirror(options.mirror, log) if options.mirror else None
+        return roles
+
+    def bind(self, log: Log) -> dict[str, Column]:
+        return {name: log.need(*source) for name, source in self.sources.items()}
+
+    def _name(self, items: Sequence[str], option: str, log: Log) -> list[str]:
+        names = []
+        for item in items:
+            alias, _, wanted = item.rpartition("=")
+            if item in self.sources:
+                names.append(item)
+                continue
+            for suffix in _suffixes(wanted, option, log):
+                name = split_unit(alias or wanted)[0] + suffix
+                names.append(self._channel(name, wanted + suffix, option, log))
+        return names
+
+    def _channel(self, name: str, wanted: str, option: str, log: Log) -> str:
+        """A column keeps the name that it was first given."""
+        column = log.need(wanted, option)
+        for known, other in self.bind(log).items():
+            if other is column:
+                return known
+        require(
+            key(name) and name not in (*RESERVED, *self.sources),
+            f"The name '{name}' is taken. Give another: {option} NAME={wanted}",
+        )
+        self.sources[name] = wanted, option
+        return name
+
+    def _mirror(self, items: Sequence[str], log: Log) -> Mirror:
+        negate = self._name([item for item in items if ":" not in item], "--mirror", log)
+        swap = [self._name(item.split(":"), "--mirror", log) for item in items if ":" in item]
+        for pair in swap:
+            require(len(set(pair)) == 2, f"--mirror swaps two channels, not {':'.join(pair)}.")
+        # Mirrored velocities trace a mirrored path.
+        return Mirror(negate + ([] if set(self.pose) & set(negate) else self.pose[1:]), swap)
+
+
+def _suffixes(wanted: str, option: str, log: Log) -> list[str]:
+    if log.find(wanted, option):
+        return [""]
+    indices = (f"_{index}" for index in count())
+    return list(takewhile(lambda suffix: log.find(wanted + suffix, option), indices)) or [""]

@@ -1,0 +1,52 @@
+"""What a log holds, before any column has a role."""
+
+import numpy as np
+
+from ...core.console import duration
+from ...core.errors import UserError
+from .angles import count_wraps
+from .clocks import TimeOptions, clock_of, time_column
+from .log import Log
+from .notes import Notes, some
+from .signals import Signal, round_rate
+from .table import Table
+
+HEADER = ["column", "unit", "values", "min", "mean", "max"]
+
+
+def describe_time(table: Table, notes: Notes) -> str:
+    notes.add("No header, so name the columns with --columns", table.origin, not table.has_names)
+    try:
+        if (column := time_column(table, ())) is None:
+            notes.add("No time column (see --time and --rate)", table.origin, table.has_names)
+            return ""
+        times = clock_of(table, column, TimeOptions(), Notes()).read(range(table.rows))
+    except UserError as error:
+        notes.add("Time is not clear", str(error))
+        return ""
+    steps = np.diff(times[np.isfinite(times)])
+    notes.add("Time goes back {} times", table.origin, (steps < 0).sum())
+    notes.add("Time stands still {} times", table.origin, (steps == 0).sum())
+    if not (steps > 0).any():
+        return ""
+    elapsed = np.append(0, steps[steps > 0].cumsum())
+    ticks = Signal(elapsed, elapsed)
+    notes.add("Time has {} gaps", table.origin, (steps > ticks.longest_step).sum())
+    return f", {duration(elapsed[-1])} at {round_rate(ticks.rate()):g} Hz by '{column.name}'"
+
+
+def survey_columns(log: Log, notes: Notes) -> list[list[str]]:
+    rows = []
+    for column, name in log.names().items():
+        values = column.read()
+        values, figures = values[np.isfinite(values)], ["", "", ""]
+        if column.labels:
+            figures[-1] = f"text: {some(repr(label[:20]) for label in column.labels)}"
+        elif len(values):
+            figures = [f"{figure:.4g}" for figure in (values.min(), values.mean(), values.max())]
+            notes.add("These columns never vary", name, values.min() == values.max())
+            notes.add("These wrap like angles (see --angles)", name, count_wraps(values))
+        notes.add("{} cells have no value", name, column.rows - column.filled)
+        notes.add("Cannot be read", str(column.fault), bool(column.fault))
+        rows.append([name, column.unit, str(column.filled), *figures])
+    return rows
