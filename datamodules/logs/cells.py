@@ -56,7 +56,7 @@ def parse_date(cell: str) -> float | None:
         moment = datetime.fromisoformat(text) if DATE.match(text) else None
     except ValueError:
         return None
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
 def is_blank(cell: str) -> bool:

@@ -47,7 +47,8 @@ def share_channels(
 
 
 def _spare_columns(source: Source, drop: Sequence[str], notes: Notes) -> dict[str, Column]:
-    log, spare = source.log, {}
+    log = source.log
+    spare: dict[str, Column] = {}
     used = {*source.channels.values(), *(clock.column for clock in source.clocks.values())}
     used |= {column for wanted in drop for column in matches(log.columns, wanted)}
     for column, name in log.names().items():

@@ -88,7 +88,7 @@ def _bare_name(column: Column) -> str:
 def _may_be_time(column: Column) -> bool:
     """Named like `sim_time` or `millis`, and running forwards, as `cycle_time` does not."""
     named = TIME_WORDS & {*words(column.name)} or standard_unit(column.name) in SECONDS
-    return bool(named) and np.mean(np.diff(_first_values(column), prepend=-np.inf) > 0) > 0.8
+    return bool(named and np.mean(np.diff(_first_values(column), prepend=-np.inf) > 0) > 0.8)
 
 
 def _first_values(column: Column) -> np.ndarray:

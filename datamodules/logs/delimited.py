@@ -72,7 +72,7 @@ def _open_text(path: Path, origin: str) -> io.TextIOWrapper:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
         encoding = _encoding(file.read(1 << 16), origin)
-    return io.TextIOWrapper(opener(path, "rb"), encoding, errors="replace")  # type: ignore[type-var]
+    return io.TextIOWrapper(opener(path, "rb"), encoding, errors="replace")
 
 
 def _encoding(head: bytes, origin: str) -> str:

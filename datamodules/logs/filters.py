@@ -44,8 +44,8 @@ class Filter:
     def holds(self, column: Column, values: np.ndarray) -> np.ndarray:
         compare = COMPARISONS[self.comparison]
         if column.labels is None:
-            number = parse_number(self.value, None)
-            require(number is not None, f"--keep '{self}' must compare with a number.")
+            if (number := parse_number(self.value, None)) is None:
+                raise UserError(f"--keep '{self}' must compare with a number.")
             return compare(values, number)
         require(
             compare in (operator.eq, operator.ne),

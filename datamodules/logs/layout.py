@@ -48,6 +48,7 @@ def find_layout(
     lines: list[str], origin: str, separator: str | None, decimal: str | None
 ) -> Layout:
     """From the first lines of a file."""
+    require("".join(lines).strip(), f"{origin} is empty. Check the recording.")
     body = {n: line for n, line in enumerate(lines) if line.strip() and not COMMENT.match(line)}
     separator = separator or _find_separator(list(body.values())[-20:])
     data = _data_rows({number: split_line(line, separator) for number, line in body.items()})

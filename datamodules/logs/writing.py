@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
@@ -34,10 +35,11 @@ class Writer:
     """What is taken off the position channels."""
 
     def write(self, segments: list[Segment]) -> None:
-        by_run = defaultdict(list)
+        by_run: dict[Run, list[Segment]] = defaultdict(list)
         for segment in segments:
             by_run[segment.run] += self._short_enough(segment)
-        digits, places = len(str(sum(map(len, by_run.values())))), {}
+        digits = len(str(sum(map(len, by_run.values()))))
+        places: dict[str, dict[str, object]] = {}
         for run, parts in by_run.items():
             columns = {name: self._resampled(run, name, parts) for name in self.store.channels}
             stem, row = re.sub(r"[^\w-]+", "_", Path(run.source.log.name).stem)[:60], 0
@@ -65,7 +67,7 @@ class Writer:
 
     def _resampled(self, run: Run, name: str, parts: list[Segment]) -> Column:
         signal = self._signal(run, name)
-        hold, column = self._is_held(name, signal), Column(self.scratch / f"{id(run)}-{name}")
+        hold, column = self._is_held(name, signal), Column(self.scratch / uuid4().hex)
         for part in parts:
             column.append(signal.at(part.start, part.ticks, self.store.rate, hold))
         return column

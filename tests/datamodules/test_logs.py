@@ -72,11 +72,12 @@ MISTAKES = {
     "line 12 has 2 cells": CLEAN.replace("\n1.0,0.8415", "\n1.0"),
     "--time-unit": text(2 * 10**9 + np.arange(100) * 4000),
     "--columns": BODY,
-    "--decimal": text(np.arange(100), ['"1,234"'] * 100),
+    "--decimal": text(np.arange(100), ['"1,234"'] * 100, [0] * 100),
     "--rate": text(header="a,v,u"),
     "--time none": text(T.round(), header="t_s,v,u"),
     "Did you mean 'vv'": text(header="time,vv,u"),
-    "no rows": "",
+    "is empty": "",
+    "no rows": "time,v,u\n",
 }
 
 
@@ -105,7 +106,7 @@ def test_angles_are_unwrapped_before_resampling(load):
 def test_an_action_on_another_clock_is_never_taken_from_the_future(load, tmp_path):
     (folder := tmp_path / "one").mkdir()
     np.savetxt(folder / "odom.csv", np.c_[T, V], header="t v")
-    np.savetxt(folder / "command.csv", [[0, 0], [3.04, 1], [3.17, 0]], header="t u")
+    np.savetxt(folder / "command.csv", [[0, 0], [3.04, 1], [3.17, 0]], header="t(s) u")
     assert list(np.flatnonzero(load(folder)[1]["u"])) == [31]
 
 
@@ -193,3 +194,28 @@ def test_a_bag_names_the_extra_that_it_needs(load, tmp_path, monkeypatch):
     (tmp_path / "a.bag").touch()
     with pytest.raises(UserError, match=r"\[rosbags\]"):
         load(tmp_path / "a.bag")
+
+
+def test_joints_are_found_by_name_and_timed_by_their_stamps(load, tmp_path):
+    pytest.importorskip("rosbags")
+    from rosbags import rosbag2, typesys
+
+    types, name = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE), "sensor_msgs/msg/JointState"
+    with rosbag2.Writer(tmp_path / "a", version=9) as writer:
+        connection = writer.add_connection("/joints", name, typestore=types)
+        for step in range(100):
+            stamp = types.types["builtin_interfaces/msg/Time"](step // 10, step % 10 * 10**8)
+            header, order = types.types["std_msgs/msg/Header"](stamp, "base"), (-1) ** step
+            position, effort = np.array([[V[step], 9], [U[step], 9]])[:, ::order].copy()
+            joints = ["hip", "knee"][::order]
+            message = types.types[name](header, joints, position, np.empty(0), effort)
+            writer.write(connection, 10**18 + step**2, types.serialize_cdr(message, name))
+    roles = {"state": "v=position.hip", "action": "u=effort.hip"}
+    assert_clean(*load(tmp_path / "a", "--time", "header.stamp", **roles))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "npz", "csv.gz", "xlsx", "bag", "mcap", "db3"])
+def test_a_damaged_file_is_named(load, tmp_path, suffix):
+    (path := tmp_path / f"broken.{suffix}").write_bytes(np.random.default_rng(0).bytes(4000))
+    with pytest.raises(UserError, match="broken"):
+        load(path)
