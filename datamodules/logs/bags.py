@@ -74,7 +74,7 @@ def read_bag(path: Path, blank: Table, notes: Notes) -> list[Table]:
                 if connection.topic not in topics:
                     topics[connection.topic] = Topic(connection.topic, blank)
                 topics[connection.topic].add(moment, reader.deserialize(raw, connection.msgtype))
-    except (AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError) as error:
+    except (AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError, UnicodeDecodeError) as error:
         raise UserError(
             f"Cannot read {blank.origin}: {str(error).rstrip('.')}. "
             "If the recording was cut short, reindex the bag."
