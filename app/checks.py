@@ -1,51 +1,20 @@
 """Finds a command's mistakes before anything is saved, moved or computed."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 import torch
 
 from ..chrono_bridge.simulator import Simulator
 from ..core.classes import load_class
 from ..core.errors import UserError, check_known, require
-from ..core.runs import ASSETS, CONFIG
-from ..core.studies import read_yaml
-from ..datamodules.store import EpisodeStore
 from ..models.dynamics import Dynamics
 from ..models.module import DynamicsModule
 from ..rl.classical import Classical
 from ..rl.surrogate import choose_device
 from ..rl.task import build_task
 from .lightning import check_trainer
-from .run import RESULTS, Run
+from .run import Run
 from .settings import DEFAULT
-
-OUR_NAMES = (
-    CONFIG,
-    *RESULTS,
-    "references",
-    "transfer",
-    "predictions",
-    "report.json",
-    "report.html",
-)
-
-
-def check_folder(folder: Path) -> None:
-    """Never overwrite or move a user's own files, nor write to the shipped assets."""
-    require(not folder.is_file(), f"{folder} is a file. Give --out a folder.")
-    require(
-        ASSETS.resolve() not in folder.resolve().parents,
-        f"{folder} holds shipped assets. Use --from {folder.name} with another --out.",
-    )
-    config = folder / CONFIG
-    saved_by_us = config.is_file() and {"format", "study"} <= read_yaml(config).keys()
-    if not (saved_by_us or EpisodeStore.exists(folder / "data")):
-        for name in OUR_NAMES:
-            require(
-                not (folder / name).exists(),
-                f"{folder} is not a run folder: its {name} is in the way. Choose another --out.",
-            )
 
 
 def check_needs(run: Run, command: str, needs: list[str]) -> None:

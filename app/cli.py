@@ -12,6 +12,7 @@ from typing import Any
 from ..core.console import notice
 from ..core.errors import UserError, unknown
 from ..core.studies import DEFAULTS, shipped_studies
+from . import importing
 from .request import EVALUATING, Request, parse_overrides, resolve_request
 
 STAGE_COMMANDS = {
@@ -56,10 +57,12 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         _add_stage_options(command, name)
+    purpose = "turn logs into a dataset and a ready study"
+    importing.add_arguments(commands.add_parser("import", help=purpose, allow_abbrev=False))
     inspect = commands.add_parser(
-        "inspect", help="a dataset's channels, units, ranges and problems"
+        "inspect", help="a log's or dataset's channels, units, ranges and problems"
     )
-    inspect.add_argument("path", help="an episode store, a run folder or a shipped study")
+    inspect.add_argument("path", help="a log, an episode store, a run folder or a shipped study")
     doctor = commands.add_parser("doctor", help="what is installed, what is missing, and the fix")
     doctor.add_argument("--install-chrono", action="store_true", help="install Chrono now")
     return parser, list(commands.choices)
@@ -109,6 +112,8 @@ def dispatch(arguments: Sequence[str]) -> int:
 
 
 def run_tool(options: argparse.Namespace) -> int:
+    if options.command == "import":
+        return importing.run(options)
     if options.command == "doctor":
         from .doctor import doctor
 

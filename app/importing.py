@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from ..core.console import duration, notice
 from ..core.errors import require
 from ..core.files import PARTIAL_SUFFIX, write_text
-from ..core.runs import ASSETS, CONFIG, SUPERSEDED, hold, supersede
+from ..core.runs import CONFIG, hold, supersede
+from .folders import check_folder
 from .report.text import format_table
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ def run(options: argparse.Namespace) -> int:
     from ..datamodules.logs.study import horizon_steps, study_text
 
     settings, out, notes = _settings(options), options.out.expanduser(), Notes()
-    _check_folder(out)
+    check_folder(out)
     with hold(out):
         # Beside the result, since the system's temporary folder may be held in memory.
         scratch = out / f".import{PARTIAL_SUFFIX}"
@@ -182,22 +183,6 @@ def _settings(options: argparse.Namespace) -> "ImportOptions":
         run_column=options.run_column,
         max_gap=options.max_gap,
         interpolate_actions=options.interpolate_actions,
-    )
-
-
-def _check_folder(out: Path) -> None:
-    """Never move a user's own `data/` or `config.yaml` aside, nor write to the shipped assets."""
-    from ..datamodules.store import EpisodeStore
-
-    require(not out.is_file(), f"{out} is a file. Give --out a folder.")
-    require(
-        ASSETS.resolve() not in out.resolve().parents,
-        f"{out} holds shipped assets. Choose another --out.",
-    )
-    taken = [path for path in (out / CONFIG, out / "data", *out.glob("report.*")) if path.exists()]
-    require(
-        not taken or EpisodeStore.exists(out / "data") or (out / SUPERSEDED).is_dir(),
-        f"{out} is not a run folder, yet has '{taken and taken[0].name}'. Choose another --out.",
     )
 
 

@@ -12,7 +12,8 @@ from ..core.errors import require
 from ..core.machine import keep_freed_memory, usable_cores
 from ..core.runs import hold
 from ..core.studies import save_config, to_yaml
-from .checks import check_folder, check_needs, check_settings
+from .checks import check_needs, check_settings
+from .folders import check_folder
 from .lightning import with_lightning_overrides
 from .report.write import write_report
 from .request import EVALUATING, Resolved

@@ -18,11 +18,9 @@ from ..core.studies import Config
 from ..core.tracking import Tracker
 from ..datamodules.store import Episode, EpisodeStore
 from . import inputs
+from .folders import RESULTS
 from .request import Resolved
 from .settings import DEFAULT, parse_study
-
-RESULTS = ("data", "model", "evaluation", "policy", "classical")
-"""In the order in which they build on each other. `references/*` and `transfer/*` follow."""
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def load_split(store: EpisodeStore, abstraction: Abstraction, split: str) -> Epi
     episodes = Episodes.load(store, abstraction, store.select(split))
     require(
         len(episodes),
-        f"{store.folder} has no usable {split} episode. Record more with --collect.episodes; "
+        f"{store.folder} has no usable {split} episode. Record or import more; "
         f"`nrd inspect {store.folder}` lists the failed ones.",
     )
     return episodes

@@ -13,6 +13,7 @@ from .kinematics import wrap
 LEAD_IN = 7
 """Rows before the first start point, so that every predictor has its history."""
 CHUNK = 1024
+FEW_EPISODES = 5
 
 Predictor = Callable[[Tensor, int], Tensor]
 """Works like `Dynamics.predict`."""
@@ -20,15 +21,15 @@ Predictor = Callable[[Tensor, int], Tensor]
 
 @dataclass(frozen=True)
 class RolloutErrors:
-    """Sums over each group of rollouts (an episode's, say) at each step: (groups, steps, ...)."""
+    """Sums over each block of rollouts at each step: (blocks, steps, ...)."""
 
-    count: Tensor  # (groups,)
-    squared: Tensor  # (groups, steps, state and recovered channels)
-    squared_position: Tensor  # (groups, steps)
-    distance: Tensor  # (groups, steps), along the true path
+    count: Tensor  # (blocks,)
+    squared: Tensor  # (blocks, steps, state and recovered channels)
+    squared_position: Tensor  # (blocks, steps)
+    distance: Tensor  # (blocks, steps), along the true path
 
-    def select(self, groups: Tensor) -> "RolloutErrors":
-        return RolloutErrors(*(part[groups] for part in vars(self).values()))
+    def select(self, chosen: Tensor) -> "RolloutErrors":
+        return RolloutErrors(*(part[chosen] for part in vars(self).values()))
 
     def rmse(self) -> Tensor:
         """(steps, channels), at the end of each horizon."""
@@ -55,17 +56,26 @@ def start_points(episodes: Episodes, steps: int, at_most: int | None = None) -> 
     return rows[torch.linspace(0, len(rows) - 1, at_most).long()]
 
 
+def blocks(episodes: Episodes, steps: int) -> Tensor:
+    """Each row's block, the unit of the bootstrap: its episode or, if those are few, a stretch of
+    two horizons. Neighbouring rollouts overlap, so they must be drawn together."""
+    if len(episodes) >= FEW_EPISODES:
+        return episodes.episode_of_row
+    return torch.arange(len(episodes.table)) // (2 * steps) + episodes.episode_of_row
+
+
 @torch.no_grad()
 def rollout_errors(
     model: Dynamics, episodes: Episodes, rows: Tensor, steps: int, predict: Predictor | None = None
 ) -> RolloutErrors:
-    """Roll out from each of `rows` on the recorded actions. Each episode is a group."""
+    """Roll out from each of `rows` on the recorded actions. Sums are kept per block."""
     roles, past = model.abstraction, model.architecture.history
     names = [*roles.state, *roles.recovered_channels]
     angles = torch.tensor([name in roles.angles for name in names])
     position = slice(len(roles.state), len(roles.state) + model.recovery.position_size)
+    block_of_row = blocks(episodes, steps)
     shapes = (), (steps, len(names)), (steps,), (steps,)
-    sums = [torch.zeros(len(episodes), *shape, dtype=torch.float64) for shape in shapes]
+    sums = [torch.zeros(int(block_of_row[-1]) + 1, *shape, dtype=torch.float64) for shape in shapes]
     for chunk in rows.split(CHUNK) if len(rows) else ():
         windows = episodes.windows(chunk, past - 1, steps)
         predicted = (predict or model.predict)(windows.to(model.token_scale.mean), past).cpu()
@@ -74,7 +84,7 @@ def rollout_errors(
         distance = windows[:, past - 1 :, position].diff(dim=1).norm(dim=-1).cumsum(1)
         parts = torch.ones(len(chunk)), squared, squared[..., position].sum(-1), distance
         for total, part in zip(sums, parts, strict=True):
-            total.index_add_(0, episodes.episode_of_row[chunk], part.double())
+            total.index_add_(0, block_of_row[chunk], part.double())
     return RolloutErrors(*sums)
 
 

@@ -24,7 +24,7 @@ def number(value: float | None, percent: bool = False) -> str:
 
 
 def with_interval(value: float | None, ci95: Sequence[float] | None, percent: bool = False) -> str:
-    if not ci95 or value is None:
+    if not ci95 or value is None or ci95[0] == ci95[1]:  # one sample gives no interval
         return number(value, percent)
     return f"{number(value, percent)} [{number(ci95[0], percent)}, {number(ci95[1], percent)}]"
 

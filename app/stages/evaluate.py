@@ -82,14 +82,14 @@ def measure(
     ci95: dict[str, Any] = {"rmse": by_channel(model, map(interval, torch.stack(rmse, dim=1)))}
     figures = {
         "horizon_s": round(steps * model.dt, 6),
-        "episodes": errors.count.count_nonzero(),
+        "episodes": len(episodes.episode_of_row[rows].unique()),
         "rollouts": len(rows),
         "rmse": by_channel(model, errors.rmse()[-1]),
         "ci95": ci95,
     }
     if model.recovery.position_size:
-        from_rest = rollout_errors(model, episodes, openings(episodes, steps), steps, predict)
-        for suffix, each in ("", errors), ("_from_rest", from_rest):
+        from_opening = rollout_errors(model, episodes, openings(episodes, steps), steps, predict)
+        for suffix, each in ("", errors), ("_from_opening", from_opening):
             name = f"error_over_distance{suffix}"
             figures[name] = each.error_over_distance()[-1]
             ci95[name] = interval([sample.error_over_distance()[-1] for sample in resampled(each)])
@@ -102,7 +102,7 @@ def measure(
 
 
 def resampled(errors: RolloutErrors) -> list[RolloutErrors]:
-    """Bootstrap samples of whole episodes, since the rollouts within one overlap."""
+    """Bootstrap samples of whole blocks."""
     errors = replace(errors, squared=errors.squared[:, -1:]).select(errors.count > 0)
     return [errors.select(torch.from_numpy(rows)) for rows in resamples(len(errors.count))]
 
