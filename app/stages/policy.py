@@ -1,6 +1,8 @@
 """Trains the policy in the frozen model, keeping the one that does best on validation cases."""
 
 import time
+from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -83,7 +85,7 @@ def train_policy(run: Run) -> None:
                 advance(note)
         frames = settings.num_envs * settings.steps
         write_json(folder / "history.json", plain({"frames": frames, "history": history}))
-        write_json(folder / "throughput.json", throughput(run, env, history))
+        write_json(folder / "throughput.json", throughput(run, ppo))
     run.tracker.log_artifact("policy", folder / "best.pt")
 
 
@@ -97,13 +99,10 @@ def validate(ppo: PPO, model: Dynamics, validation: list[tuple[Task, Cases]]) ->
     return float(np.mean(scores))
 
 
-def throughput(run: Run, env: TaskEnv, history: list[dict[str, float]]) -> dict[str, Any]:
+def throughput(run: Run, ppo: PPO) -> dict[str, Any]:
     """Simulated seconds per second, all taken now so that their ratios mean something."""
     study = run.study
-    # The first iteration includes compiling.
-    seconds = np.mean([row["seconds"] for row in history[1:] or history])
-    training = study.ppo.num_envs * study.ppo.steps * env.dt / seconds
-    speeds = {"surrogate": surrogate_speed(env), "training": float(training)}
+    speeds = {"training": training_speed(ppo), "surrogate": surrogate_speed(ppo.env)}
     entries: list[dict[str, Any]] = []
     for condition in dict.fromkeys([*study.transfer.conditions, *study.collect.conditions]):
         entries.append({"condition": condition, **speeds, "hardware": hardware()})
@@ -117,12 +116,26 @@ def throughput(run: Run, env: TaskEnv, history: list[dict[str, float]]) -> dict[
     return {"throughput": entries}
 
 
+def calls_per_second(function: Callable[[], object]) -> float:
+    function()  # warm-up
+    calls, started = 0, time.perf_counter()
+    while time.perf_counter() - started < TIMING_SECONDS:
+        function()
+        calls += 1
+    return calls / (time.perf_counter() - started)
+
+
+def training_speed(ppo: PPO) -> float:
+    """Of further iterations, whose result is not kept."""
+    return calls_per_second(ppo.iterate) * ppo.settings.num_envs * ppo.settings.steps * ppo.env.dt
+
+
 def surrogate_speed(env: TaskEnv) -> float:
     """Under random actions, which end episodes early and so include many resets."""
-    actions = [env.action_spec.rand() for _ in range(16)]
-    state, steps = env.reset(), 0
-    started = time.perf_counter()
-    while time.perf_counter() - started < TIMING_SECONDS:
-        _, state = env.step_and_maybe_reset(state.set("action", actions[steps % len(actions)]))
-        steps += 1
-    return steps * env.batch_size.numel() * env.dt / (time.perf_counter() - started)
+    actions, state = cycle([env.action_spec.rand() for _ in range(16)]), env.reset()
+
+    def step() -> None:
+        nonlocal state
+        _, state = env.step_and_maybe_reset(state.set("action", next(actions)))
+
+    return calls_per_second(step) * env.batch_size.numel() * env.dt
