@@ -1,6 +1,6 @@
 # A four-joint arm on the braked M113 reaches points.
 extends: parts/arm-manoeuvres.yaml
-expected_minutes: 30
+expected_minutes: 35
 rate: 50.0
 
 scene:

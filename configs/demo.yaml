@@ -1,6 +1,6 @@
 # The hmmwv study on a small budget.
 extends: hmmwv
-expected_minutes: 9
+expected_minutes: 10
 
 collect:
   episodes: 91
@@ -12,10 +12,13 @@ model:
   learning_rate: 0.01
 trainer:
   max_epochs: 11
+rollout:
+  horizons_s: [10.0]
 ppo:
   iterations: 60
 classical:
-  rounds: 6
+  rounds: 5
   cases: 16
 transfer:
   episodes: 20
+  at_most: {classical: 10}

@@ -1,6 +1,6 @@
 # Chrono's HMMWV on flat ground follows timed paths.
 extends: [parts/wheeled-manoeuvres.yaml, parts/hmmwv-abstraction.yaml]
-expected_minutes: 27
+expected_minutes: 35
 
 scene:
   class_path: nrd.chrono_bridge.scenes.hmmwv.HMMWV

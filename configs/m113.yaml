@@ -1,6 +1,6 @@
 # Chrono's tracked M113, with its arm held, drives to goals.
 extends: parts/tracked-manoeuvres.yaml
-expected_minutes: 100
+expected_minutes: 130
 rate: 10.0
 
 scene:
