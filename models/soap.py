@@ -1,7 +1,7 @@
 """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradient covariance.
 
 Channels such as wheel speed and vehicle speed are nearly collinear, and the dynamics lie in their
-small differences. Plain Adam needs several times as many steps to find those.
+small differences, which a rate per weight cannot single out.
 """
 
 from typing import Any
