@@ -5,7 +5,7 @@ rate: 50.0
 device: auto
 compile: true
 workers: null
-expected_minutes: 30
+expected_minutes: 35
 scene:
   class_path: nrd.chrono_bridge.scenes.m113.Arm
   init_args: {}
