@@ -5,7 +5,7 @@ rate: 10.0
 device: auto
 compile: true
 workers: null
-expected_minutes: 100
+expected_minutes: 130
 scene:
   class_path: nrd.chrono_bridge.scenes.m113.M113
   init_args: {}
