@@ -81,7 +81,6 @@ def run_command(run: Run, command: str, start: dict[str, bytes] | None) -> None:
         for name in STAGES:
             run_stage(run, name)
     elif command == "collect":
-        run.scene(run.study.collect.conditions[0])
         timed(run, command, "as asked", collect.collect)
     elif command == "fit" and run.study.trainer.get("fast_dev_run"):
         timed(run, command, "a trial that is not kept", fit.try_out)

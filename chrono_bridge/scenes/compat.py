@@ -19,6 +19,13 @@ def upright_at(height: float) -> Any:
     return chrono.ChCoordsysD(Vector(0, 0, height), chrono.QUNIT)
 
 
+DRIVER_ACTIONS = {
+    "steering": ("1", -1.0, 1.0),
+    "throttle": ("1", 0.0, 1.0),
+    "braking": ("1", 0.0, 1.0),
+}
+
+
 def driver_inputs(steering: float = 0.0, throttle: float = 0.0, braking: float = 0.0) -> Any:
     inputs = veh.Inputs()
     inputs.m_steering, inputs.m_throttle, inputs.m_braking = steering, throttle, braking
@@ -59,6 +66,17 @@ def body_readings(frame: Any) -> dict[str, float]:
         *components(frame.TransformDirectionParentToLocal(frame.GetPos_dtdt())),
     )
     return dict(zip(BODY_CHANNELS, values, strict=True))
+
+
+POWERTRAIN_CHANNELS = {"engine_speed": "rad/s", "engine_torque": "N m", "gear": "1"}
+
+
+def powertrain_readings(powertrain: Any) -> dict[str, float]:
+    return {
+        "engine_speed": powertrain.GetMotorSpeed(),
+        "engine_torque": powertrain.GetMotorTorque(),
+        "gear": powertrain.GetCurrentTransmissionGear(),
+    }
 
 
 def components(vector: Any) -> tuple[float, float, float]:

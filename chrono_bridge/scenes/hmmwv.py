@@ -2,7 +2,18 @@
 
 from typing import ClassVar
 
-from .compat import BODY_CHANNELS, SIMULATOR, body_readings, chrono, driver_inputs, upright_at, veh
+from .compat import (
+    BODY_CHANNELS,
+    DRIVER_ACTIONS,
+    POWERTRAIN_CHANNELS,
+    SIMULATOR,
+    body_readings,
+    chrono,
+    driver_inputs,
+    powertrain_readings,
+    upright_at,
+    veh,
+)
 from .terrain import FlatGround, vehicle_failure
 
 WHEELS = {"fl": (0, veh.LEFT), "fr": (0, veh.RIGHT), "rl": (1, veh.LEFT), "rr": (1, veh.RIGHT)}
@@ -34,15 +45,9 @@ class HMMWV:
     channels: ClassVar = {
         **BODY_CHANNELS,
         **{f"{name}_{wheel}": unit for name, unit in WHEEL_CHANNELS.items() for wheel in WHEELS},
-        "engine_speed": "rad/s",
-        "engine_torque": "N m",
-        "gear": "1",
+        **POWERTRAIN_CHANNELS,
     }
-    actions: ClassVar = {
-        "steering": ("1", -1.0, 1.0),
-        "throttle": ("1", 0.0, 1.0),
-        "braking": ("1", 0.0, 1.0),
-    }
+    actions = DRIVER_ACTIONS
 
     def __init__(self, friction: float = 0.9, step: float = 0.002, iterations: int = 50) -> None:
         if not (friction > 0 and step > 0 and iterations > 0):
@@ -76,12 +81,7 @@ class HMMWV:
             self.car.Advance(dt / count)
 
     def observe(self) -> dict[str, float]:
-        powertrain = self.vehicle.GetPowertrain()
-        readings = self._chassis() | {
-            "engine_speed": powertrain.GetMotorSpeed(),
-            "engine_torque": powertrain.GetMotorTorque(),
-            "gear": powertrain.GetCurrentTransmissionGear(),
-        }
+        readings = self._chassis() | powertrain_readings(self.vehicle.GetPowertrain())
         for wheel, (axle, side) in WHEELS.items():
             readings |= {f"{name}_{wheel}": v for name, v in self._wheel(axle, side).items()}
         return readings

@@ -4,11 +4,14 @@ from typing import Any, ClassVar
 
 from .compat import (
     BODY_CHANNELS,
+    DRIVER_ACTIONS,
+    POWERTRAIN_CHANNELS,
     SIMULATOR,
     Vector,
     body_readings,
     chrono,
     driver_inputs,
+    powertrain_readings,
     upright_at,
     veh,
 )
@@ -98,15 +101,9 @@ class M113(Carrier):
     channels: ClassVar = {
         **BODY_CHANNELS,
         **{f"sprocket_speed_{side}": "rad/s" for side in SIDES},
-        "engine_speed": "rad/s",
-        "engine_torque": "N m",
-        "gear": "1",
+        **POWERTRAIN_CHANNELS,
     }
-    actions: ClassVar = {
-        "steering": ("1", -1.0, 1.0),
-        "throttle": ("1", 0.0, 1.0),
-        "braking": ("1", 0.0, 1.0),
-    }
+    actions = DRIVER_ACTIONS
 
     def __init__(self, step: float = 0.000625, iterations: int = 20) -> None:
         super().__init__(fixed=False, collide=False, step=step, iterations=iterations)
@@ -119,11 +116,7 @@ class M113(Carrier):
         for name, side in SIDES.items():
             sprocket = self.vehicle.GetTrackAssembly(side).GetSprocket()
             readings[f"sprocket_speed_{name}"] = -sprocket.GetAxleSpeed()
-        return readings | {
-            "engine_speed": self.powertrain.GetMotorSpeed(),
-            "engine_torque": self.powertrain.GetMotorTorque(),
-            "gear": self.powertrain.GetCurrentTransmissionGear(),
-        }
+        return readings | powertrain_readings(self.powertrain)
 
     def failure(self) -> str | None:
         return vehicle_failure(body_readings(self.chassis), self.ground)
