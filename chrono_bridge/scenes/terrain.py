@@ -1,33 +1,226 @@
-"""Ground for vehicles to drive on."""
+"""Ground for vehicles to drive on. A scene takes any subclass of `Ground`."""
 
+import runpy
+import tempfile
+from pathlib import Path
 from typing import Any
 
-from .compat import Vector, contact_material, veh
+import numpy as np
+
+from .compat import Vector, chrono, contact_material, upright_at, veh
 
 ROLL_LIMIT, PITCH_LIMIT = 0.6, 0.4  # rad
+EDGE_MARGIN = 5.0  # m
 
 
-class FlatGround:
-    """A rigid, level square centred on the origin."""
+class Ground:
+    """A square of side `size` m, centred on the origin, where its surface is at `height`."""
+
+    terrain: Any
+    """The `ChTerrain` that tyres read."""
+    size = float("inf")
+    height = 0.0
+    rigid_tyres = False
+    """Set if it pushes on the wheels' collision shapes, in place of a tyre model."""
+    seeded = False
+    """Set if it differs between episodes. It is then built for each, and given its `seed`."""
+
+    def carry(self, wheels: list[Any]) -> None:
+        """Called once with the vehicle's wheels."""
+
+    def advance(self, time: float, dt: float) -> None:
+        self.terrain.Synchronize(time)
+        self.terrain.Advance(dt)
+
+    def force(self, wheel: Any) -> Any:
+        """On a wheel, in N, along the world's axes."""
+        # Members of Chrono's temporaries are garbage, so each result gets a name.
+        contact = wheel.GetTire().ReportTireForce(self.terrain)
+        return Vector(contact.force)
+
+    def sinkage(self, point: Any) -> float:
+        """How far the surface under a point lies below its first level, in m."""
+        return 0.0
+
+    def is_soil(self, x: float, y: float) -> bool:
+        return False
+
+    def holds(self, x: float, y: float) -> bool:
+        """Chrono raises nothing at the edge: tyres roll on over an invisible plane at z = 0."""
+        return max(abs(x), abs(y)) < self.size / 2 - EDGE_MARGIN
+
+
+class FlatGround(Ground):
+    """Rigid and level."""
 
     def __init__(self, system: Any, friction: float, size: float = 4000.0) -> None:
         self.size = size
         self.terrain = veh.RigidTerrain(system)
         self.patch = self.terrain.AddPatch(
-            contact_material(friction), Vector(0, 0, 0), Vector(0, 0, 1), size, size
+            contact_material(friction), Vector(0, 0, self.height), Vector(0, 0, 1), size, size
         )
         self.terrain.Initialize()
 
-    def holds(self, x: float, y: float) -> bool:
-        """Chrono raises nothing at the edge: tyres roll on over an invisible plane."""
-        return max(abs(x), abs(y)) < self.size / 2 - 5.0
+
+class BumpyGround(Ground):
+    """Rigid, with the heights of `random_heights` at the corners of a triangle mesh.
+
+    Args:
+        peak: The largest height or depth, in m.
+        grid: The mesh's spacing, in m.
+        wavelengths: The shortest and the longest, in m.
+    """
+
+    seeded = True
+
+    def __init__(
+        self,
+        system: Any,
+        friction: float,
+        seed: int,
+        size: float = 240.0,
+        peak: float = 0.6,
+        grid: float = 2.0,
+        wavelengths: tuple[float, float] = (8.0, 80.0),
+    ) -> None:
+        if not 0 < 2 * grid <= wavelengths[0] < min(wavelengths[1], size):
+            raise ValueError("the wavelengths must rise, from twice the grid to at most the size")
+        self.size, self.terrain = size, veh.RigidTerrain(system)
+        axis = grid * np.arange(-(size // (2 * grid)), size // (2 * grid) + 1)
+        with tempfile.TemporaryDirectory() as folder:
+            mesh = Path(folder, "ground.obj")
+            mesh.write_text(as_mesh(axis, peak * random_heights(axis, wavelengths, seed)))
+            material = contact_material(friction)
+            self.terrain.AddPatch(material, chrono.CSYSNORM, str(mesh), True, 0.0, False)
+        self.terrain.Initialize()
+
+
+def random_heights(axis: np.ndarray, wavelengths: tuple[float, float], seed: int) -> np.ndarray:
+    """An isotropic Gaussian field over `axis` by `axis`, level at the origin, with a peak of 1.
+
+    Along a line its power falls with the square of frequency, as that of a road does.
+    """
+    frequencies = np.fft.fftfreq(len(axis), axis[1] - axis[0])
+    radial = np.hypot(frequencies[:, None], frequencies)
+    band = (radial >= 1 / wavelengths[1]) & (radial <= 1 / wavelengths[0])
+    noise = np.fft.fft2(np.random.default_rng(seed).standard_normal(radial.shape))
+    heights = np.fft.ifft2(noise * band * np.where(band, radial, 1) ** -1.5).real
+    rising = np.clip((np.hypot(axis[:, None], axis) - 4) / 8, 0, 1)  # from 4 m to 12 m out
+    heights *= rising**2 * (3 - 2 * rising)
+    return heights / np.abs(heights).max()
+
+
+def as_mesh(axis: np.ndarray, heights: np.ndarray) -> str:
+    """In Wavefront's OBJ format, which Chrono reads far faster than a height map."""
+    n = len(axis)
+    lines = [f"v {axis[i]} {axis[j]} {z:.4f}" for (i, j), z in np.ndenumerate(heights)]
+    corners = [i * n + j + 1 for i in range(n - 1) for j in range(n - 1)]
+    # In order, the faces would make Bullet's search tree lopsided and slow.
+    for corner in np.random.default_rng(0).permutation(corners).tolist():
+        lines.append(f"f {corner} {corner + n} {corner + n + 1}")
+        lines.append(f"f {corner} {corner + n + 1} {corner + 1}")
+    return "\n".join(lines) + "\n"
+
+
+class Soil(Ground):
+    """Chrono's deformable soil contact model (SCM). It has no edge, and no use for `friction`.
+
+    Args:
+        stiffness: Bekker's frictional modulus, in Pa / m^1.1.
+        friction_angle: Mohr's, in degrees.
+        shear_length: Janosi's, in m.
+        grid: The spacing of its nodes, in m.
+    """
+
+    rigid_tyres = True
+
+    def __init__(
+        self,
+        system: Any,
+        friction: float,
+        stiffness: float = 2e5,
+        friction_angle: float = 30.0,
+        shear_length: float = 0.01,
+        grid: float = 0.1,
+    ) -> None:
+        if min(stiffness, friction_angle, shear_length, grid) <= 0:
+            raise ValueError("the soil's settings must be above 0")
+        self.terrain = veh.SCMDeformableTerrain(system, False)
+        self.terrain.SetSoilParameters(stiffness, 0, 1.1, 0, friction_angle, shear_length, 4e7, 3e4)
+        self.terrain.SetPlane(upright_at(self.height))
+        self.terrain.Initialize(10.0, 10.0, grid)  # it goes on past this size
+
+    def carry(self, wheels: list[Any]) -> None:
+        """Only the soil near a wheel is computed."""
+        for wheel in wheels:
+            tyre = wheel.GetTire()
+            reach, width = 2 * tyre.GetRadius(), tyre.GetWidth() + 0.06
+            self.terrain.AddMovingPatch(wheel.GetSpindle(), Vector(), Vector(reach, width, reach))
+
+    def force(self, wheel: Any) -> Any:
+        contact = self.terrain.GetContactForce(wheel.GetSpindle())
+        return Vector(contact.force)
 
     def sinkage(self, point: Any) -> float:
-        """How far the surface under a point lies below its first level, in m."""
-        return 0.0 - self.terrain.GetHeight(point)
+        return self.height - self.terrain.GetHeight(point)
+
+    def is_soil(self, x: float, y: float) -> bool:
+        return True
 
 
-def vehicle_failure(chassis: dict[str, float], ground: FlatGround) -> str | None:
+class Verge(Soil):
+    height = 1.96  # just below where a loaded tyre on the platform reaches
+
+
+class FlatThenSoil(FlatGround):
+    """A rigid square that reaches `rigid` m from the start, with `Soil` all round it.
+
+    Each wheel has the tyre model of the ground under it.
+    """
+
+    height = 2.0  # clear of the invisible plane, so that TMeasy lets go at the square's edge
+
+    def __init__(self, system: Any, friction: float, rigid: float = 10.0, **soil: float) -> None:
+        super().__init__(system, friction, 2 * rigid)
+        self.patch.GetGroundBody().SetCollide(False)  # TMeasy reads only its height
+        self.soil = Verge(system, friction, **soil)
+
+    def carry(self, wheels: list[Any]) -> None:
+        for wheel in wheels:
+            spindle, tyre = wheel.GetSpindle(), wheel.GetTire()
+            shape, radius = spindle.GetCollisionModel(), tyre.GetRadius()
+            shape.ClearModel()
+            shape.AddCylinder(contact_material(0.9), radius, radius, tyre.GetWidth() / 2)
+            shape.BuildModel()
+            spindle.SetCollide(True)
+        self.soil.carry(wheels)
+
+    def force(self, wheel: Any) -> Any:
+        return super().force(wheel) + self.soil.force(wheel)
+
+    def sinkage(self, point: Any) -> float:
+        return self.soil.sinkage(point)
+
+    def is_soil(self, x: float, y: float) -> bool:
+        return max(abs(x), abs(y)) > self.size / 2
+
+    def holds(self, x: float, y: float) -> bool:
+        return True
+
+
+GROUNDS = {"flat": FlatGround, "bumpy": BumpyGround, "soil": Soil, "flat_then_soil": FlatThenSoil}
+
+
+def ground_class(class_path: str) -> Any:
+    """A name from `GROUNDS`, or `file.py:Class`. That file starts with this module's names."""
+    file, found, name = class_path.rpartition(".py:")
+    classes = runpy.run_path(f"{file}.py", globals()) if found else GROUNDS
+    if name not in classes:
+        raise ValueError(f"no terrain '{name}'; use {', '.join(GROUNDS)} or file.py:Class")
+    return classes[name]
+
+
+def vehicle_failure(chassis: dict[str, float], ground: Ground) -> str | None:
     """Chrono itself carries on upside down."""
     if abs(chassis["roll"]) > ROLL_LIMIT or abs(chassis["pitch"]) > PITCH_LIMIT:
         return "rollover"
