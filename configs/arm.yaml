@@ -45,7 +45,7 @@ task:
       command2: {low: -1.42, high: 1.42, rate: 2.0, relative: true}
       command3: {low: -1.42, high: 1.42, rate: 2.0, relative: true}
     limits: [3.1415, 1.5707, 1.5707, 1.5707]
-    lookahead: [0.25, 0.08, 0.08, 0.04]
+    lookahead: [0.28, 0.1, 0.1, 0.04]
     geometry:  # in the base frame, on the roof
       radius: 0.26
       ground: -2.45

@@ -16,6 +16,7 @@ from ..env import Arena
 from ..task import TRAINING_CASES, Cases, Memory, Outcome, Replay, Task, path_length, squash
 
 GOALS_PER_DRAW = 100  # the paper draws 100 radii, then 100 bearings
+TURN_COST = 4.0  # m of progress that a radian of bearing is worth
 ARRIVAL_REWARD = 30.0
 
 
@@ -32,9 +33,6 @@ class GoalReaching(Task):
         seconds: The time limit.
         max_distance: From the goal, in m. Beyond it the episode has failed.
         smoothness: The weight of squared changes of the controls.
-        acceleration: Roughly what the vehicle manages on a straight, in m/s^2.
-        turn_rate: And in a turn, in rad/s. With discounting, a policy is only as quick as the
-            reward's estimate of the time left is right, which these two give.
     """
 
     name = "goal"
@@ -54,17 +52,14 @@ class GoalReaching(Task):
         seconds: float = 80.0,
         max_distance: float = 70.0,
         smoothness: float = 0.3,
-        acceleration: float = 0.4,
-        turn_rate: float = 0.4,
     ) -> None:
         super().__init__(model, controls)
         require_positive("task.init_args", seconds=seconds, tolerance=tolerance)
-        require_positive("task.init_args", acceleration=acceleration, turn_rate=turn_rate)
         require(len(distance) == 2, "task.init_args.distance must be [nearest, farthest].")
         self.pose, self.velocity = self.planar_channels()
         self.stop, self.stop_speed, self.distance = stop, stop_speed, tuple(distance)
         self.tolerance, self.seconds, self.max_distance = tolerance, seconds, max_distance
-        self.smoothness, self.acceleration, self.turn_rate = smoothness, acceleration, turn_rate
+        self.smoothness = smoothness
         self.register_buffer("scale", model.state_scale()[:, self.velocity], persistent=False)
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
@@ -92,7 +87,7 @@ class GoalReaching(Task):
     def begin(self, memory: Memory, readings: Tensor) -> Memory:
         pose = readings[:, self.pose]
         goal = pose[:, :2] + rotate(memory["offset"], pose[:, 2])
-        return memory | {"goal": goal, "to_go": self._to_go(memory["offset"], readings)}
+        return memory | {"goal": goal, "to_go": self._to_go(*self.polar(memory["offset"]))}
 
     def relative_goal(self, memory: Memory, readings: Tensor) -> Tensor:
         """(B, 2) in the body frame."""
@@ -105,12 +100,12 @@ class GoalReaching(Task):
 
     def advance(self, memory: Memory, shared: Memory, readings: Tensor, setting: Tensor) -> Outcome:
         goal = self.relative_goal(memory, readings)
-        distance = goal.norm(dim=-1)
+        distance, bearing = self.polar(goal)
         speed = readings[:, self.velocity[:2]].norm(dim=-1)
         arrived = (distance < self.tolerance) & ((speed < self.stop_speed) | ~memory["stop"])
         # Aiming at the centre leaves the whole circle as a margin for the model's error.
         miss = torch.where(memory["stop"], distance, goal[:, 1].abs()) / self.tolerance
-        to_go = self._to_go(goal, readings)
+        to_go = self._to_go(distance, bearing)
         change = (setting - memory["setting"]).square().sum(-1)
         reward = (memory["to_go"] - to_go) - 1 - self.smoothness * change
         reward = reward + arrived * ARRIVAL_REWARD * (1 - 0.6 * miss**2)
@@ -153,13 +148,10 @@ class GoalReaching(Task):
             "final_distance_median_m": ("median", [distance[-1] for distance in distances]),
         }
 
-    def _to_go(self, goal: Tensor, readings: Tensor) -> Tensor:
-        """The steps that it takes to turn to the goal and speed up towards it."""
-        distance, bearing = self.polar(goal)
-        closing = readings[:, self.velocity[0]] * bearing.cos().clamp(min=0)
-        arriving = (closing.square() + 2 * self.acceleration * distance).sqrt()
-        turning = bearing.abs() / self.turn_rate * (distance / 3).clamp(max=1)
-        return ((arriving - closing) / self.acceleration + turning) / self.dt
+    def _to_go(self, distance: Tensor, bearing: Tensor) -> Tensor:
+        """A rough count of the steps left, whose fall is rewarded."""
+        metres = distance + TURN_COST * bearing.abs() * (distance / 3).clamp(max=1)
+        return metres * 0.25 / self.dt
 
     def _cases(
         self,

@@ -19,6 +19,7 @@ from .arm_geometry import ArmGeometry
 
 JOINTS = 4
 SHOULDER = 1
+SWING_SHARES = (0.0, 0.25, 0.55, 1.0)
 DRAWS = 256
 TRAINING_GOALS = 8192
 COUNTERS = "contacts", "limit_violations"
@@ -34,7 +35,8 @@ class ArmReaching(Task):
         controls: See `Controls`.
         geometry: See `ArmGeometry`.
         limits: Of each joint's angle, either way, in rad.
-        lookahead: How far ahead the shield extrapolates each joint, in s.
+        lookahead: How far ahead the shield extrapolates each joint, in s. The turret's is about
+            1 over its natural frequency in rad/s.
         goal_ranges: Goals are the tips of safe poses drawn from these ranges of the joints.
         whole_workspace: Draw them from the controls' whole range instead.
         hold: How long the tip must stay within `tolerance`, in s. At 0, one step is enough.
@@ -52,6 +54,7 @@ class ArmReaching(Task):
     limits: Tensor
     lookahead: Tensor
     escape: Tensor
+    swing_shares: Tensor
 
     def __init__(
         self,
@@ -88,6 +91,7 @@ class ArmReaching(Task):
         self.register_buffer("limits", torch.tensor(limits), persistent=False)
         self.register_buffer("lookahead", torch.tensor(lookahead), persistent=False)
         self.register_buffer("escape", torch.eye(JOINTS)[SHOULDER], persistent=False)
+        self.register_buffer("swing_shares", torch.tensor(SWING_SHARES), persistent=False)
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
         third = TRAINING_GOALS // 3
@@ -109,9 +113,16 @@ class ArmReaching(Task):
         wanted = controls(action, last)
         angle, rate = self.joints(readings)
         soon = angle + rate * self.lookahead
-        # The commanded pose, that pose where the turret is heading, and where all is heading.
-        swung = torch.cat([soon[:, :1], wanted[:, 1:]], dim=-1)
-        gaps = self.geometry.clearance(torch.stack([wanted, swung, soon], dim=1))
+        # A lightly damped joint swings about its command as far as its energy carries it.
+        swing = (angle[:, :1] - wanted[:, :1]).hypot(soon[:, :1] - angle[:, :1])
+        soon = torch.cat([wanted[:, :1] + swing * rate[:, :1].sign(), soon[:, 1:]], dim=-1)
+        # The commanded pose; then it and the coming pose, each at points along that swing.
+        turret = angle[:, :1].lerp(soon[:, :1], self.swing_shares)[..., None]
+        swept = [
+            torch.cat([turret, pose[:, None, 1:].expand(-1, len(SWING_SHARES), -1)], dim=-1)
+            for pose in (wanted, soon)
+        ]
+        gaps = self.geometry.clearance(torch.cat([wanted[:, None], *swept], dim=1))
         refused, endangered = gaps[:, 0] < self.margin, gaps[:, 1:].amin(1) < self.margin / 2
         setting = torch.where((refused | endangered)[:, None], last, wanted)
         setting = setting + endangered[:, None] * self.escape * controls.largest_step

@@ -59,13 +59,19 @@ def test_inverse_kinematics_finds_a_safe_pose_for_every_goal(whole_workspace):
     assert radius.min() < 3.6 if whole_workspace else radius.min() > 5.3  # the paper's thin shell
 
 
-def test_the_shield_keeps_a_reckless_controller_off_the_ground_and_the_hull():
-    model, task, cases = shipped("arm", 64, hold=9.0)
-    push = torch.rand(64, 4) * 2 - 1
-    push[:, 1] = -1
-    for replay in run_in_model(model, task, cases, lambda *_: push):
+def test_the_shield_keeps_a_reckless_controller_off_the_ground_the_hull_and_the_limits():
+    model, task, cases = shipped("arm", 128, hold=9.0)
+    push = torch.rand(128, 4) * 2 - 1
+
+    def reckless(*_):
+        """Half press down. The others change their mind, which sets the turret swinging."""
+        push[:] = torch.where(torch.rand(128, 1) < 0.03, torch.randn(128, 4), push)
+        push[:64, 1] = -1
+        return push
+
+    for replay in run_in_model(model, task, cases, reckless):
         joints = torch.tensor(np.stack([replay.columns[f"q{i}"] for i in range(4)], 1))
-        assert replay.failure == "ran out of time" and replay.columns["shielded"].any()
+        assert replay.failure == "ran out of time"
         assert task.geometry.clearance(joints).min() > -0.075 and (joints.abs() < task.limits).all()
 
 
