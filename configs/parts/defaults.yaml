@@ -77,6 +77,7 @@ ppo:
   learning_rate: 0.003  # falls linearly
   gamma: 0.97
   gae_lambda: 0.92
+  reward_scale: null  # should bring returns to about 1; by default 1 - gamma
   clip: 0.2
   entropy: 0.0
   initial_std: 0.3

@@ -16,7 +16,7 @@ from ..env import Arena
 from ..task import TRAINING_CASES, Cases, Memory, Outcome, Replay, Task, path_length, squash
 
 GOALS_PER_DRAW = 100  # the paper draws 100 radii, then 100 bearings
-TURN_COST = 4.0  # m of progress that a radian of bearing is worth
+TURN_COST = 8.0  # m of progress that a radian of bearing is worth
 ARRIVAL_REWARD = 30.0
 
 
@@ -109,7 +109,8 @@ class GoalReaching(Task):
         change = (setting - memory["setting"]).square().sum(-1)
         reward = (memory["to_go"] - to_go) - 1 - self.smoothness * change
         reward = reward + arrived * ARRIVAL_REWARD * (1 - 0.6 * miss**2)
-        return Outcome(memory | {"to_go": to_go}, reward, arrived, distance > self.max_distance)
+        lost = distance > self.max_distance
+        return Outcome(memory | {"to_go": to_go}, reward - lost * to_go, arrived, lost)
 
     def observe(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         goal = self.relative_goal(memory, readings)
