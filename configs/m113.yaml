@@ -43,11 +43,12 @@ task:
 tasks:
   stop: {stop: true}
 ppo:
-  iterations: 150
+  iterations: 300
   steps: 24
-  gamma: 0.99
+  gamma: 0.997  # at 0.99 it sets off before it has turned, and drives a slow arc
   gae_lambda: 0.95
-  initial_std: 0.5
+  reward_scale: 0.03
+  initial_std: 0.4
   validate_every: 25
 classical:
   class_path: nrd.rl.tasks.goal.GoalSeeker

@@ -24,7 +24,7 @@ from ...rl.surrogate import choose_device, training_env
 from ...rl.task import Cases, Task, build_task
 from ..report.statistics import plain
 from ..run import Run
-from ..settings import DEFAULT
+from .selection import validation_cases
 
 TIMING_SECONDS = 3.0
 
@@ -33,15 +33,6 @@ def reason(run: Run) -> str | None:
     if not run.study.task.class_path or run.is_complete("policy"):
         return None
     return "it was interrupted" if "policy" in run.current else run.stale.get("policy", "none yet")
-
-
-def validation_cases(run: Run, model: Dynamics, count: int) -> list[tuple[Task, Cases]]:
-    """For the task and each of its named options."""
-    episodes = load_split(run.need_dataset(), model.abstraction, "validation").with_mirror_images()
-    tasks = [build_task(run.study.task_spec(name), model) for name in [DEFAULT, *run.study.tasks]]
-    return [
-        (task, task.evaluation_cases(episodes, count, derive_seed("selection"))) for task in tasks
-    ]
 
 
 def train_policy(run: Run) -> None:

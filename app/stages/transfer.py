@@ -11,21 +11,18 @@ import torch
 from ...chrono_bridge.collect import derive_seed, record_missing
 from ...chrono_bridge.replay import ReferenceRecorder, Replayer
 from ...chrono_bridge.simulator import Simulator
-from ...core.classes import load_class
 from ...core.console import notice
 from ...core.errors import require
-from ...core.files import read_json, write_json
 from ...datamodules.datamodule import load_split
 from ...datamodules.episodes import Episodes
 from ...datamodules.store import Episode, EpisodeStore
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
-from ...rl.classical import tune
 from ...rl.evaluation import Controller, run_in_model
 from ...rl.policy import load_policy
 from ...rl.task import Cases, Replay, Task, build_task
 from ..run import Run, Trial
-from .policy import validation_cases
+from .selection import tuned_classical
 
 
 def planned_trials(run: Run) -> dict[Trial, int]:
@@ -83,15 +80,7 @@ def load_controller(run: Run, model: Dynamics, name: str) -> Controller:
         run.need("policy", "nrd train-policy")
         policy = load_policy(run.folder).module
         return lambda _, observation: policy(observation)
-    settings, file = run.study.classical, run.folder / "classical" / "gains.json"
-    law = load_class(str(settings.class_path))
-    if not run.is_complete("classical"):
-        with run.working_on("classical"):
-            validation = validation_cases(run, model, settings.cases)
-            write_json(
-                file, {"gains": tune(law, model, validation, settings.rounds, settings.candidates)}
-            )
-    return law(read_json(file)["gains"])
+    return tuned_classical(run, model)
 
 
 def trial_cases(run: Run, trial: Trial, task: Task, count: int) -> tuple[list[Episode], Cases]:

@@ -1,0 +1,31 @@
+"""The validation cases that choose controllers, and the classical one that they tune."""
+
+from ...chrono_bridge.collect import derive_seed
+from ...core.classes import load_class
+from ...core.files import read_json, write_json
+from ...datamodules.datamodule import load_split
+from ...models.dynamics import Dynamics
+from ...rl.classical import Classical, tune
+from ...rl.task import Cases, Task, build_task
+from ..run import Run
+from ..settings import DEFAULT
+
+
+def validation_cases(run: Run, model: Dynamics, count: int) -> list[tuple[Task, Cases]]:
+    """For the task and each of its named options."""
+    episodes = load_split(run.need_dataset(), model.abstraction, "validation").with_mirror_images()
+    tasks = [build_task(run.study.task_spec(name), model) for name in [DEFAULT, *run.study.tasks]]
+    return [
+        (task, task.evaluation_cases(episodes, count, derive_seed("selection"))) for task in tasks
+    ]
+
+
+def tuned_classical(run: Run, model: Dynamics) -> Classical:
+    settings, file = run.study.classical, run.folder / "classical" / "gains.json"
+    law = load_class(str(settings.class_path))
+    if not run.is_complete("classical"):
+        with run.working_on("classical"):
+            validation = validation_cases(run, model, settings.cases)
+            gains = tune(law, model, validation, settings.rounds, settings.candidates)
+            write_json(file, {"gains": gains})
+    return law(read_json(file)["gains"])
