@@ -7,11 +7,15 @@ import torch
 from ..chrono_bridge.simulator import Simulator
 from ..core.classes import load_class
 from ..core.errors import UserError, check_known, require
+from ..core.studies import find_file
+from ..datamodules.paths import read_path
 from ..models.dynamics import Dynamics
 from ..models.module import DynamicsModule
+from ..models.rigid_body import RigidBody
 from ..rl.classical import Classical
 from ..rl.surrogate import choose_device
 from ..rl.task import build_task
+from ..rl.tasks.tracking import PathTracking
 from .lightning import check_trainer
 from .run import Run
 from .settings import DEFAULT
@@ -42,14 +46,23 @@ def check_settings(run: Run, will_record: bool) -> None:
     model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics
     check_recovery(model)
     for option in [DEFAULT, *study.tasks] if study.task.class_path else []:
-        build_task(study.task_spec(option), model)
+        for condition in study.all_conditions:
+            task = build_task(study.task_spec(option, condition), model)
+        for name in study.transfer.references:
+            require(
+                isinstance(task, PathTracking),
+                f"transfer.references holds paths, which the {task.name} task does not follow.",
+            )
+            read_path(find_file(name), model.dt)
+    if study.rollout.rigid_body:
+        RigidBody(study.rollout.rigid_body, model)
     if law := study.classical.class_path:
         require(issubclass(load_class(law), Classical), f"{law} must derive from nrd.rl.Classical.")
 
 
 def check_scene(run: Run) -> None:
     study = run.study
-    for condition in study.transfer.conditions:
+    for condition in study.transfer_conditions:
         with Simulator(run.scene(condition)) as simulator:
             simulator.check_settings()
     for condition in study.collect.conditions:

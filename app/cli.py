@@ -25,6 +25,8 @@ STAGE_COMMANDS = {
     "train-policy": "train PPO in the frozen model",
     "transfer": "replay the controllers in the simulator, and update the report",
     "report": "write report.html and report.json again",
+    "export": "write the model and the policy as ONNX files",
+    "compare": "run named variants of a study over several seeds, and set them side by side",
 }
 LIGHTNING_COMMANDS = ("fit", *EVALUATING)
 OVERRIDES_HELP = """\
@@ -102,6 +104,11 @@ def dispatch(arguments: Sequence[str]) -> int:
 
     if options.print_config is not None:
         pipeline.print_config(resolved, options.command in LIGHTNING_COMMANDS)
+        return 0
+    if options.command == "compare":
+        from .compare import compare
+
+        compare(resolved)
         return 0
     ckpt_path = getattr(options, "ckpt_path", None)
     if ckpt_path in ("best", "last"):

@@ -7,7 +7,7 @@ from ..core.runs import ASSETS, CONFIG, SUPERSEDED
 from ..core.studies import read_yaml
 from ..datamodules.store import EpisodeStore
 
-RESULTS = ("data", "model", "evaluation", "policy", "classical")
+RESULTS = ("data", "model", "evaluation", "policy", "classical", "export")
 """In the order in which they build on each other. `references/*` and `transfer/*` follow."""
 OUR_NAMES = (
     CONFIG,
@@ -15,6 +15,9 @@ OUR_NAMES = (
     "references",
     "transfer",
     "predictions",
+    "variants",
+    "comparison.json",
+    "comparison.html",
     "report.json",
     "report.html",
 )

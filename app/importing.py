@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.console import duration, notice
-from ..core.errors import require
+from ..core.errors import UserError, check_known, require
 from ..core.files import PARTIAL_SUFFIX, write_text
 from ..core.runs import CONFIG, hold, supersede
 from .folders import check_folder
@@ -81,6 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="adds roll, pitch and yaw, or NAME_roll and so on",
     )
     add_names("--mirror", "A,LEFT:RIGHT", "a symmetry: channels to negate, and pairs to swap")
+    add_names("--tolerance", "A=0.1", "the largest RMSE of a channel that you would trust")
     add_names("--drop", "G,H", "columns not to keep")
 
     add = parser.add_argument_group("time").add_argument
@@ -136,7 +137,9 @@ def run(options: argparse.Namespace) -> int:
                 store.source["pose_check"] = check_pose(store, roles.state, roles.pose, steps[-1])
             store.source["notes"] = notes.lines()
             store.save_index()
-            study = study_text(re.sub(r"[^\w.-]+", "-", out.resolve().name), store, roles, steps)
+            tolerances = _tolerances(options.tolerance, roles.measured)
+            name = re.sub(r"[^\w.-]+", "-", out.resolve().name)
+            study = study_text(name, store, roles, steps, tolerances)
             # The study goes first and comes last, so that it never describes other data.
             for earlier in (out / CONFIG, out / "data", *out.glob("report.*")):
                 if earlier.exists():
@@ -148,6 +151,19 @@ def run(options: argparse.Namespace) -> int:
     _print_summary(store, roles)
     print(f"\nThe study is in {out / CONFIG}. Next: nrd run --out {shlex.quote(str(out))}")
     return 0
+
+
+def _tolerances(pairs: list[str], channels: list[str]) -> dict[str, float]:
+    from ..datamodules.logs.names import key
+
+    tolerances, by_key = {}, {key(name): name for name in channels}
+    for name, _, value in (pair.partition("=") for pair in pairs):
+        check_known("channel", [by_key.get(key(name), name)], channels, "--tolerance")
+        try:
+            tolerances[by_key[key(name)]] = positive(value)
+        except (ValueError, argparse.ArgumentTypeError):
+            raise UserError(f"--tolerance needs a number above 0, as in {name}=0.1.") from None
+    return tolerances
 
 
 def _settings(options: argparse.Namespace) -> "ImportOptions":

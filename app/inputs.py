@@ -1,12 +1,15 @@
 """What decides each result of a run. If any of it changes, the result is stale."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from ..chrono_bridge.scenes.vehicle_files import own_files
 from ..core.classes import split_class_path
 from ..core.files import digest
 from ..core.runs import UNKNOWN
-from ..core.studies import Config
+from ..core.studies import Config, named_file
+from .settings import DEFAULT
 
 if TYPE_CHECKING:
     from .run import Run
@@ -28,15 +31,16 @@ def model(run: "Run") -> Config:
     return {key: config[key] for key in FIT_SECTIONS} | {
         "abstraction": abstraction,
         "trainer": {k: v for k, v in config["trainer"].items() if k not in NOT_AFFECTING_THE_FIT},
-        "rollout": config["rollout"] | {"horizons_s": max(config["rollout"]["horizons_s"])},
+        "rollout": {key: config["rollout"][key] for key in ("validation_rollouts", "monitor")}
+        | {"horizons_s": max(config["rollout"]["horizons_s"])},
         "collect": digest([data(run), run.study.collect.episodes]),
         "dataset": _dataset(run),
     }
 
 
 def evaluation(run: "Run") -> Config:
-    horizons = {"horizons_s": run.remembered["rollout"]["horizons_s"]}
-    return {"model": _model_checksum(run), "dataset": _dataset(run), "rollout": horizons}
+    rollout = _by_content({k: run.remembered["rollout"][k] for k in ("horizons_s", "rigid_body")})
+    return {"model": _model_checksum(run), "dataset": _dataset(run), "rollout": rollout}
 
 
 def policy(run: "Run") -> Config:
@@ -48,20 +52,30 @@ def classical(run: "Run") -> Config:
     return _selection(run) | {"classical": asdict(settings) | _code(settings.class_path)}
 
 
+def export(run: "Run") -> Config:
+    policy = _checksum(run, "policy", "best.pt")
+    return {"model": _model_checksum(run), "policy": policy}
+
+
 def references(run: "Run", identity: Config) -> Config:
     manoeuvres = digest(asdict(run.study.collect.manoeuvres))
-    return _recording(run, [identity["condition"]]) | {
+    condition = identity["condition"]
+    return _recording(run, [condition, run.study.condition(condition).references or condition]) | {
         "identity": identity,
         "manoeuvres": manoeuvres,
     }
 
 
 def transfer(run: "Run", identity: Config) -> Config:
-    file = ("policy", "best.pt") if identity["controller"] == "ppo" else ("classical", "gains.json")
+    controller = {
+        "ppo": _checksum(run, "policy", "best.pt"),
+        "mppi": asdict(run.study.mppi),
+        "classical": _checksum(run, "classical", "gains.json"),
+    }
     return references(run, identity) | {
         "model": _model_checksum(run),
-        "task": run.study.task_spec(identity["task"]) | _code(run.study.task.class_path),
-        "controller": _checksum(run, *file),
+        "task": _task(run, identity["task"], identity["condition"]),
+        "controller": controller[identity["controller"]],
         "simulated": run.has_simulator,  # without one, the references come from the dataset
     }
 
@@ -71,17 +85,25 @@ def of(run: "Run", name: str, identity: Config) -> Config:
     kind, nested, _ = name.partition("/")
     if nested:
         return {"references": references, "transfer": transfer}[kind](run, identity)
-    return {f.__name__: f for f in (data, model, evaluation, policy, classical)}[kind](run)
+    results = data, model, evaluation, policy, classical, export
+    return {function.__name__: function for function in results}[kind](run)
 
 
 def _selection(run: "Run") -> Config:
     """Controllers are selected on the task and on each of its named options."""
-    task = run.study.task_spec() | _code(run.study.task.class_path)
-    return {"model": _model_checksum(run), "task": task, "tasks": run.study.tasks}
+    study, task = run.study, _task(run, DEFAULT, DEFAULT)
+    under = {name: _task(run, DEFAULT, name) for name in study.collect.conditions}
+    under = {name: spec for name, spec in under.items() if spec != task}
+    return {"model": _model_checksum(run), "task": task, "tasks": study.tasks, "under": under}
+
+
+def _task(run: "Run", option: str, condition: str) -> Config:
+    spec = run.study.task_spec(option, condition)
+    return spec | _code(spec["class_path"]) | {"init_args": _by_content(spec["init_args"])}
 
 
 def _recording(run: "Run", conditions: list[str]) -> Config:
-    settings = {name: run.study.scene_settings(name) for name in conditions}
+    settings = {name: _by_content(run.study.scene_settings(name)) for name in conditions}
     return {"rate": run.study.rate, "scene": _code(run.study.scene.class_path) | settings}
 
 
@@ -91,6 +113,23 @@ def _code(class_path: str | None) -> Config:
         return {"class_path": class_path}
     file, name = split_class_path(class_path)
     return {"class_path": name, "code": digest(file.read_bytes())}
+
+
+def _by_content(value: Any, key: object = None) -> Any:
+    """So do the files that settings name. One that a moved run left behind is unknown."""
+    if isinstance(value, dict):
+        return {key: _by_content(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        items = [_by_content(item, key) for item in value]
+        return UNKNOWN if UNKNOWN in items else items
+    file = named_file(key, value)
+    if file is None or not file.is_absolute():
+        return value
+    if not file.is_file():
+        return UNKNOWN
+    files: list[Path] = own_files(file) if file.suffix.lower() == ".json" else [file]
+    name = value.rpartition(":")[2] if key == "class_path" else ""
+    return digest([name, *(digest(each.read_bytes()) for each in files)])
 
 
 def _dataset(run: "Run") -> str:

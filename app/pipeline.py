@@ -18,7 +18,7 @@ from .lightning import with_lightning_overrides
 from .report.write import write_report
 from .request import EVALUATING, Resolved
 from .run import Run
-from .stages import collect, evaluate, fit, policy, transfer
+from .stages import collect, evaluate, export, fit, policy, transfer
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ STAGES = {
 NEEDS = {
     "fit": ["data"],
     **{command: ["data", "model"] for command in ("train-policy", *EVALUATING)},
-    **{command: ["data", "model", "policy"] for command in ("transfer", "report")},
+    **{command: ["data", "model", "policy"] for command in ("transfer", "report", "export")},
 }
 """The results that a command builds on and cannot make itself."""
 
@@ -87,13 +87,18 @@ def run_command(run: Run, command: str, start: dict[str, bytes] | None) -> None:
     elif command == "fit" and start:
         timed(run, command, "from the given checkpoint", lambda run: fit.fit(run, start))
     elif command == "transfer":
-        run.scene(run.study.transfer.conditions[0])
+        if run.study.scene.class_path:
+            run.scene(run.study.transfer.conditions[0])  # says why, if it cannot be had
         timed(run, command, "as asked", transfer.transfer)
+    elif command == "export":
+        timed(run, command, "as asked", export.export)
     elif command != "report":
         require(
             command == "fit" or run.study.task.class_path, "This study has no task. Declare one."
         )
         run_stage(run, command)
+    if command in ("run", "fit") and run.is_complete("model"):
+        fit.log_best_error(run)
     if command in ("run", "transfer", "report"):
         if run.is_complete("model") and run.dataset() and evaluate.reason(run):
             run_stage(run, "evaluate")

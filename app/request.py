@@ -16,6 +16,7 @@ from ..core.studies import (
     resolve,
     shipped_studies,
 )
+from ..core.tracking import sweep_run
 
 LIGHTNING_KEYS = ("trainer", "optimizer", "lr_scheduler")
 """Overrides of these sections are read by Lightning's own parser, with its shorthands."""
@@ -43,6 +44,8 @@ class Resolved:
     config: Config
     remembered: Config
     """What the folder keeps: `config` without the overrides that hold for this call alone."""
+    peers: tuple[Path, ...] = ()
+    """Further runs whose results may be reused."""
 
 
 def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:
@@ -70,6 +73,8 @@ def resolve_request(request: Request, command: str = "run") -> Resolved:
     remembered = _with_overrides(_merge_files(request, source), lasting)
     config, remembered = resolve(_with_overrides(remembered, passing)), resolve(remembered)
     folder = request.out or Path("runs") / Path(str(remembered["study"])).name
+    if run_id := sweep_run():  # every run of a sweep is started by the same command
+        folder /= Path(run_id).name
     return Resolved(folder.expanduser(), source, config, remembered)
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..chrono_bridge.collect import Recorder, plan_episodes
@@ -33,12 +33,19 @@ class Trial:
     split: str
     seed: int
     plant: str
+    paths: str | None = None
+    """Set if it follows a user's own paths, to a label that changes with their content."""
 
     @property
     def name(self) -> str:
         task = "" if self.task == DEFAULT else f"-{self.task}"
         plant = "-surrogate" if self.plant == "surrogate" else ""
-        return f"transfer/{self.controller}-{self.condition}{task}-{self.split}-{self.seed}{plant}"
+        cases = f"paths-{self.paths}" if self.paths else f"{self.split}-{self.seed}"
+        return f"transfer/{self.controller}-{self.condition}{task}-{cases}{plant}"
+
+    @property
+    def identity(self) -> Config:
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
 
 class Run:
@@ -48,7 +55,7 @@ class Run:
         self.folder, self.source, self.config = request.folder, request.source, request.config
         self.study, self.remembered = parse_study(self.config), request.remembered
         self.tracker = Tracker(self.folder, self.study.wandb, self.config)
-        self.reuse_replays = reuse_replays
+        self.reuse_replays, self.peers = reuse_replays, request.peers
         self.current: dict[str, Path] = {}
         """Where each current result lies: here, under `superseded/`, or in the source."""
         self.stale: dict[str, str] = {}
@@ -89,7 +96,7 @@ class Run:
 
     def places(self) -> list[Path]:
         aside = sorted((self.folder / SUPERSEDED).glob("*"), reverse=True)
-        return [self.folder, *([self.source] if self.source else []), *aside]
+        return [self.folder, *([self.source] if self.source else []), *self.peers, *aside]
 
     def is_complete(self, name: str) -> bool:
         stamp = Stamp.read(self.current[name]) if name in self.current else None

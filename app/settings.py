@@ -1,7 +1,8 @@
 """A study's settings, typed and checked. Their defaults are in `configs/parts/defaults.yaml`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
@@ -11,15 +12,22 @@ from ..core.errors import UserError, check_known, require, unknown
 from ..core.studies import Config, merge
 from ..core.tracking import WandbSettings
 from ..datamodules.abstraction import Abstraction
+from ..models.rigid_body import RigidBodySettings
+from ..rl.live import CONTROLLERS
+from ..rl.mppi import MPPISettings
 from ..rl.ppo import PPOSettings
 
 DEFAULT = "default"
 """The name of the condition, and of the task, that change nothing."""
-CONTROLLERS = ("ppo", "classical")
-NESTED_KEYS = ("class_path", "channels", "inputs", "init_args", "negate", "swap")
+PLANTS = ("surrogate", "simulator")
+NESTED_KEYS = (
+    *("class_path", "channels", "inputs", "init_args", "negate", "swap"),
+    *("urdf", "positions", "velocities", "torques"),
+)
 
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Names = Annotated[list[str], Field(min_length=1)]
 
@@ -30,6 +38,31 @@ class SceneSettings:
     init_args: Config
     python: str | None
     timeout_s: Positive
+
+
+@dataclass(frozen=True)
+class PlantSettings:
+    sensor_noise: dict[str, NotNegative]
+    command_delay: NotNegative
+
+
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(frozen=True)
+class Condition:
+    """What a condition may set. Any other key is a setting of the scene."""
+
+    sensor_noise: dict[str, NotNegative] | None = None
+    noise_scale: NotNegative = 1.0
+    command_delay: NotNegative | None = None
+    pass_score: Positive | None = None
+    task: Config = field(default_factory=dict)
+    references: str | None = None
+
+
+@dataclass(frozen=True)
+class RobustnessSettings:
+    base: str
+    over: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -56,8 +89,8 @@ class ModelSettings:
     window: Count
     lags: Count
     learning_rate: Positive
-    weight_decay: Annotated[float, Field(ge=0)]
-    input_noise: Annotated[float, Field(ge=0)]
+    weight_decay: NotNegative
+    input_noise: NotNegative
     unroll: Count
     unroll_from: Annotated[float, Field(ge=0, le=1)]
 
@@ -66,6 +99,9 @@ class ModelSettings:
 class RolloutSettings:
     horizons_s: Annotated[list[Positive], Field(min_length=1)]
     validation_rollouts: Count
+    monitor: Literal["validation/rollout_error", "validation/one_step_loss"] | None
+    tolerances: dict[str, Positive]
+    rigid_body: RigidBodySettings | None
 
 
 @dataclass(frozen=True)
@@ -87,11 +123,18 @@ class TransferSettings:
     episodes: Count
     seed: Seed
     split: Literal["test", "validation"]
+    references: list[str]
     controllers: Names
     conditions: Names
     tasks: Names
-    at_most: dict[str, Count]
+    at_most: dict[str, Annotated[int, Field(ge=0)]]
     pass_score: Positive | None
+
+
+@dataclass(frozen=True)
+class CompareSettings:
+    variants: dict[str, Config | None]
+    seeds: Annotated[list[Seed], Field(min_length=1)]
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True))
@@ -105,7 +148,9 @@ class Study:
     workers: Count | None
     expected_minutes: Positive | None
     scene: SceneSettings
+    plant: PlantSettings
     conditions: dict[str, Config]
+    robustness: RobustnessSettings
     collect: CollectSettings
     abstraction: Abstraction
     data: DataSettings
@@ -118,37 +163,87 @@ class Study:
     tasks: dict[str, Config]
     ppo: PPOSettings
     classical: ClassicalSettings
+    mppi: MPPISettings
     transfer: TransferSettings
+    compare: CompareSettings
     wandb: WandbSettings
 
     def __post_init__(self) -> None:
-        for name in [*self.conditions, *self.tasks]:
+        for name in [*self.conditions, *self.tasks, *self.compare.variants, *self.robustness.over]:
             require(
                 re.fullmatch(r"\w[\w.-]*", name),
                 f"'{name}' becomes part of file names. Use only letters, digits, '_', '.' and '-'.",
             )
-        conditions = [DEFAULT, *self.conditions]
+        conditions = list(self.all_conditions)
         check_known("condition", self.collect.conditions, conditions, "collect.conditions")
         check_known("condition", self.transfer.conditions, conditions, "transfer.conditions")
+        check_known("condition", [self.robustness.base], conditions, "robustness.base")
+        for name in conditions:
+            followed = self.condition(name).references or name
+            check_known("condition", [followed], conditions, f"conditions.{name}.references")
         check_known("controller", self.transfer.controllers, CONTROLLERS, "transfer.controllers")
         check_known("task", self.transfer.tasks, [DEFAULT, *self.tasks], "transfer.tasks")
-        named = [*CONTROLLERS, *conditions, *self.tasks]
-        check_known("name", self.transfer.at_most, named, "transfer.at_most")
+        named = [*CONTROLLERS, *PLANTS, *conditions, *self.tasks]
+        capped = [name for key in self.transfer.at_most for name in key.split("/")]
+        check_known("name", capped, named, "transfer.at_most")
+        predicted = [*self.abstraction.state, *self.abstraction.recovered_channels]
+        check_known("channel", self.rollout.tolerances, predicted, "rollout.tolerances")
+
+    @property
+    def swept(self) -> dict[str, tuple[str, float]]:
+        """The conditions that `robustness` adds, each with its setting and value."""
+        over = self.robustness.over
+        return {f"{key}-{value:g}": (key, value) for key in over for value in over[key]}
+
+    @property
+    def all_conditions(self) -> dict[str, Config]:
+        declared = {DEFAULT: {}} | self.conditions
+        base = {"references": self.robustness.base} | declared.get(self.robustness.base, {})
+        return {name: base | {key: value} for name, (key, value) in self.swept.items()} | declared
+
+    @property
+    def transfer_conditions(self) -> list[str]:
+        asked = self.transfer.conditions
+        return list(dict.fromkeys([*asked, *(self.swept if self.robustness.base in asked else [])]))
+
+    def condition(self, name: str) -> Condition:
+        return _parse(Condition, self.all_conditions.get(name, {}), f"conditions.{name}.")
 
     def scene_settings(self, condition: str) -> Config:
-        return merge(self.scene.init_args, self.conditions.get(condition, {}))
+        ours, given = {each.name for each in fields(Condition)}, self.all_conditions.get(condition)
+        return merge(
+            self.scene.init_args, {k: v for k, v in (given or {}).items() if k not in ours}
+        )
 
-    def task_spec(self, option: str = DEFAULT) -> Config:
-        settings = merge(self.task.init_args, self.tasks.get(option, {}))
-        return {"class_path": self.task.class_path, "init_args": settings}
+    def task_spec(self, option: str = DEFAULT, condition: str = DEFAULT) -> Config:
+        """For `build_task`."""
+        own = self.condition(condition)
+        settings = merge(merge(self.task.init_args, own.task), self.tasks.get(option, {}))
+        noise = self.plant.sensor_noise if own.sensor_noise is None else own.sensor_noise
+        delay = self.plant.command_delay if own.command_delay is None else own.command_delay
+        noise = {name: own.noise_scale * std for name, std in noise.items() if own.noise_scale}
+        plant = {"sensor_noise": noise, "command_delay": delay or None}
+        return {"class_path": self.task.class_path, "init_args": settings, "plant": plant}
+
+    def pass_score(self, condition: str) -> float | None:
+        return self.condition(condition).pass_score or self.transfer.pass_score
 
 
 def parse_study(config: Config) -> Study:
+    return _parse(Study, config)
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter:
+    return TypeAdapter(kind)
+
+
+def _parse(kind: Any, config: Config, prefix: str = "") -> Any:
     try:
-        return TypeAdapter(Study).validate_python(config)
+        return _adapter(kind).validate_python(config)
     except ValidationError as errors:
         error: Any = errors.errors()[0]
-    key = ".".join(part for part in error["loc"] if isinstance(part, str) and "[" not in part)
+    key = prefix + ".".join(p for p in error["loc"] if isinstance(p, str) and "[" not in p)
     if error["type"] == "unexpected_keyword_argument":
         raise unknown("setting", key, NESTED_KEYS)
     if error["type"] == "missing":

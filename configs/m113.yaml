@@ -43,12 +43,11 @@ task:
 tasks:
   stop: {stop: true}
 ppo:
-  iterations: 300
+  iterations: 150
   steps: 24
-  gamma: 0.997  # at 0.99 it sets off before it has turned, and drives a slow arc
+  gamma: 0.99
   gae_lambda: 0.95
-  reward_scale: 0.03
-  initial_std: 0.4
+  initial_std: 0.5
   validate_every: 25
 classical:
   class_path: nrd.rl.tasks.goal.GoalSeeker
@@ -58,5 +57,5 @@ transfer:
   seed: 12345  # gives the paper's own 100 goals
   conditions: [flat]
   tasks: [default, stop]
-  at_most: {classical: 20, stop: 20}
+  at_most: {classical: 20, stop: 20, classical/stop/simulator: 0}
   pass_score: 20.2  # s; the paper's median

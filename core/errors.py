@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class UserError(Exception):
@@ -35,3 +36,10 @@ def require(condition: object, message: str) -> None:
 def require_positive(section: str, **values: float) -> None:
     for name, value in values.items():
         require(value > 0, f"{section}.{name} is {value}. Set it above 0.")
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    require(
+        all(find_spec(module) for module in modules),
+        f"{purpose} needs the {extra} extra: pip install 'neural-reduced-dynamics[{extra}]'.",
+    )

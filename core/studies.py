@@ -1,6 +1,7 @@
 """Study files: finding them by name, and merging them over the defaults."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from .errors import UserError, require, unknown
 from .files import FORMAT, check_format, write_bytes, write_text
-from .runs import CONFIG, flatten
+from .runs import CONFIG, find_result, flatten
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
 CODE = "code"
+DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".urdf")
 LARGEST_FILE = 1 << 20
 
 Config = dict[str, Any]
@@ -50,6 +52,11 @@ def read_study(path: Path, extended_by: Sequence[Path] = ()) -> Config:
     return merge(merged, _anchored(config, path.parent))
 
 
+def stored_study(source: str | PathLike) -> Config:
+    """The settings of a run folder or a shipped study's assets."""
+    return merge(defaults(), read_study(find_result(source, CONFIG, "nrd run")))
+
+
 def read_yaml(path: Path) -> Config:
     require(path.stat().st_size <= LARGEST_FILE, f"{path} is over 1 MB, so it is no study file.")
     raw = path.read_bytes()
@@ -68,17 +75,49 @@ def read_yaml(path: Path) -> Config:
         raise UserError(f"{place}: {problem}. Mend the YAML; indent with spaces.") from None
 
 
-def _anchored(value: Any, folder: Path) -> Any:
-    """Make each `file.py:Class` absolute, so that the study works from any directory."""
-    if not isinstance(value, dict):
+def _anchored(value: Any, folder: Path, key: object = None) -> Any:
+    """Make each `file.py:Class` and data file absolute, so the study works from any directory."""
+    if isinstance(value, dict):
+        return {key: _anchored(item, folder, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, folder, key) for item in value]
+    file = named_file(key, value)
+    if file is None:
         return value
-    anchored = {key: _anchored(item, folder) for key, item in value.items()}
-    file, found, name = str(value.get("class_path")).rpartition(".py:")
-    if found:
-        path = (folder / Path(f"{file}.py").expanduser()).resolve()
-        copy = (folder / CODE / path.name).resolve()
-        anchored["class_path"] = f"{copy if copy.exists() and not path.exists() else path}:{name}"
-    return anchored
+    path, copy = (folder / file.expanduser()).resolve(), (folder / CODE / file.name).resolve()
+    if not (path.exists() or copy.exists() or key == "class_path"):
+        return value  # it may be one of ours, or of the simulator's
+    name = value[value.rindex(":") :] if key == "class_path" else ""
+    return f"{copy if copy.exists() and not path.exists() else path}{name}"
+
+
+def named_file(key: object, value: object) -> Path | None:
+    """The file that a setting names: that of a `file.py:Class`, or a data file."""
+    if not isinstance(value, str):
+        return None
+    if key == "class_path":
+        file, found, _ = value.rpartition(".py:")
+        return Path(f"{file}.py") if found else None
+    return Path(value) if value.lower().endswith(DATA_SUFFIXES) else None
+
+
+def named_files(value: Any, key: object = None) -> Iterator[Path]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from named_files(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from named_files(item, key)
+    elif file := named_file(key, value):
+        yield file
+
+
+def find_file(name: str) -> Path:
+    """A user's data file, or a shipped one such as `paths/lap.csv`."""
+    for path in (Path(name).expanduser(), CONFIGS / name):
+        if path.is_file():
+            return path
+    raise UserError(f"The file {name} does not exist. Check the path.")
 
 
 def _plain(config: Any, resolve: bool = False) -> Any:
@@ -98,6 +137,16 @@ def merge(base: Config, layer: Config) -> Config:
         nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merge(merged[key], value) if nested else value
     return merged
+
+
+def nested(settings: Config) -> Config:
+    """With each `a.b: value` written as `a: {b: value}`."""
+    config: Config = {}
+    for key, value in settings.items():
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        config = merge(config, value)
+    return config
 
 
 def override(key: str, text: str) -> Config:
@@ -140,11 +189,11 @@ def resolve(config: Config) -> Config:
 
 
 def save_config(run: Path, config: Config) -> None:
-    """With a copy of each `file.py:Class`, which serves if the run is moved away from the file."""
-    for key, value in flatten(config).items():
-        file, found, _ = str(value).rpartition(".py:")
-        if found and key.endswith("class_path"):
-            write_bytes(run / CODE / Path(f"{file}.py").name, Path(f"{file}.py").read_bytes())
+    """With a copy of each file that it names, which serves if the run is moved away from them."""
+    for file in named_files(config):
+        # A vehicle's JSON file is of no use without those that it refers to.
+        if file.is_absolute() and file.is_file() and file.suffix.lower() != ".json":
+            write_bytes(run / CODE / file.name, file.read_bytes())
     write_text(run / CONFIG, to_yaml({"format": FORMAT, **config}))
 
 

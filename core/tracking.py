@@ -15,6 +15,12 @@ class WandbSettings:
     mode: Literal["offline", "online", "disabled"] | None
     project: str
     entity: str | None
+    group: str | None = None
+
+
+def sweep_run() -> str | None:
+    """The id of the run that a W&B sweep agent has started this process for."""
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
 
 
 class Tracker:
@@ -22,7 +28,9 @@ class Tracker:
 
     def __init__(self, folder: Path, settings: WandbSettings, config: Mapping[str, Any]) -> None:
         self.folder, self.settings, self.config = folder, settings, config
-        self.mode = settings.mode or os.environ.get("WANDB_MODE") or "offline"
+        usual = "online" if sweep_run() else "offline"  # an agent waits for the results
+        self.mode = settings.mode or os.environ.get("WANDB_MODE") or usual
+        self.group = settings.group or config["study"]
         self._run: Any = None
         self._axes: set[str] = set()
 
@@ -89,9 +97,9 @@ class Tracker:
             self.mode = "offline"
         self._run = wandb.init(
             dir=self.folder,
-            project=self.settings.project,
-            entity=self.settings.entity,
-            group=self.config["study"],
+            project=None if sweep_run() else self.settings.project,  # the agent has chosen
+            entity=None if sweep_run() else self.settings.entity,
+            group=self.group,
             config=dict(self.config),
             mode=self.mode,  # type: ignore[arg-type]
             settings=wandb.Settings(console="off", x_disable_stats=True),

@@ -21,6 +21,7 @@ EVALUATION_BATCHES = 4
 class Crops(Dataset):
     """Batches of random windows, (batch, length, channels), that never leave their episode.
 
+    The conditions take turns, so each has the same share of a batch however much was recorded.
     A batch follows from the seed, the epoch and its index, so a resumed fit sees the same ones.
     """
 
@@ -31,16 +32,23 @@ class Crops(Dataset):
         self.length = min(length, int(episodes.lengths.max()))
         # Crops that reach back past an episode's start make its opening as likely as its middle.
         self.lead = self.length // 4
-        self.rows = episodes.start_rows(before=0, after=self.length - 1 - self.lead)
+        rows = episodes.start_rows(before=0, after=self.length - 1 - self.lead)
+        _, codes = np.unique([entry.condition for entry in episodes.entries], return_inverse=True)
+        condition = torch.from_numpy(codes)[episodes.episode_of_row[rows]]
+        self.pools = [rows[condition == code] for code in condition.unique()]
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, index: int) -> Tensor:
-        picks = np.random.default_rng([*self.seed(), index]).integers(
-            len(self.rows), size=self.size
+        rng, turns = np.random.default_rng([*self.seed(), index]), len(self.pools)
+        counts = np.bincount((index * self.size + np.arange(self.size)) % turns, minlength=turns)
+        rows = torch.cat(
+            [
+                pool[torch.from_numpy(rng.integers(len(pool), size=count))]
+                for pool, count in zip(self.pools, counts, strict=True)
+            ]
         )
-        rows = self.rows[torch.from_numpy(picks)]
         return self.episodes.windows(rows, self.lead, self.length - 1 - self.lead)
 
 

@@ -1,7 +1,7 @@
 """Episodes in memory, as one table of an abstraction's channels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class Episodes:
     rate: float
     entries: list[Episode]
     table: Tensor  # (rows, abstraction.channels)
+    logged: bool = False
+    """From a real robot. A simulator's episodes begin at rest, with idle commands."""
 
     @classmethod
     def load(
@@ -52,7 +54,7 @@ class Episodes:
             array[:, angles] = np.unwrap(array[:, angles], axis=0)
             table[row : row + entry.rows] = array
             row += entry.rows
-        return cls(abstraction, store.rate, entries, torch.from_numpy(table))
+        return cls(abstraction, store.rate, entries, torch.from_numpy(table), store.logged)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -78,7 +80,7 @@ class Episodes:
             keep = torch.tensor([entry.condition == name for entry in self.entries])
             entries = [entry for entry in self.entries if entry.condition == name]
             table = self.table[keep[self.episode_of_row]]
-            groups[name] = Episodes(self.abstraction, self.rate, entries, table)
+            groups[name] = replace(self, entries=entries, table=table)
         return groups
 
     def with_mirror_images(self) -> "Episodes":
@@ -87,7 +89,7 @@ class Episodes:
             return self
         order, signs = reflection
         table = torch.cat([self.table, self.table[:, order] * torch.tensor(signs)])
-        return Episodes(self.abstraction, self.rate, self.entries * 2, table)
+        return replace(self, entries=self.entries * 2, table=table)
 
     def start_rows(self, before: int, after: int) -> Tensor:
         """Rows with at least `before` rows before and `after` rows after them in their episode."""
@@ -95,6 +97,27 @@ class Episodes:
         offset = torch.arange(len(self.table)) - self.first_rows[episode]
         fits = (offset >= before) & (offset + after < self.lengths[episode])
         return fits.nonzero()[:, 0]
+
+    def rows_after(self, rows: Tensor) -> Tensor:
+        """How many follow each row in its episode."""
+        return (self.first_rows + self.lengths - 1)[self.episode_of_row[rows]] - rows
+
+    def commands_before(self, rows: Tensor) -> Tensor:
+        """(len(rows), actions): those that led to each row."""
+        commands = Rows.split(self.windows(rows, 1, 0)[:, 0], self.abstraction).action
+        return commands if self.logged else commands * ~torch.isin(rows, self.first_rows)[:, None]
+
+    def stretches(self, steps: int) -> tuple[Tensor, Tensor]:
+        """The first rows and the steps of test references, of `steps` where the episode allows.
+
+        They are a simulator's openings, or stretches all along a log.
+        """
+        rows = self.first_rows
+        if self.logged:
+            whole = self.start_rows(0, steps)
+            later = whole[(whole - rows[self.episode_of_row[whole]]) % steps == 0]
+            rows = torch.cat([rows, later]).unique()
+        return rows, self.rows_after(rows).clamp(max=steps)
 
     def windows(self, rows: Tensor, before: int, after: int) -> Tensor:
         """(len(rows), before + 1 + after, channels) around rows that `start_rows` gave.

@@ -69,6 +69,11 @@ class EpisodeStore:
     def exists(folder: Path) -> bool:
         return (folder / INDEX).is_file()
 
+    @property
+    def logged(self) -> bool:
+        """Whether `nrd import` made it."""
+        return "controls" in self.source
+
     def path(self, episode: Episode) -> Path:
         return self.folder / f"{episode.id}.parquet"
 

@@ -94,9 +94,10 @@ class PortableCheckpoint(ModelCheckpoint):
             self.best_k_models = {str(self.file): score}
 
 
-def checkpoints(folder: Path) -> list[ModelCheckpoint]:
+def checkpoints(folder: Path, monitor: str | None = None) -> list[ModelCheckpoint]:
     """Two of them, because Lightning refreshes `last.ckpt` only when the score improves."""
-    return [PortableCheckpoint(folder, "best", MONITOR), PortableCheckpoint(folder, "last", None)]
+    best = PortableCheckpoint(folder, "best", monitor or MONITOR)
+    return [best, PortableCheckpoint(folder, "last", None)]
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

@@ -22,7 +22,7 @@ def to_ring(sequence: Tensor, size: int) -> Tensor:
 
 def push(ring: Tensor, entry: Tensor, clock: Tensor) -> Tensor:
     """Store `entry` (B, D) for the time `clock` (B,): in place, except under autograd."""
-    rows = torch.arange(len(ring), device=ring.device)
+    rows = torch.arange(ring.shape[0], device=ring.device)
     ring = ring.clone() if torch.is_grad_enabled() else ring
     return ring.index_put_((rows, clock % ring.shape[1]), entry)
 

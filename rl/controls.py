@@ -72,6 +72,10 @@ class Controls(nn.Module):
     def scaled(self, setting: Tensor) -> Tensor:
         return 2 * (setting - self.low) / (self.high - self.low) - 1
 
+    def change(self, setting: Tensor, last: Tensor) -> Tensor:
+        """(B,): the sum of squared steps, each as a share of its control's half range."""
+        return (2 * (setting - last) / (self.high - self.low)).square().sum(-1)
+
     def command(self, setting: Tensor) -> Tensor:
         """(B, controls) to (B, action channels)."""
         return (setting[..., None] * self.spread).sum(-2).maximum(self.floor)

@@ -8,33 +8,58 @@ from torchrl.envs import EnvBase
 
 from ..models.compiled import Compiled
 from .plant import Plant
-from .task import Cases, Memory, Task
-
-OBSERVATION_LIMIT = 10.0
+from .task import Cases, Memory, Outcome, Task
 
 
 class Arena:
-    """A batch of running episodes. Its two steps are plain tensor code, so they compile whole."""
+    """A batch of running episodes. Its steps are plain tensor code, so they compile whole.
 
-    def __init__(self, task: Task, plant: Plant, cases: Cases, batch: int) -> None:
-        self.task, self.plant, self.cases = task, plant, cases
-        first = cases.select(cases.start.new_zeros(batch, dtype=torch.long))
+    `readings` and `memory` are what a controller knows. Episodes are judged and recorded on
+    `true_readings` and `true_memory`, which differ from those only under sensor noise.
+    `command` is the last one that reached the plant.
+    """
+
+    def __init__(
+        self, task: Task, plant: Plant, cases: Cases, batch: int, noisy: bool = True
+    ) -> None:
+        self.task, self.plant, self.cases = task, plant, task.prepared(cases)
+        self.noisy = noisy and task.imperfections.noisy
+        first = self.cases.select(cases.start.new_zeros(batch, dtype=torch.long))
         self.readings, self.memory = first.start, task.begin(first.memory, first.start)
+        self.true_readings, self.true_memory = self.readings, self.memory
+        self.command = task.controls.command(self.memory["setting"])
 
     def restart(self, mask: Tensor, case: Tensor) -> Tensor:
         """Begin `case` (B,) in the masked rows, and return every row's observation."""
         fresh = self.cases.select(case)
-        self.readings = self.plant.reset(mask, fresh.start)
-        self.memory = choose(mask, self.task.begin(fresh.memory, self.readings), self.memory)
+        self.readings = self.true_readings = self.plant.reset(mask, fresh.start)
+        begun = self.task.begin(fresh.memory, self.readings)
+        self.memory = choose(mask, begun, self.memory)
+        self.true_memory = choose(mask, begun, self.true_memory) if self.noisy else self.memory
+        if self.noisy:
+            self.readings = self.task.imperfections.sense(self.memory, self.readings)
         return self.observe()
 
-    def advance(self, action: Tensor) -> dict[str, Tensor]:
-        task = self.task
+    def step(self, action: Tensor) -> tuple[Outcome, Tensor]:
+        """The true outcome, and the rows in which the plant broke down."""
+        task, shared = self.task, self.cases.shared
         memory, setting = task.shape(self.memory, self.readings, action)
-        self.readings, diverged = self.plant.step(task.controls.command(setting))
-        outcome = task.advance(memory, self.cases.shared, self.readings, setting)
-        self.memory = outcome.memory | {"setting": setting, "steps": memory["steps"] - 1}
-        diverged = diverged | ~outcome.reward.isfinite()
+        memory, arrived = task.imperfections.arriving(memory, setting)
+        self.command = task.controls.command(arrived)
+        readings, diverged = self.plant.step(self.command)
+        shaped = {key: value for key, value in memory.items() if value is not self.memory[key]}
+        truth = self.true_memory | shaped if self.noisy else memory
+        outcome = task.follow(truth, shared, readings, setting)
+        self.readings = self.true_readings = readings
+        self.memory = self.true_memory = outcome.memory
+        if self.noisy:
+            self.readings = task.imperfections.sense(outcome.memory, readings)
+            self.memory = task.follow(memory, shared, self.readings, setting).memory
+        return outcome, diverged | ~outcome.reward.isfinite()
+
+    def advance(self, action: Tensor) -> dict[str, Tensor]:
+        """A step, with the observation and the signals that TorchRL expects."""
+        outcome, diverged = self.step(action)
         failed = outcome.failed | diverged
         terminated, truncated = failed | outcome.succeeded, self.memory["steps"] <= 0
         signals = {
@@ -48,8 +73,7 @@ class Arena:
         return {"observation": self.observe()} | {k: v[:, None] for k, v in signals.items()}
 
     def observe(self) -> Tensor:
-        observation = self.task.observe(self.memory, self.cases.shared, self.readings)
-        return observation.nan_to_num(0.0).clamp(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
+        return self.task.observation(self.memory, self.cases.shared, self.readings)
 
 
 def choose(mask: Tensor, chosen: Memory, other: Memory) -> Memory:

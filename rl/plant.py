@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..datamodules.episodes import Rows
-from ..models.dynamics import Dynamics
+from ..models.dynamics import Cache, Dynamics
 
 LARGEST_READING = 1e12  # its square is still finite in float32
 
@@ -19,6 +19,15 @@ class Plant(Protocol):
 
     def step(self, command: Tensor) -> tuple[Tensor, Tensor]:
         """Return the readings, and which rows failed. Those keep their last readings."""
+
+
+def predict_readings(
+    model: Dynamics, readings: Tensor, command: Tensor, cache: Cache
+) -> tuple[Tensor, Cache]:
+    now = Rows.split(readings, model.abstraction)
+    state, cache = model.step(now.state, command, now.context, cache)
+    recovered = model.recover(now.recovered, torch.stack([now.state, state], dim=1))
+    return torch.cat([state, recovered[:, 0], now.context], dim=-1), cache
 
 
 class LearnedPlant:
@@ -35,10 +44,7 @@ class LearnedPlant:
         return self.readings
 
     def step(self, command: Tensor) -> tuple[Tensor, Tensor]:
-        now = Rows.split(self.readings, self.model.abstraction)
-        state, self.cache = self.model.step(now.state, command, now.context, self.cache)
-        recovered = self.model.recover(now.recovered, torch.stack([now.state, state], dim=1))
-        readings = torch.cat([state, recovered[:, 0], now.context], dim=-1)
+        readings, self.cache = predict_readings(self.model, self.readings, command, self.cache)
         failed = ~(readings.abs().sum(-1) < LARGEST_READING)
         self.readings = torch.where(failed[:, None], self.readings, readings)
         return self.readings, failed

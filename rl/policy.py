@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..core.runs import find_result
 from ..models.checkpoint import load_checkpoint
+from .evaluation import Controller
 
 BEST_POLICY = "policy/best.pt"
 
@@ -46,3 +47,7 @@ def load_policy(source: str | PathLike) -> TensorDictModule:
     actor.load_state_dict(checkpoint["actor"])
     policy = TensorDictModule(actor.deterministic(), in_keys=["observation"], out_keys=["action"])
     return policy.requires_grad_(False).eval()
+
+
+def policy_controller(policy: TensorDictModule) -> Controller:
+    return lambda _, observation: policy.module(observation)

@@ -38,19 +38,12 @@ class PPOSettings:
     initial_std: float
     validate_every: int
     validation_cases: int
-    reward_scale: float | None = None
 
     def __post_init__(self) -> None:
-        free = "hidden", "entropy", "reward_scale"
+        free = "hidden", "entropy"
         require_positive("ppo", **{k: v for k, v in vars(self).items() if k not in free})
         require_positive("ppo", hidden=min(self.hidden, default=1))
         require(self.gamma < 1 >= self.gae_lambda, "Keep ppo.gamma below 1, gae_lambda at most 1.")
-        require_positive("ppo", reward_scale=self.scale)
-
-    @property
-    def scale(self) -> float:
-        """The default keeps values near 1, whatever the horizon, if rewards are."""
-        return 1 - self.gamma if self.reward_scale is None else self.reward_scale
 
 
 def advantage_estimator(critic: TensorDictModule, gamma: float, gae_lambda: float) -> GAE:
@@ -121,7 +114,8 @@ class PPO:
 
     def _samples(self, batch: TensorDictBase) -> TensorDictBase:
         batch = batch.copy()
-        batch["next", "reward"] = batch["next", "reward"] * self.settings.scale
+        # Values then stay near 1 whatever the horizon.
+        batch["next", "reward"] = batch["next", "reward"] * (1 - self.settings.gamma)
         with torch.no_grad():
             self.advantage(batch)
         keys = "observation", "action", "action_log_prob", "advantage", "value_target"

@@ -5,8 +5,8 @@ from os import PathLike
 import torch
 
 from ..core.errors import UserError, require
-from ..core.runs import CONFIG, find_result
-from ..core.studies import read_study
+from ..core.runs import find_result
+from ..core.studies import stored_study
 from ..datamodules.datamodule import load_split
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import INDEX, EpisodeStore
@@ -43,6 +43,11 @@ def training_env(
     return TaskEnv(task.to(device), plant, cases.to(device), num_envs, compiled=compiled)
 
 
+def training_episodes(source: str | PathLike, model: Dynamics) -> Episodes:
+    store = EpisodeStore.open(find_result(source, f"data/{INDEX}", "nrd collect").parent)
+    return load_split(store, model.abstraction, "train")
+
+
 def make_env(
     source: str | PathLike,
     num_envs: int = 1024,
@@ -55,10 +60,9 @@ def make_env(
     """
     require(num_envs > 0, f"num_envs is {num_envs}. Set it above 0.")
     model = load_dynamics(source)
-    config = read_study(find_result(source, CONFIG, "nrd run"))
-    store = EpisodeStore.open(find_result(source, f"data/{INDEX}", "nrd collect").parent)
+    config = stored_study(source)
     if compiled is None:
         compiled = config["compile"] and num_envs >= SMALLEST_COMPILED_BATCH
-    episodes = load_split(store, model.abstraction, "train")
-    task = build_task(config["task"], model)
+    episodes = training_episodes(source, model)
+    task = build_task(config["task"] | {"plant": config["plant"]}, model)
     return training_env(model, task, episodes, num_envs, choose_device(device), compiled)

@@ -13,12 +13,16 @@ from torch import Tensor, nn
 
 from ..core.classes import instantiate
 from ..core.errors import UserError, require
-from ..datamodules.episodes import Episodes, Rows
+from ..datamodules.episodes import Episodes
 from ..datamodules.store import Columns
 from ..models.dynamics import Dynamics
 from .controls import Controls
+from .imperfections import Imperfections
 
 TRAINING_CASES = 32768
+OBSERVATION_LIMIT = 10.0
+EXAMPLE_STEPS = 41
+ENDLESS = 2**22  # steps; exact in float32
 VEHICLE_OUTLINE = np.array(
     [2.4, 1.6 + 1.1j, -2.2 + 1.1j, -2.2 - 1.1j, 1.6 - 1.1j, 2.4]
 )  # m, x + iy
@@ -85,11 +89,14 @@ class Task(nn.Module, ABC):
     """Set if the test cases are manoeuvres of this length, recorded in the simulator."""
     reference_distance: float = 0.0
     """The least distance in m that those must cover."""
+    reference_is_timed = False
+    """Whether the reference of `cases_for` has a row for each step."""
 
     def __init__(self, model: Dynamics, controls: Mapping[str, Any]) -> None:
         super().__init__()
         self.abstraction, self.dt = model.abstraction, model.dt
         self.controls = Controls(controls, self.abstraction.action, self.dt)
+        self.imperfections = Imperfections(self.abstraction.readings, self.dt)
         self.position_names = self.abstraction.recovered_channels[: model.recovery.position_size]
 
     @abstractmethod
@@ -99,6 +106,26 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         """At most `count` cases from rest, by the task's protocol."""
+
+    def cases_for(self, reference: Tensor, start: Tensor, setting: Tensor) -> Cases:
+        """Cases for a user's own loop, from the readings (B, R) and the controls' last setting.
+
+        `reference` holds the `target_names`, as (B, targets) or, if timed, (B, steps, targets).
+        """
+        raise UserError(f"The {self.name} task takes no reference. Give it a `cases_for` method.")
+
+    @property
+    def target_names(self) -> list[str]:
+        return [name for name in self.channels if name.startswith("target_")]
+
+    def example(self, batch: int) -> tuple[Tensor, Tensor]:
+        """Readings and a reference of the shapes that `cases_for` takes."""
+        steps = [EXAMPLE_STEPS] * self.reference_is_timed
+        reference = torch.ones(batch, *steps, len(self.target_names))
+        return torch.zeros(batch, len(self.abstraction.readings)), reference
+
+    def prepared(self, cases: Cases) -> Cases:
+        return Cases(cases.start, self.imperfections.prepare(cases.memory), cases.shared)
 
     def begin(self, memory: Memory, readings: Tensor) -> Memory:
         """Complete a case's memory with the plant's first readings."""
@@ -116,6 +143,17 @@ class Task(nn.Module, ABC):
     def observe(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         """(B, observation size), scaled to about 1."""
 
+    def follow(self, memory: Memory, shared: Memory, readings: Tensor, setting: Tensor) -> Outcome:
+        """`advance`, with the step counted and its setting remembered."""
+        outcome = self.advance(memory, shared, readings, setting)
+        counted = outcome.memory | {"setting": setting, "steps": memory["steps"] - 1}
+        return outcome._replace(memory=counted)
+
+    def observation(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
+        """`observe`, kept finite and bounded."""
+        observation = self.observe(memory, shared, readings)
+        return observation.nan_to_num(0.0).clamp(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
+
     @abstractmethod
     def record(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         """(B, channels) for a replay."""
@@ -123,6 +161,15 @@ class Task(nn.Module, ABC):
     def complete(self, replay: Replay, case: Cases) -> Replay:
         """The last word on a finished episode: extend one that ended early, or fail it."""
         return replay
+
+    def run_to_the_end(self, replay: Replay, reference: Tensor) -> Replay:
+        """After a failure the robot stays as it last was, while the `reference` runs on."""
+        columns = {
+            name: np.pad(values, (0, len(reference) - len(values)), mode="edge")
+            for name, values in replay.columns.items()
+        }
+        targets = dict(zip(self.target_names, reference.cpu().numpy().T, strict=True))
+        return replay._replace(columns=columns | targets)
 
     @abstractmethod
     def episode_score(self, replay: Replay) -> float:
@@ -140,27 +187,28 @@ class Task(nn.Module, ABC):
         indices = self.abstraction.indices
         return indices(recovered.channels), indices(recovered.inputs)
 
-    def resting_starts(self, episodes: Episodes, count: int) -> tuple[Tensor, Tensor]:
-        """Readings (count, R) from the episodes' first rows in turn, and idle controls."""
-        rows = episodes.first_rows[torch.arange(count) % len(episodes)]
+    def starts_at(self, episodes: Episodes, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The readings (N, R) at recorded rows, and the controls' setting just before them."""
         start = episodes.table[rows, : len(self.abstraction.readings)]
-        return start, self.controls.setting(torch.zeros(count, len(self.abstraction.action)))
+        return start, self.controls.setting(episodes.commands_before(rows))
+
+    def resting_starts(self, episodes: Episodes, count: int) -> tuple[Tensor, Tensor]:
+        """The episodes' first rows in turn."""
+        return self.starts_at(episodes, episodes.first_rows[torch.arange(count) % len(episodes)])
 
     def recorded_starts(
         self, episodes: Episodes, from_rest: float, generator: torch.Generator, after: int = 1
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Readings, the controls' last setting and the row of `TRAINING_CASES` recorded moments.
 
-        The share `from_rest` are first rows. The others have `after` rows after them.
+        The share `from_rest` are first rows, unless the episodes are logs, which begin anyhow.
+        The others have `after` rows after them.
         """
-        resting = int(from_rest * TRAINING_CASES)
+        resting = 0 if episodes.logged else int(from_rest * TRAINING_CASES)
         anywhere = episodes.start_rows(0, min(after, int(episodes.lengths.max()) - 1))
         pools = (episodes.first_rows, resting), (anywhere, TRAINING_CASES - resting)
         rows = torch.cat([p[torch.randint(len(p), (n,), generator=generator)] for p, n in pools])
-        moving = ~torch.isin(rows, episodes.first_rows)
-        last_command = Rows.split(episodes.table[rows - 1], self.abstraction).action
-        start = episodes.table[rows, : len(self.abstraction.readings)]
-        return start, self.controls.setting(last_command * moving[:, None]), rows
+        return *self.starts_at(episodes, rows), rows
 
     def positions(self, replay: Replay) -> tuple[np.ndarray, np.ndarray]:
         """The robot's path and the target's, each (axes, rows)."""
@@ -181,10 +229,12 @@ class Task(nn.Module, ABC):
 
 
 def build_task(spec: Mapping[str, Any], model: Dynamics) -> Task:
+    """From `class_path`, `init_args` and, optionally, the `plant`'s imperfections."""
     require(spec["class_path"], "This study has no task. Give it one under `task`.")
     try:
         task = instantiate(spec, "task", model)
     except (TypeError, AttributeError) as error:
         raise UserError(f"task.init_args has a value of the wrong kind: {error}.") from None
     require(isinstance(task, Task), f"{spec['class_path']} must derive from nrd.rl.Task.")
+    task.imperfections = Imperfections(task.abstraction.readings, task.dt, **spec.get("plant", {}))
     return task

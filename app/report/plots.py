@@ -2,7 +2,8 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,12 @@ STYLE: Any = {
     "axes.formatter.use_mathtext": False,
 }
 BLUE, ORANGE, GREY, RED = "#1f63b5", "#d9822b", "#8a8f98", "#c0392b"
+GREEN, PURPLE = "#2e8b57", "#7d4fa8"
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, GREY, RED)
+POSITION = "the position"  # no channel has a space in its name
 COLOURS = {"model": BLUE, "linear": ORANGE, "hold": GREY, "ppo": BLUE, "classical": ORANGE}
-PREDICTORS = {"model": "model", "linear": "linear (ARX)", "hold": "hold last value"}
+COLOURS |= {"mppi": GREEN, "rigid body": GREEN}
+PREDICTORS = {"linear": "linear (ARX)", "hold": "hold last value"}
 FRAMES = 40
 
 
@@ -69,28 +74,33 @@ def log_scale(axes: Axes, side: str = "y") -> None:
         axis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
 
 
-def error_against_horizon(curves: list[dict], channels: dict[str, str], position: bool) -> Figure:
-    names = (["position"] if position else []) + list(channels)
-    figure, all_axes = panels(len(names), 4, 2.6)
-    conditions = list(dict.fromkeys(curve["condition"] for curve in curves))
-    for axes, name in zip(all_axes, names, strict=True):
-        is_position = position and axes is all_axes[0]
-        for curve in curves:
-            values = numbers(curve["position"] if is_position else curve["rmse"][name])
-            label = PREDICTORS[curve["predictor"]] + f", {curve['condition']}" * (
-                len(conditions) > 1
-            )
+def error_against_horizon(
+    evaluation: dict[str, Any], units: dict[str, str], position: bool, limits: dict[str, float]
+) -> Figure:
+    units = {POSITION: "m"} | units if position else units
+    figure, all_axes = panels(len(units), 4, 2.6)
+    conditions = list(dict.fromkeys(curve["condition"] for curve in evaluation["curves"]))
+    for axes, (name, unit) in zip(all_axes, units.items(), strict=True):
+        for curve in evaluation["curves"]:
+            values = numbers(curve["position"] if name == POSITION else curve["rmse"][name])
+            label = PREDICTORS.get(curve["predictor"], curve["predictor"])
             axes.plot(
                 curve["dt"] * np.arange(1, len(values) + 1),
                 np.where(values < 1e9, values.clip(min=1e-9), np.nan),
                 color=COLOURS[curve["predictor"]],
                 linestyle=["-", "--", ":"][conditions.index(curve["condition"]) % 3],
-                label=label,
+                label=f"{label}, {curve['condition']}" if len(conditions) > 1 else label,
             )
-        axes.set(title=f"{name} ({'m' if is_position else channels[name]})", xlabel="horizon (s)")
+        for entry in evaluation["rollout"] if name != POSITION else []:
+            ends = numbers(entry["ci95"]["rmse"][name]).clip(1e-9, 1e9)
+            colour = COLOURS[entry["predictor"]]
+            axes.plot([entry["horizon_s"]] * 2, ends, color=colour, linewidth=4, alpha=0.4)
+        if name in limits:
+            axes.axhline(limits[name], color=RED, linewidth=0.8)
+        axes.set(title=name.removeprefix("the ") + f" ({unit})" * bool(unit), xlabel="horizon (s)")
         log_scale(axes)
     all_axes[0].set_ylabel("RMSE")
-    all_axes[0].legend()
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     return figure
 
 
@@ -140,8 +150,9 @@ def transfer_overview(group: list[Replays]) -> Figure:
     """For trials on the same cases: where the first went, and each one's scores."""
     first, (name, unit) = group[0], group[0].task.score
     dimensions = len(first.task.position_names)
-    figure, all_axes = panels(2 + max(dimensions - 1, 0), 4 if dimensions < 3 else 2, 3.4)
-    *views, spread, gap = all_axes
+    count, twinned = max(dimensions - 1, 0), len({each.trial.plant for each in group}) > 1
+    figure, all_axes = panels(count + 1 + twinned, 4 if dimensions < 3 else 2, 3.4)
+    views, spread, gap = all_axes[:count], all_axes[count], all_axes[-1]
     for replay in first.replays if views else []:
         path, target = first.task.positions(replay)
         if dimensions == 2:
@@ -164,8 +175,7 @@ def transfer_overview(group: list[Replays]) -> Figure:
         spread.ecdf(each.scores, color=colour, linestyle="-" if simulated else ":", label=label)
         for twin in group if simulated else []:
             if twin.trial.controller == each.trial.controller and twin is not each:
-                promised = dict(zip([e.id for e in twin.episodes], twin.scores, strict=True))
-                x = [promised.get(episode.id, np.nan) for episode in each.episodes]
+                x = [twin.by_id.get(episode.id, np.nan) for episode in each.episodes]
                 gap.scatter(
                     x, each.scores, s=12, color=colour, alpha=0.7, label=each.trial.controller
                 )
@@ -175,17 +185,47 @@ def transfer_overview(group: list[Replays]) -> Figure:
     wide = 0 < 10 * scores.min() < scores.max()
     if wide:
         log_scale(spread, "x")
-    gap.set(
-        title=f"{name} of each episode ({unit})", xlabel="in the model", ylabel="in the simulator"
-    )
-    if gap.collections:
+    if twinned:
+        gap.set(title=f"{name} of each episode ({unit})")
+        gap.set(xlabel="in the model", ylabel="in the simulator")
         limits = scores.min(), scores.max()
         gap.plot(limits, limits, color=GREY, linewidth=0.8)
         gap.legend(loc="lower right")
         for side in "xy" if wide else "":
             log_scale(gap, side)
-    else:
-        gap.set_visible(False)
+    return figure
+
+
+def replays_of(group: list[Replays], id: str) -> Iterator[tuple[Replay, Any]]:
+    """Each trial's replay of an episode, with the style of its line."""
+    for each in group:
+        style = {
+            "color": COLOURS[each.trial.controller],
+            "linestyle": "-" if each.trial.plant == group[0].trial.plant else ":",
+            "linewidth": 1.2,
+            "label": f"{each.trial.controller} in {each.trial.plant}",
+        }
+        yield from (
+            (r, style) for e, r in zip(each.episodes, each.replays, strict=True) if e.id == id
+        )
+
+
+def worst_channels(group: list[Replays], count: int = 3) -> Figure | None:
+    """For a task without a position: the first few controlled channels against their targets."""
+    first, worst = group[0], np.argsort(-group[0].scores)[:count]
+    names = [name.removeprefix("target_") for name in first.task.target_names]
+    names = [name for name in names if name in first.replays[0].columns][:4]
+    if not names:
+        return None
+    figure, all_axes = panels(len(names) * len(worst), len(worst), 2.2)
+    for axes, (name, index) in zip(all_axes, product(names, worst), strict=True):
+        episode, target = first.episodes[index], first.replays[index].columns[f"target_{name}"]
+        draw_target(axes, np.stack([np.arange(len(target)) * first.task.dt, target]))
+        for replay, style in replays_of(group, episode.id):
+            values = replay.columns[name]
+            axes.plot(np.arange(len(values)) * first.task.dt, values, **style)
+        axes.set(title=f"{episode.id} {episode.failure or ''}"[:48], xlabel="time (s)", ylabel=name)
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return figure
 
 
@@ -197,20 +237,11 @@ def worst_episodes(group: list[Replays], count: int = 3) -> Figure:
     for index, above, below in zip(worst, all_axes, all_axes[len(worst) :], strict=False):
         episode = first.episodes[index]
         draw_target(above, first.task.positions(first.replays[index])[1][:2])
-        for each in group:
-            for replay in (
-                r for e, r in zip(each.episodes, each.replays, strict=True) if e.id == episode.id
-            ):
-                path, target = each.task.positions(replay)
-                style: Any = {
-                    "color": COLOURS[each.trial.controller],
-                    "linestyle": "-" if each.trial.plant == "simulator" else ":",
-                    "linewidth": 1.2,
-                    "label": f"{each.trial.controller} in {each.trial.plant}",
-                }
-                above.plot(*path[:2], **style)
-                time = np.arange(path.shape[1]) * each.task.dt
-                below.plot(time, np.linalg.norm(path - target, axis=0), **style)
+        for replay, style in replays_of(group, episode.id):
+            path, target = first.task.positions(replay)
+            above.plot(*path[:2], **style)
+            time = np.arange(path.shape[1]) * first.task.dt
+            below.plot(time, np.linalg.norm(path - target, axis=0), **style)
         plan_view(above, f"{episode.id} {episode.family} {episode.failure or ''}"[:48])
         below.set(xlabel="time (s)", ylabel="distance to target (m)", ylim=(0, None))
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)

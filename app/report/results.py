@@ -1,6 +1,8 @@
 """Gathers what a run folder holds into the content of `report.json`."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -11,9 +13,10 @@ from ...core.machine import hardware
 from ...core.runs import Stamp
 from ...datamodules.store import Episode
 from ...models.checkpoint import load_dynamics
+from ...rl.mppi import planning_statistics
 from ...rl.task import Replay, Task, build_task
 from ..run import Run, Trial
-from ..settings import DEFAULT
+from ..settings import CONTROLLERS, DEFAULT
 from .statistics import summarise
 
 STAGE_OF = {"data": "collect", "model": "fit", "evaluation": "evaluate", "policy": "train-policy"}
@@ -28,25 +31,40 @@ class Replays:
     episodes: list[Episode]
     replays: list[Replay]
     stamp: Stamp
+    warnings: list[str]
 
-    @property
+    @cached_property
     def scores(self) -> np.ndarray:
         return np.array([self.task.episode_score(replay) for replay in self.replays])
 
     @property
-    def cases(self) -> tuple[str, str, str, int]:
-        """Equal for trials that met the same references or goals."""
-        return self.trial.task, self.trial.condition, self.trial.split, self.trial.seed
+    def cases(self) -> tuple[str, str, str, int, str]:
+        """Equal for trials that met the same references or goals under the same condition."""
+        trial = self.trial
+        return trial.task, trial.condition, trial.split, trial.seed, trial.paths or ""
 
     @property
     def task_name(self) -> str:
         return self.task.name if self.trial.task == DEFAULT else self.trial.task
 
+    @property
+    def title(self) -> str:
+        return f"{self.task_name} on {self.trial.condition}" + ", your paths" * bool(
+            self.trial.paths
+        )
+
+    @cached_property
+    def by_id(self) -> dict[str, float]:
+        return dict(zip([episode.id for episode in self.episodes], self.scores, strict=True))
+
     def entry(self) -> dict[str, Any]:
         failed = [replay.failure is not None for replay in self.replays]
         successes = {"successes": ("count", [not failure for failure in failed])}
-        metrics, ci95 = summarise({**successes, **self.task.statistics(self.replays)})
-        return asdict(self.trial) | {
+        statistics = self.task.statistics(self.replays)
+        metrics, ci95 = summarise({**successes, **statistics})
+        if self.trial.controller == "mppi":
+            metrics |= planning_statistics([r.columns for r in self.replays], self.task.dt)
+        entry = self.trial.identity | {
             "task": self.task_name,
             "path": self.trial.name,
             "command": self.stamp.command,
@@ -56,15 +74,27 @@ class Replays:
             "metrics": metrics,
             "ci95": ci95,
         }
+        if self.trial.paths:  # few and unlike, so each is listed
+            medians = {
+                k.replace("_median", ""): v for k, (_, v) in statistics.items() if "_median" in k
+            }
+            entry["per_episode"] = {
+                episode.id: {name: values[row] for name, values in medians.items()}
+                for row, episode in enumerate(self.episodes)
+            }
+        return entry
 
 
 def read_replays(run: Run) -> list[Replays]:
     """The default task first, the simulator before the model, and PPO before the baselines."""
+    swept = run.study.swept
     trials = sorted(
         run.trials(),
         key=lambda pair: (
             (t := pair[0]).task != DEFAULT,
-            *(t.task, t.condition, t.split, t.seed, t.plant, t.controller != "ppo"),
+            t.condition in swept,
+            *(t.task, t.condition, t.paths or "", t.split, t.seed, t.plant),
+            CONTROLLERS.index(t.controller),
         ),
     )
     model = load_dynamics(run.folder) if trials else None
@@ -72,10 +102,9 @@ def read_replays(run: Run) -> list[Replays]:
     for trial, store in trials:
         assert model is not None
         replays = [Replay(store.read(episode), episode.failure) for episode in store.select()]
-        task = build_task(run.study.task_spec(trial.task), model)
-        found.append(
-            Replays(trial, task, store.select(), replays, Stamp.read(store.folder) or Stamp({}))
-        )
+        task = build_task(run.study.task_spec(trial.task, trial.condition), model)
+        stamp, warnings = Stamp.read(store.folder) or Stamp({}), store.source.get("warnings", [])
+        found.append(Replays(trial, task, store.select(), replays, stamp, warnings))
     return found
 
 
@@ -95,14 +124,41 @@ def gather(run: Run, replays: list[Replays]) -> dict[str, Any]:
         "transfer": [each.entry() for each in replays],
         "throughput": stored(run, "policy", "throughput.json").get("throughput"),
     }
-    return {key: value for key, value in report.items() if value}
+    data = run.dataset()
+    if data and abstraction.recovered and "inputs" in data.source.get("pose_check", {}):
+        keys = "horizon_s", "position_rmse_m", "yaw_rmse_rad"
+        report["pose_floor"] = {key: data.source["pose_check"][key] for key in keys}
+    report = {key: value for key, value in report.items() if value}
+    if trust := trusted_horizons(run):
+        report |= {"trust": trust, "trusted_horizon_s": min(t["trusted_horizon_s"] for t in trust)}
+    return report
+
+
+def trusted_horizons(run: Run) -> list[dict[str, Any]]:
+    """For each channel with a tolerance, how long the model's test RMSE stays within it."""
+    entries = []
+    for curve in stored(run, "evaluation", "rollout.json").get("curves", []):
+        for name, limit in (
+            run.study.rollout.tolerances.items() if curve["predictor"] == "model" else ()
+        ):
+            within = np.array(curve["rmse"][name], dtype=float) <= limit
+            entries.append(
+                {
+                    "condition": curve["condition"],
+                    "channel": name,
+                    "tolerance": limit,
+                    "trusted_horizon_s": curve["dt"] * int(within.cumprod().sum()),
+                    "tested_s": curve["dt"] * len(within),
+                }
+            )
+    return entries
 
 
 def provenance(run: Run) -> dict[str, Any]:
     seconds: dict[str, float] = {}
     commands: dict[str, None] = {}
     for name, folder in run.current.items():
-        if stamp := Stamp.read(folder):
+        if name != "export" and (stamp := Stamp.read(folder)):
             commands[stamp.command] = None
             stage = STAGE_OF.get(name, "transfer")
             seconds[stage] = seconds.get(stage, 0.0) + stamp.seconds
@@ -114,3 +170,10 @@ def provenance(run: Run) -> dict[str, Any]:
         "hardware": hardware(),
         "seconds": seconds,
     }
+
+
+def shared_scores(trials: Sequence[Replays]) -> np.ndarray:
+    """(trials, episodes), on the episodes that all of them hold."""
+    scores = [trial.by_id for trial in trials]
+    ids = sorted(set.intersection(*map(set, scores)))
+    return np.array([[each[id] for id in ids] for each in scores])

@@ -56,3 +56,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return float(f"{value:.6g}") if math.isfinite(value) else None
     return value
+
+
+def over_seeds(scores: np.ndarray, kind: str, stream: int = 1) -> tuple[float, np.ndarray]:
+    """The mean over seeds of each one's `median` or `mean` of scores (seeds, episodes).
+
+    Also its bootstrap samples. Those of any two calls draw the same episodes, so they are paired.
+    """
+    statistic, seeds = getattr(np, kind), len(scores)
+    per_seed = statistic(scores[:, resamples(scores.shape[1])], axis=-1).T
+    drawn = np.random.default_rng(stream).integers(seeds, size=(RESAMPLES, seeds))
+    return statistic(scores, axis=1).mean(), np.take_along_axis(per_seed, drawn, 1).mean(1)

@@ -29,29 +29,50 @@ def with_interval(value: float | None, ci95: Sequence[float] | None, percent: bo
     return f"{number(value, percent)} [{number(ci95[0], percent)}, {number(ci95[1], percent)}]"
 
 
-def rollout_table(report: dict[str, Any]) -> Table:
-    """One row per horizon and one column per predictor: error over distance, or each RMSE."""
+def rollout_table(report: dict[str, Any], per_channel: bool = False) -> Table:
+    """One column per predictor. Rows hold error over distance, or else each channel's RMSE."""
     predictors = list(dict.fromkeys(entry["predictor"] for entry in report["rollout"]))
     rows: dict[tuple[str, ...], list[str]] = {}
     for entry in report["rollout"]:
         key = entry["condition"], f"{entry['horizon_s']:g} s", str(entry["episodes"])
-        if "error_over_distance" in entry:
-            for name in [name for name in entry["ci95"] if name != "rmse"]:
-                cell = with_interval(entry[name], entry["ci95"][name], percent=True)
-                rows.setdefault((*key, name.replace("_", " ")), []).append(cell)
-            continue
-        for channel, rmse in entry["rmse"].items():
+        for name in (name for name in entry["ci95"] if name != "rmse" and not per_channel):
+            cell = with_interval(entry[name], entry["ci95"][name], percent=True)
+            rows.setdefault((*key, name.replace("_", " ")), []).append(cell)
+        for channel, rmse in entry["rmse"].items() if per_channel else ():
             cell = with_interval(rmse, entry["ci95"]["rmse"][channel])
             rows.setdefault((*key, f"RMSE of {channel}"), []).append(cell)
     header = ["condition", "horizon", "episodes", "measure", *predictors]
     return Table(header, [[*key, *cells] for key, cells in rows.items()])
 
 
+def trust_table(report: dict[str, Any]) -> Table:
+    rows = [
+        [
+            *(entry["condition"], entry["channel"], f"{entry['tolerance']:g}"),
+            f"{entry['trusted_horizon_s']:g} s"
+            + " or more" * (entry["trusted_horizon_s"] == entry["tested_s"]),
+        ]
+        for entry in report["trust"]
+    ]
+    return Table(["condition", "channel", "tolerance on RMSE", "trusted for"], rows)
+
+
+def pose_floor(report: dict[str, Any]) -> str:
+    floor = report["pose_floor"]
+    return (
+        f"Even the logged velocities, integrated, miss the logged pose by "
+        f"{number(floor['position_rmse_m'])} m and {number(floor['yaw_rmse_rad'])} rad after "
+        f"{floor['horizon_s']:g} s. That is the floor for the model's pose error."
+    )
+
+
 def transfer_tables(report: dict[str, Any]) -> dict[str, Table]:
     """By title: for each set of cases, one column per controller and plant."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for entry in report.get("transfer", []):
-        title = f"{entry['task']} on {entry['condition']}, {entry['split']} seed {entry['seed']}"
+        cases = f"{entry['split']} seed {entry['seed']}"
+        cases = f"your paths {entry['paths']}" if "paths" in entry else cases
+        title = f"{entry['task']} on {entry['condition']}, {cases}"
         groups.setdefault(title, []).append(entry)
     tables = {}
     for title, entries in groups.items():
@@ -66,6 +87,11 @@ def transfer_tables(report: dict[str, Any]) -> dict[str, Table]:
                 for e in entries
             ]
             rows.append([name, *cells])
+        listed = [entry.get("per_episode", {}) for entry in entries]
+        for id, figures in listed[0].items():
+            for name in figures:
+                cells = [number(each[id][name]) if id in each else "" for each in listed]
+                rows.append([f"{id}: {name}", *cells])
         tables[title] = Table(["", *(f"{e['controller']} in {e['plant']}" for e in entries)], rows)
     return tables
 
@@ -89,7 +115,12 @@ def terminal_summary(report: dict[str, Any]) -> str:
     parts = ["\n".join([verdict["headline"], *(f"- {line}" for line in verdict["reasons"])])]
     tables = {}
     if report.get("rollout"):
-        tables["Open-loop error on test episodes"] = rollout_table(report)
+        table = rollout_table(report)
+        if not table.rows or "pose_floor" in report:
+            table.rows.extend(rollout_table(report, per_channel=True).rows)
+        tables["Open-loop error on test episodes"] = table
+    if "trust" in report:
+        tables["How far ahead the model can be trusted"] = trust_table(report)
     tables |= {f"Closed loop: {title}": table for title, table in transfer_tables(report).items()}
     if report.get("throughput"):
         tables["Simulated seconds per second, measured when the policy was trained"] = (

@@ -1,10 +1,10 @@
-"""Answers "can I trust this policy?" from what was measured."""
+"""Answers "can I trust this?" from what was measured."""
 
 from typing import Any
 
 import numpy as np
 
-from ..settings import DEFAULT
+from ..settings import DEFAULT, Study
 from .results import Replays
 from .statistics import interval, resamples
 from .text import number
@@ -15,104 +15,156 @@ FEW_EPISODES = 10
 LARGE_GAP = 3.0
 
 
-def judge(
-    report: dict[str, Any], replays: list[Replays], pass_score: float | None
-) -> dict[str, Any]:
+def judge(report: dict[str, Any], replays: list[Replays], study: Study) -> dict[str, Any]:
     """The worst level of the policy's trials on test cases: `bad`, `caution` or `good`.
 
-    With no such trial it is `unchecked`. Validation cases chose the policy, so they prove nothing.
+    Without a policy's trials, MPPI's count, and with neither it is `unchecked`. Validation cases
+    chose the policy, so they prove nothing. A robustness sweep is meant to find failures, so it is
+    described, but sets no level.
     """
-    findings, reasons = [], []
-    for each in replays:
-        if (each.trial.controller, each.trial.plant, each.trial.split) != (
-            "ppo",
-            "simulator",
-            "test",
-        ):
-            continue
-        count, failures = len(each.replays), sum(r.failure is not None for r in each.replays)
-        median, (name, unit) = float(np.median(each.scores)), each.task.score
-        limit = pass_score if each.trial.task == DEFAULT else None
-        title = f"{each.task_name} on {each.trial.condition}"
-        reasons.append(
-            f"{title}: {count - failures} of {count} test episodes succeeded in the simulator, "
-            f"with a median {name} of {number(median)} {unit}"
-            + (f" (the study asks for {limit:g} {unit} or less)." if limit else ".")
-        )
+    tested = [each for each in replays if each.trial.split == "test"]
+    simulated = [each for each in tested if each.trial.plant == "simulator"]
+    lead = "ppo" if any(each.trial.controller == "ppo" for each in simulated) else "mppi"
+    judged = [each for each in simulated if each.trial.controller == lead]
+    findings, reasons = [], model_losses(report) + trust_lines(report)
+    for each in (each for each in judged if each.trial.condition not in study.swept):
+        mark = mark_for(each, study)
+        reasons.append(summary(each, mark))
         peers = [other for other in replays if other.cases == each.cases and other is not each]
         reasons += [line for other in peers if (line := comparison(each, other))]
-        if failures > TOLERATED_FAILURES * count or (limit and median > limit):
-            findings.append(("bad", f"No: in the simulator, {title} fails or misses its mark."))
-        elif not each.stamp.complete:
-            findings.append(
-                ("caution", f"Too early to say: the replays of {title} are unfinished.")
-            )
-        elif failures:
-            findings.append(
-                ("caution", f"Mostly: {failures} of {count} episodes of {title} failed.")
-            )
-        elif count < FEW_EPISODES:
-            findings.append(("caution", f"Too early to say: {title} has only {count} episodes."))
-        elif pass_score is None:
-            findings.append(
-                ("caution", "It never failed, but transfer.pass_score sets it no mark.")
-            )
-        else:
-            findings.append(
-                ("good", "Yes, under the conditions tested: it holds up in the simulator.")
-            )
-    unchecked = (
-        "unchecked",
-        "Unproven: no simulator has checked a policy of this run on test cases.",
+        findings.append(finding(each, mark, bool(study.pass_score(each.trial.condition))))
+    reasons += robustness_lines(judged, study)
+    reasons += [summary(each, None) for each in tested if not judged]
+    reasons += dict.fromkeys(line for each in replays for line in each.warnings)
+    reasons += planning_lines(report)
+    headline = "Unproven: no simulator has checked a controller of this run on test cases."
+    if replays and not judged:
+        headline += " A controller can exploit the errors of the model that it was made in."
+    level, headline = min(
+        findings, key=lambda found: LEVELS.index(found[0]), default=("unchecked", headline)
     )
-    level, headline = min(findings, key=lambda finding: LEVELS.index(finding[0]), default=unchecked)
-    return {"level": level, "headline": headline, "reasons": reasons + model_losses(report)}
+    return {"level": level, "headline": headline, "reasons": reasons}
 
 
-def comparison(policy: Replays, other: Replays) -> str | None:
-    """With the policy in the model, or a baseline in the simulator, on the episodes of both."""
-    by_id = dict(zip([episode.id for episode in other.episodes], other.scores, strict=True))
-    pairs = [
-        (s, by_id[e.id])
-        for e, s in zip(policy.episodes, policy.scores, strict=True)
-        if e.id in by_id
-    ]
-    if not pairs:
+def mark_for(each: Replays, study: Study) -> float | None:
+    return study.pass_score(each.trial.condition) if each.trial.task == DEFAULT else None
+
+
+def failures(each: Replays) -> int:
+    return sum(replay.failure is not None for replay in each.replays)
+
+
+def misses(each: Replays, mark: float | None) -> bool:
+    too_many = failures(each) > TOLERATED_FAILURES * len(each.replays)
+    return too_many or bool(mark and np.median(each.scores) > mark)
+
+
+def finding(each: Replays, mark: float | None, marked: bool) -> tuple[str, str]:
+    count, title = len(each.replays), each.title
+    if misses(each, mark):
+        return "bad", f"No: in the simulator, {title} fails or misses its mark."
+    if not each.stamp.complete:
+        return "caution", f"Too early to say: the replays of {title} are unfinished."
+    if failures(each):
+        return "caution", f"Mostly: {failures(each)} of {count} episodes of {title} failed."
+    if count < FEW_EPISODES and not each.trial.paths:
+        return "caution", f"Too early to say: {title} has only {count} episodes."
+    if not marked:
+        return "caution", "It never failed, but transfer.pass_score sets it no mark."
+    return "good", "Yes, under the conditions tested: it holds up in the simulator."
+
+
+def summary(each: Replays, mark: float | None) -> str:
+    count, (name, unit) = len(each.replays), each.task.score
+    place = "the simulator" if each.trial.plant == "simulator" else "the model alone"
+    return (
+        f"{each.title}: {each.trial.controller} succeeded in {count - failures(each)} of {count} "
+        f"test episodes in {place}, with a median {name} of {number(np.median(each.scores))} {unit}"
+        + (f" (the study asks for {mark:g} {unit} or less)." if mark else ".")
+    )
+
+
+def comparison(ours: Replays, other: Replays) -> str | None:
+    """With the same controller in the model, or another in the simulator, on shared episodes."""
+    theirs = other.by_id
+    pairs = np.array([(score, theirs[id]) for id, score in ours.by_id.items() if id in theirs])
+    if not len(pairs):
         return None
-    ours, theirs = np.array(pairs).T
-    name, unit = policy.task.score
-    if other.trial.controller == "ppo":
-        promised = f"The model promised {number(np.median(theirs))} {unit} for the same episodes"
-        large = np.median(ours) > LARGE_GAP * np.median(theirs)
+    name, unit = ours.task.score
+    medians, means = np.median(pairs, axis=0), pairs.mean(0)
+    if other.trial.controller == ours.trial.controller:
+        promised = f"The model promised {number(medians[1])} {unit} for the same episodes"
+        large = medians[0] > LARGE_GAP * medians[1]
         return promised + (", so trust only the simulator's figure." if large else ".")
     if other.trial.plant != "simulator":
         return None
-    low, high = interval((ours - theirs)[resamples(len(pairs))].mean(1))
-    finding = "beats" if high < 0 else "loses to" if low > 0 else "cannot be told apart from"
+    low, high = interval((pairs[:, 0] - pairs[:, 1])[resamples(len(pairs))].mean(1))
+    outcome = "beats" if high < 0 else "loses to" if low > 0 else "cannot be told apart from"
     return (
-        f"The policy {finding} the {other.trial.controller} controller: mean {name} "
-        f"{number(ours.mean())} against {number(theirs.mean())} {unit} on the same {len(pairs)} "
-        f"episodes (95% interval of the difference: {number(low)} to {number(high)})."
+        f"It {outcome} the {other.trial.controller} controller on the same {len(pairs)} episodes: "
+        f"median {name} {number(medians[0])} against {number(medians[1])} {unit}, and mean "
+        f"{number(means[0])} against {number(means[1])} (95% interval of that difference: "
+        f"{number(low)} to {number(high)})."
     )
+
+
+def robustness_lines(judged: list[Replays], study: Study) -> list[str]:
+    outcomes: dict[str, dict[float, str]] = {}
+    for each in judged:
+        if each.trial.condition in study.swept and each.trial.task == DEFAULT:
+            setting, value = study.swept[each.trial.condition]
+            missed = misses(each, mark_for(each, study))
+            outcomes.setdefault(setting, {})[value] = "fails" if missed else "passes"
+    return [
+        f"With {setting} changed, it {', '.join(f'{o} at {v:g}' for v, o in sorted(each.items()))}."
+        for setting, each in outcomes.items()
+    ]
+
+
+def planning_lines(report: dict[str, Any]) -> list[str]:
+    lines = []
+    for entry in (e for e in report.get("transfer", []) if e["controller"] == "mppi"):
+        metrics, where = entry["metrics"], f"on {entry['condition']} in the {entry['plant']}"
+        if metrics["step_p99_ms"] > metrics["control_period_ms"]:
+            lines.append(
+                f"Warning: {where}, MPPI is too slow for real time: "
+                f"{metrics['step_p99_ms']:.0f} ms (99th percentile) in a period of "
+                f"{metrics['control_period_ms']:g} ms. Lower mppi.samples or mppi.steps."
+            )
+        if (share := metrics["outside_data_share"]) > TOLERATED_FAILURES:
+            lines.append(f"Warning: {where}, MPPI spent {share:.0%} of its steps outside the data.")
+    return lines
+
+
+def trust_lines(report: dict[str, Any]) -> list[str]:
+    if "trust" not in report:
+        return []
+    first = min(report["trust"], key=lambda entry: entry["trusted_horizon_s"])
+    horizon = first["trusted_horizon_s"]
+    if horizon == first["tested_s"]:
+        return [f"The model stays within every tolerance for all of the {horizon:g} s tested."]
+    return [
+        f"The model can be trusted {horizon:g} s ahead. After that, the RMSE of "
+        f"{first['channel']} is above its tolerance of {first['tolerance']:g}."
+    ]
 
 
 def model_losses(report: dict[str, Any]) -> list[str]:
     """Where a baseline predicts better than the model, at the longest horizon."""
 
-    def error(entry: dict[str, Any]) -> float:
-        values = (
-            [entry["error_over_distance"]]
-            if "error_over_distance" in entry
-            else entry["rmse"].values()
-        )
-        return float(np.mean([np.inf if v is None else np.log(v + 1e-12) for v in values]))
+    def errors(entry: dict[str, Any]) -> dict[str, float]:
+        found = {name: entry["rmse"][name] for name in report["abstraction"]["state"]}
+        if "error_over_distance" in entry:
+            found["the position"] = entry["error_over_distance"]
+        return {name: np.inf if value is None else value for name, value in found.items()}
 
-    longest = {
-        (entry["condition"], entry["predictor"]): entry for entry in report.get("rollout", [])
-    }
-    return [
-        f"Warning: on {condition}, the {predictor} baseline predicts {entry['horizon_s']:g} s "
-        "ahead better than the model does. Record more data, or fit for longer."
-        for (condition, predictor), entry in longest.items()
-        if error(entry) < error(longest[condition, "model"])
-    ]
+    lines, longest = [], {(e["condition"], e["predictor"]): e for e in report.get("rollout", [])}
+    several = len({condition for condition, _ in longest}) > 1
+    for (condition, predictor), entry in longest.items():
+        ours = errors(longest[condition, "model"])
+        if lost := [name for name, error in errors(entry).items() if error < ours[name]]:
+            lines.append(
+                f"Warning: {f'on {condition}, ' * several}the {predictor} baseline predicts "
+                f"{', '.join(lost)} better than the model does, {entry['horizon_s']:g} s ahead."
+            )
+    return lines

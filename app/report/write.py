@@ -18,10 +18,11 @@ from ...core.runs import flatten
 from ..run import Run
 from . import plots, text
 from .results import Replays, gather, read_replays, stored
+from .robustness import ROBUSTNESS_CAPTION, robustness_figure
 from .statistics import plain
 from .verdict import judge
 
-MOST_CHANNELS = 8
+MOST_CHANNELS = 12
 
 
 class Picture(NamedTuple):
@@ -45,11 +46,15 @@ def write_report(run: Run) -> None:
     run.need("model", "nrd fit")
     replays = read_replays(run)
     report = gather(run, replays)
-    report = plain(report | {"verdict": judge(report, replays, run.study.transfer.pass_score)})
+    report = plain(report | {"verdict": judge(report, replays, run.study)})
     with matplotlib.rc_context(plots.STYLE):
-        pictures = [*transfer_pictures(replays), *model_pictures(run, replays)]
+        shown = [each for each in replays if each.trial.condition not in run.study.swept]
+        pictures = [*transfer_pictures(shown), *model_pictures(run, replays)]
+        if figure := robustness_figure(run.study, {"": [replays]}):
+            pictures.append(Picture.of("robustness", "robustness", ROBUSTNESS_CAPTION, figure))
+    title = f"nrd: {run.study.study}"
     write_json(run.folder / "report.json", report)
-    write_text(run.folder / "report.html", render(report, pictures))
+    write_text(run.folder / "report.html", render("report.html", title, pictures, report=report))
     send_to_wandb(run, report, pictures)
     print(f"\n{text.terminal_summary(report)}\n\nReport: {run.folder / 'report.html'}")
 
@@ -58,14 +63,17 @@ def transfer_pictures(replays: list[Replays]) -> Iterator[Picture]:
     for _, trials in groupby(replays, key=lambda each: each.cases):
         group = list(trials)
         first, key = group[0], Path(group[0].trial.name).name
-        title = f"{first.task_name} on {first.trial.condition}"
-        caption = f"{title}. Points above the diagonal went worse than the model promised."
+        caption = f"{first.title}."
+        if first.trial.plant == "simulator":
+            caption += " Points above the diagonal went worse than the model promised."
         yield Picture.of("transfer", key, caption, plots.transfer_overview(group))
-        if len(first.task.position_names) < 2:
-            continue
         caption = (
-            f"{title}: the worst episodes of {first.trial.controller} in the {first.trial.plant}."
+            f"{first.title}: the worst of {first.trial.controller} in the {first.trial.plant}."
         )
+        if len(first.task.position_names) < 2:
+            if figure := plots.worst_channels(group):
+                yield Picture.of("worst", f"{key}-worst", caption, figure)
+            continue
         yield Picture.of("worst", f"{key}-worst", caption, plots.worst_episodes(group))
         if first is replays[0] and first.trial.plant == "simulator":
             median = np.argsort(first.scores)[len(first.replays) // 2]
@@ -79,11 +87,16 @@ def transfer_pictures(replays: list[Replays]) -> Iterator[Picture]:
 def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
     abstraction, data = run.study.abstraction, run.dataset()
     if evaluation := stored(run, "evaluation", "rollout.json"):
-        names = abstraction.recovered.inputs if abstraction.recovered else abstraction.state
+        few = abstraction.recovered and len(abstraction.state) > MOST_CHANNELS
+        names = abstraction.recovered.inputs if abstraction.recovered and few else abstraction.state
         units = {name: data.channels[name] if data else "" for name in names[:MOST_CHANNELS]}
+        limits = dict(run.study.rollout.tolerances)
+        if data and abstraction.recovered and "inputs" in data.source.get("pose_check", {}):
+            limits[plots.POSITION] = data.source["pose_check"]["position_rmse_m"]
         has_position = "error_over_distance" in evaluation["rollout"][0]
-        figure = plots.error_against_horizon(evaluation["curves"], units, has_position)
-        caption = "Open-loop error on the test episodes, given only the recorded commands."
+        figure = plots.error_against_horizon(evaluation, units, has_position, limits)
+        caption = "Open-loop error on the test episodes, given only the recorded commands. Bars "
+        caption += "hold 95% intervals." + " A red line is a tolerance or floor." * bool(limits)
         yield Picture.of("model", "error-against-horizon", caption, figure)
         if evaluation["examples"]:
             caption = "The openings of the first test episodes. A dot marks each path's end."
@@ -96,18 +109,19 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
         yield Picture.of("learning", "learning-curves", caption, figure)
 
 
-def render(report: dict[str, Any], pictures: list[Picture]) -> str:
+def render(template: str, title: str, pictures: list[Picture], **content: Any) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    return environment.get_template("report.html").render(
-        report=report, pictures=pictures, text=text, duration=duration
+    return environment.get_template(template).render(
+        title=title, pictures=pictures, text=text, duration=duration, **content
     )
 
 
 def send_to_wandb(run: Run, report: dict[str, Any], pictures: list[Picture]) -> None:
     tables: dict[str, Any] = {
         name: [
-            flatten({key: v for key, v in entry.items() if key != "ci95"}) for entry in report[name]
+            flatten({key: v for key, v in entry.items() if key not in ("ci95", "per_episode")})
+            for entry in report[name]
         ]
         for name in ("rollout", "transfer", "throughput")
         if name in report

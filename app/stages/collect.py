@@ -1,6 +1,6 @@
 """Records the dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...chrono_bridge.collect import record_missing
@@ -68,7 +68,7 @@ def collect_or_borrow(run: Run) -> None:
     """Without a simulator, take what the shipped studies recorded by the same recipe."""
     if run.has_simulator:
         return collect(run)
-    shipped = same_recipe(run, ASSETS.glob("*"))
+    shipped = [store for store, _ in alike(run, ASSETS.glob("*"), run.study.abstraction.channels)]
     require(shipped, f"{run.why_no_simulator()} No shipped data fits this study either.")
     with run.working_on("data"):
         source = {key: value for key, value in shipped[0].source.items() if key != "excerpt_of"}
@@ -77,19 +77,29 @@ def collect_or_borrow(run: Run) -> None:
     notice(f"{run.why_no_simulator()}\nGoing on with {len(store.episodes)} shipped episodes.")
 
 
-def same_recipe(run: Run, runs: Iterable[Path]) -> list[EpisodeStore]:
-    recipe, folders = inputs.data(run), [folder / "data" for folder in runs]
-    stamps = {folder: Stamp.read(folder) for folder in folders if EpisodeStore.exists(folder)}
-    return [
-        EpisodeStore.open(f) for f, stamp in stamps.items() if stamp and not stamp.changes(recipe)
-    ]
+def alike(
+    run: Run, runs: Iterable[Path], channels: Iterable[str]
+) -> Iterator[tuple[EpisodeStore, set[str]]]:
+    """Datasets with these channels, each with the conditions that it recorded as this run would."""
+    ours, recipe = set(run.study.collect.conditions), inputs.data(run)
+    for folder in (folder / "data" for folder in sorted(runs)):
+        if not (EpisodeStore.exists(folder) and (stamp := Stamp.read(folder))):
+            continue
+        theirs = set(stamp.inputs["collect"]["conditions"])
+        changes, same = set(stamp.changes(recipe)) - {"collect.conditions"}, ours & theirs
+        for condition in ours | theirs:
+            if own := {key for key in changes if key.startswith(f"scene.{condition}.")}:
+                changes, same = changes - own, same - {condition}
+        store = EpisodeStore.open(folder)
+        if same and not changes and set(channels) <= store.channels.keys():
+            yield store, same
 
 
 def borrow(run: Run, store: EpisodeStore, runs: Iterable[Path]) -> None:
     """Copy the planned episodes that other runs have already recorded."""
-    for other in same_recipe(run, runs):
-        for id in {episode.id for episode in run.planned()} & other.episodes.keys():
-            if id not in store.episodes:
+    for other, conditions in alike(run, runs, store.channels):
+        for id in {e.id for e in run.planned() if e.condition in conditions}:
+            if id in other.episodes and id not in store.episodes:
                 episode = store.episodes[id] = other.episodes[id]
                 write_bytes(store.path(episode), other.path(episode).read_bytes())
         store.save_index()

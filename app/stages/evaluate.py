@@ -1,4 +1,4 @@
-"""Measures the model's open-loop error on the test episodes, beside two baselines."""
+"""Measures the model's open-loop error on the test episodes, beside baselines."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ from ...datamodules.episodes import Episodes
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
 from ...models.ridge import linear_model, start_from_ridge
+from ...models.rigid_body import RigidBody
 from ...models.rollout import (
     LEAD_IN,
     Predictor,
@@ -43,11 +44,13 @@ def evaluate(run: Run) -> None:
         linear = linear_model(model)
         steps = horizon_steps(validation, max(horizons))
         start_from_ridge(linear, train.with_mirror_images(), validation, steps)
-        predictors = {
+        predictors: dict[str, tuple[Dynamics, Predictor | None]] = {
             "model": (model, None),
             "linear": (linear, None),
             "hold": (model, hold_last_value(model)),
         }
+        if rigid_body := run.study.rollout.rigid_body:
+            predictors["rigid body"] = model, RigidBody(rigid_body, model)
         entries, curves, examples = [], [], []
         for condition, episodes in test.by_condition().items():
             all_steps = sorted({horizon_steps(episodes, seconds) for seconds in horizons})
@@ -56,7 +59,8 @@ def evaluate(run: Run) -> None:
                 measured = [measure(owner, predict, episodes, steps) for steps in all_steps]
                 entries += [label | figures for figures, _ in measured]
                 curves.append(label | measured[-1][1])
-            examples += example_paths(model, episodes, all_steps[-1])
+            share = -(-EXAMPLES // len(test.by_condition()))
+            examples += example_paths(model, episodes, all_steps[-1])[:share]
         content = {"rollout": entries, "curves": curves, "examples": examples[:EXAMPLES]}
         write_json(run.folder / "evaluation" / "rollout.json", plain(content))
 

@@ -9,7 +9,7 @@ from pytorch_lightning import Callback, Trainer
 
 from ...core.console import notice, progress
 from ...core.errors import require
-from ...core.files import write_bytes, write_json
+from ...core.files import read_json, write_bytes, write_json
 from ...core.runs import Stamp, supersede
 from ...core.studies import Config
 from ...datamodules.store import EpisodeStore
@@ -61,6 +61,14 @@ def fit(run: Run, start: dict[str, bytes] | None = None) -> None:
     run.tracker.log_artifact("model", run.folder / BEST_MODEL)
 
 
+def log_best_error(run: Run) -> None:
+    """The metric for sweeps. Unlike the last epoch's error, it is that of the kept checkpoint."""
+    file = run.folder / "model" / "history.json"
+    history = read_json(file)["history"] if file.exists() else []
+    if errors := [row["rollout_error"] for row in history if row["rollout_error"] is not None]:
+        run.tracker.log("validation", 0, {"best_rollout_error": min(errors)})
+
+
 def try_out(run: Run) -> None:
     """`--trainer.fast_dev_run`, which leaves the run's model alone."""
     _call(run, "fit", None, [RidgeStart(max(run.study.rollout.horizons_s)), _rollout_callback(run)])
@@ -71,7 +79,8 @@ def train(run: Run) -> None:
     folder, horizon_s = run.folder / "model", max(run.study.rollout.horizons_s)
     rollout, last = _rollout_callback(run), folder / "last.ckpt"
     with ExitStack() as exits:
-        callbacks = [RidgeStart(horizon_s), rollout, EpochProgress(exits), *checkpoints(folder)]
+        callbacks = [RidgeStart(horizon_s), rollout, EpochProgress(exits)]
+        callbacks += checkpoints(folder, run.study.rollout.monitor)
         cli = _call(run, "fit", last if last.exists() else None, callbacks)
     if cli.trainer.is_global_zero and last.exists():
         history = load_checkpoint(last)["callbacks"][rollout.state_key]

@@ -27,6 +27,7 @@ from ..run import Run
 from .selection import validation_cases
 
 TIMING_SECONDS = 3.0
+TIMED_CONDITIONS = 3
 
 
 def reason(run: Run) -> str | None:
@@ -95,7 +96,9 @@ def throughput(run: Run, ppo: PPO) -> dict[str, Any]:
     study = run.study
     speeds = {"training": training_speed(ppo), "surrogate": surrogate_speed(ppo.env)}
     entries: list[dict[str, Any]] = []
-    for condition in dict.fromkeys([*study.transfer.conditions, *study.collect.conditions]):
+    for condition in dict.fromkeys(
+        [*study.transfer.conditions[:TIMED_CONDITIONS], *study.collect.conditions]
+    ):
         entries.append({"condition": condition, **speeds, "hardware": hardware()})
         if run.has_simulator:
             with Simulator(run.scene(condition)) as simulator:

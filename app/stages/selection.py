@@ -12,12 +12,14 @@ from ..settings import DEFAULT
 
 
 def validation_cases(run: Run, model: Dynamics, count: int) -> list[tuple[Task, Cases]]:
-    """For the task and each of its named options."""
+    """For the task and each of its named options, under each recorded condition."""
     episodes = load_split(run.need_dataset(), model.abstraction, "validation").with_mirror_images()
-    tasks = [build_task(run.study.task_spec(name), model) for name in [DEFAULT, *run.study.tasks]]
-    return [
-        (task, task.evaluation_cases(episodes, count, derive_seed("selection"))) for task in tasks
-    ]
+    pairs = []
+    for option in [DEFAULT, *run.study.tasks]:
+        for condition, recorded in episodes.by_condition().items():
+            task = build_task(run.study.task_spec(option, condition), model)
+            pairs.append((task, task.evaluation_cases(recorded, count, derive_seed("selection"))))
+    return pairs
 
 
 def tuned_classical(run: Run, model: Dynamics) -> Classical:

@@ -2,46 +2,52 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import torch
 
-from ...chrono_bridge.collect import derive_seed, record_missing
-from ...chrono_bridge.replay import ReferenceRecorder, Replayer
-from ...chrono_bridge.simulator import Simulator
+from ...chrono_bridge.collect import record_missing
+from ...chrono_bridge.replay import Replayer
 from ...core.console import notice
 from ...core.errors import require
 from ...datamodules.datamodule import load_split
-from ...datamodules.episodes import Episodes
-from ...datamodules.store import Episode, EpisodeStore
+from ...datamodules.store import EpisodeStore
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
-from ...rl.evaluation import Controller, run_in_model
-from ...rl.policy import load_policy
-from ...rl.task import Cases, Replay, Task, build_task
+from ...rl.evaluation import Controller, Planner, run_in_model
+from ...rl.mppi import MPPI
+from ...rl.policy import load_policy, policy_controller
+from ...rl.task import Replay, Task, build_task
 from ..run import Run, Trial
+from ..settings import PLANTS
+from .cases import Protocol, paths_label, protocol_of, simulator_store, with_added
 from .selection import tuned_classical
 
 
 def planned_trials(run: Run) -> dict[Trial, int]:
     """Each trial with its number of episodes."""
-    transfer, trials = run.study.transfer, {}
-    plants = ["surrogate", "simulator"] if run.has_simulator else ["surrogate"]
-    controllers = [c for c in transfer.controllers if c == "ppo" or run.study.classical.class_path]
-    for task, condition, controller in product(transfer.tasks, transfer.conditions, controllers):
-        caps = [
-            transfer.at_most.get(name, transfer.episodes) for name in (task, condition, controller)
-        ]
-        for plant in plants:
-            trial = Trial(controller, condition, task, transfer.split, transfer.seed, plant)
-            trials[trial] = min(transfer.episodes, *caps)
-    return trials if run.study.task.class_path else {}
+    study, transfer, trials = run.study, run.study.transfer, {}
+    if not study.task.class_path:
+        return {}
+    plants, paths = PLANTS if run.has_simulator else PLANTS[:1], paths_label(run)
+    split, seed = ("test", 0) if paths else (transfer.split, transfer.seed)
+    controllers = [
+        c for c in transfer.controllers if c != "classical" or study.classical.class_path
+    ]
+    for names in product(transfer.tasks, study.transfer_conditions, controllers, plants):
+        task, condition, controller, plant = names
+        caps = [n for key, n in transfer.at_most.items() if set(key.split("/")) <= set(names)]
+        if count := min([transfer.episodes, *caps]):
+            trial = Trial(controller, condition, task, split, seed, plant, paths)
+            trials[trial] = len(transfer.references) if paths else count
+    return trials
 
 
 def unfinished_trials(run: Run) -> dict[Trial, int]:
-    done = {trial: len(store.episodes) for trial, store in run.trials()}
+    """A trial counts as holding all that it was asked for, if the test data had no more cases."""
+    done = {t: max(len(s.episodes), s.source.get("asked_for", 0)) for t, s in run.trials()}
     return {trial: n for trial, n in planned_trials(run).items() if done.get(trial, 0) < n}
 
 
@@ -51,123 +57,89 @@ def reason(run: Run) -> str | None:
 
 
 def transfer(run: Run) -> None:
-    require(planned_trials(run), "This study has no task, or no such controller. Declare one.")
+    planned = planned_trials(run)
+    require(planned, "This study has no task, or no such controller. Declare one.")
     run.need("model", "nrd fit")
     model = load_dynamics(run.folder)
-    names = dict.fromkeys(trial.controller for trial in planned_trials(run))
-    controllers = {name: load_controller(run, model, name) for name in names}
+    names = dict.fromkeys(trial.controller for trial in planned if trial.controller != "mppi")
+    controllers = {name: trained_controller(run, model, name) for name in names}
     run.refresh()
     for trial, store in run.trials():
-        if len(store.episodes) > planned_trials(run).get(trial, len(store.episodes)):
+        if len(store.episodes) > planned.get(trial, len(store.episodes)):
             notice(
                 f"{trial.name} already holds {len(store.episodes)} episodes, and all of them count."
             )
+    warned: set[str] = set()
     for trial, count in unfinished_trials(run).items():
-        task = build_task(run.study.task_spec(trial.task), model)
-        episodes, cases = trial_cases(run, trial, task, count)
-        controller = controllers[trial.controller]
-        with run.working_on(trial.name, asdict(trial)):
+        task = build_task(run.study.task_spec(trial.task, trial.condition), model)
+        protocol = protocol_of(run, trial, task, count)
+        protocol = protocol._replace(cases=task.prepared(protocol.cases))
+        for line in sorted(set(protocol.warnings) - warned):
+            warned.add(line)
+            notice(line)
+        with run.working_on(trial.name, trial.identity), one_torch_thread():
+            controller = controllers.get(trial.controller) or planner(run, model, task, protocol)
             if trial.plant == "simulator":
-                replay_in_simulator(run, trial, task, controller, episodes, cases)
+                store = replay_in_simulator(run, trial, task, controller, protocol)
             else:
-                save_model_replays(
-                    run, trial, task, episodes, run_in_model(model, task, cases, controller)
-                )
+                replays = run_in_model(model, task, protocol.cases, controller)
+                store = model_store(run, trial, task, controller, protocol, replays)
+            store.source |= {"asked_for": count, "warnings": list(protocol.warnings)}
+            store.save_index()
 
 
-def load_controller(run: Run, model: Dynamics, name: str) -> Controller:
-    if name == "ppo":
-        run.need("policy", "nrd train-policy")
-        policy = load_policy(run.folder).module
-        return lambda _, observation: policy(observation)
-    return tuned_classical(run, model)
+def trained_controller(run: Run, model: Dynamics, name: str) -> Controller:
+    if name == "classical":
+        return tuned_classical(run, model)
+    run.need("policy", "nrd train-policy")
+    return policy_controller(load_policy(run.folder))
 
 
-def trial_cases(run: Run, trial: Trial, task: Task, count: int) -> tuple[list[Episode], Cases]:
-    """Case i follows from the seed, the split and i alone, so every controller meets the same."""
-    seed = trial.seed if trial.split == "test" else derive_seed(trial.split, trial.seed)
-    episodes = [
-        Episode(
-            id=f"{trial.condition}-{index:05d}",
-            split=trial.split,
-            condition=trial.condition,
-            seed=derive_seed("transfer", seed, trial.condition, index),
-        )
-        for index in range(count)
-    ]
-    if task.reference_seconds is None or not run.has_simulator:
-        recorded = load_split(run.need_dataset(), task.abstraction, trial.split)
-        cases = task.evaluation_cases(recorded, count, seed)
-        return episodes[: len(cases)], cases
-    references = record_references(run, trial, task, episodes)
-    loaded = Episodes.load(
-        references, task.abstraction, [references.episodes[e.id] for e in episodes]
-    )
-    # A replay takes its reference's seed, and so meets the same scene.
-    return loaded.entries, task.evaluation_cases(loaded, count, seed)
+def planner(run: Run, model: Dynamics, task: Task, protocol: Protocol) -> MPPI:
+    recorded = load_split(run.need_dataset(), model.abstraction, "train")
+    mppi = MPPI(model, task, run.study.mppi, recorded, run.study.compile)
+    mppi.warm_up(protocol.cases)
+    return mppi
 
 
-def record_references(run: Run, trial: Trial, task: Task, episodes: list[Episode]) -> EpisodeStore:
-    """Manoeuvres recorded apart from the dataset, taking the families in turn."""
-    seconds, distance = task.reference_seconds, task.reference_distance
-    identity = {"condition": trial.condition, "seconds": seconds, "distance": distance}
-    name = f"references/{trial.condition}-{seconds:g}s-{distance:g}m-{trial.split}-{trial.seed}"
-    family = run.study.collect.manoeuvres.family
-    episodes = [replace(episode, family=family(index)) for index, episode in enumerate(episodes)]
-    with run.working_on(name, identity):
-        store = simulator_store(run, run.folder / name, trial.condition, {})
-        record = ReferenceRecorder(run.recorder(seconds), task.position_names, distance)
-        scene = run.scene(trial.condition)
-        record_missing(store, scene, episodes, record, run.workers, "Recording references")
-    for entry in (store.episodes[episode.id] for episode in episodes):
-        require(
-            not entry.failure,
-            f"No '{entry.family}' manoeuvre gives a reference: {entry.failure}. "
-            "Lower task.init_args.min_distance, or change that family.",
-        )
-    return store
-
-
-def simulator_store(run: Run, folder: Path, condition: str, added: dict[str, str]) -> EpisodeStore:
-    if EpisodeStore.exists(folder):
-        return EpisodeStore.open(folder)
-    with Simulator(run.scene(condition)) as simulator:
-        scene = simulator.describe()
-    idle = scene.actions.keys() - set(run.study.abstraction.action) if added else set()
-    units = {name: unit for name, unit in scene.units.items() if name not in idle}
-    return EpisodeStore(folder, run.study.rate, units | added, {"simulator": scene.simulator})
+def added_channels(task: Task, controller: Controller) -> dict[str, str]:
+    return task.channels | (controller.channels if isinstance(controller, Planner) else {})
 
 
 def replay_in_simulator(
+    run: Run, trial: Trial, task: Task, controller: Controller, protocol: Protocol
+) -> EpisodeStore:
+    added, episodes = added_channels(task, controller), protocol.episodes
+    store = simulator_store(run, run.folder / trial.name, trial.condition, added)
+    by_id = {episode.id: protocol.cases.select([row]) for row, episode in enumerate(episodes)}
+    replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
+    # A planner runs one episode at a time, which also keeps its timing true.
+    workers = 1 if isinstance(controller, Planner) else run.workers
+    record_missing(store, run.scene(trial.condition), episodes, replayer, workers, label)
+    return store
+
+
+def model_store(
     run: Run,
     trial: Trial,
     task: Task,
     controller: Controller,
-    episodes: list[Episode],
-    cases: Cases,
-) -> None:
-    store = simulator_store(run, run.folder / trial.name, trial.condition, task.channels)
-    by_id = {e.id: cases.select([index]) for index, e in enumerate(episodes)}
-    replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
-    with one_torch_thread():
-        record_missing(store, run.scene(trial.condition), episodes, replayer, run.workers, label)
-
-
-def save_model_replays(
-    run: Run, trial: Trial, task: Task, episodes: list[Episode], replays: list[Replay]
-) -> None:
+    protocol: Protocol,
+    replays: list[Replay],
+) -> EpisodeStore:
     data = run.dataset()
     units = {name: data.channels[name] if data else "" for name in task.abstraction.channels}
+    units = with_added(units, added_channels(task, controller))
     source = {"simulator": "the learned model"}
-    store = EpisodeStore(run.folder / trial.name, run.study.rate, units | task.channels, source)
-    for episode, replay in zip(episodes, replays, strict=True):
+    store = EpisodeStore(run.folder / trial.name, run.study.rate, units, source)
+    for episode, replay in zip(protocol.episodes, replays, strict=True):
         store.add(replace(episode, failure=replay.failure), replay.columns, index=False)
-    store.save_index()
+    return store
 
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """The cores are for the simulators."""
+    """Batches are small here, and the cores are for the simulators."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

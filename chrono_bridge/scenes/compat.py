@@ -2,6 +2,7 @@
 
 import math
 import sys
+from pathlib import Path
 from typing import Any
 
 import pychrono as chrono
@@ -10,7 +11,8 @@ import pychrono.vehicle as veh
 SIMULATOR = "PyChrono 7.0.0"
 
 # The built-in path is that of the machine that built the package.
-veh.SetDataPath(f"{sys.prefix}/share/chrono/data/vehicle/")
+DATA = Path(sys.prefix, "share/chrono/data/vehicle")
+veh.SetDataPath(f"{DATA}/")
 
 Vector = chrono.ChVectorD
 

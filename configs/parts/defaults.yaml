@@ -14,7 +14,16 @@ scene:
   python: null  # the interpreter that runs it: a path, or self for nrd's own; by default Chrono's
   timeout_s: 120.0  # a step that takes longer has hung
 
-conditions: {}  # named sets of scene settings, over scene.init_args
+plant:  # in training, and in transfer unless a condition says otherwise
+  sensor_noise: {}  # per channel, the standard deviation of the noise that controllers see
+  command_delay: 0.0  # s; a whole number of steps
+
+# Named sets of scene settings, over scene.init_args. A condition may also set sensor_noise,
+# noise_scale, command_delay, pass_score, task (arguments), and references (whose to follow).
+conditions: {}
+robustness:  # replays of one condition with one setting changed at a time
+  base: default
+  over: {}  # per setting, a list of values
 
 collect:
   episodes: 100  # per condition; raising it adds to what is recorded
@@ -61,6 +70,9 @@ lr_scheduler: null
 rollout:
   horizons_s: [1.0, 5.0, 10.0]  # reported; the last one selects the checkpoint
   validation_rollouts: 256  # per condition
+  monitor: null  # what selects the checkpoint; by default validation/rollout_error
+  tolerances: {}  # per channel, the RMSE up to which the model counts as trustworthy
+  rigid_body: null  # {urdf, positions, velocities, torques}: a further baseline; needs the pin extra
 
 task:
   class_path: null  # a subclass of nrd.rl.Task; null to stop after the fit
@@ -77,7 +89,6 @@ ppo:
   learning_rate: 0.003  # falls linearly
   gamma: 0.97
   gae_lambda: 0.92
-  reward_scale: null  # should bring returns to about 1; by default 1 - gamma
   clip: 0.2
   entropy: 0.0
   initial_std: 0.3
@@ -90,17 +101,30 @@ classical:
   candidates: 30  # in each round
   cases: 16
 
+mppi:
+  samples: 128  # plans tried at each step
+  steps: 16  # of each plan
+  knots: 4  # between which a plan's variation is linear
+  std: 0.5  # of the largest variations, as a share of an action's half range
+  temperature: 0.1  # lower follows the best plans more closely
+
 transfer:  # on `nrd transfer`, these hold for that call alone
   episodes: 20
   seed: 0  # of the references or goals
   split: test  # or validation
-  controllers: [ppo, classical]
+  references: []  # CSV files of your own paths, in place of recorded references
+  controllers: [ppo, classical]  # and mppi
   conditions: [default]
   tasks: [default]
-  at_most: {}  # fewer episodes for a controller, condition or task, by its name
+  at_most: {}  # fewer episodes for a controller, condition, task or plant, or for a/b together
   pass_score: null  # the largest median score that the report calls good
+
+compare:  # for `nrd compare`
+  variants: {}  # named sets of settings; the first is what the others are measured against
+  seeds: [0]
 
 wandb:
   mode: null  # offline, online or disabled; by default WANDB_MODE, or else offline
   project: nrd
   entity: null
+  group: null  # by default the study's name

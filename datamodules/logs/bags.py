@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...core.errors import UserError
+from ...core.errors import UserError, require_extra
 from .arrays import append_arrow
 from .names import split_unit
 from .notes import Notes
@@ -49,15 +49,11 @@ class Topic:
 
 
 def read_bag(path: Path, blank: Table, notes: Notes) -> list[Table]:
-    try:
-        from rosbags import rosbag1, rosbag2
-        from rosbags.highlevel import AnyReader, AnyReaderError
-        from rosbags.typesys import Stores, get_typestore
-    except ImportError:
-        raise UserError(
-            f"{blank.origin} is a ROS bag, which needs the `rosbags` extra: "
-            "pip install 'neural-reduced-dynamics[rosbags]'"
-        ) from None
+    require_extra("rosbags", f"The ROS bag {blank.origin}", "rosbags")
+    from rosbags import rosbag1, rosbag2
+    from rosbags.highlevel import AnyReader, AnyReaderError
+    from rosbags.typesys import Stores, get_typestore
+
     topics: dict[str, Topic] = {}
     try:
         # Bags from before ROS 2 Iron do not carry their message definitions.

@@ -1,8 +1,10 @@
 """The study file for an imported dataset."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from ...core.errors import require
 from ...core.files import FORMAT
@@ -13,6 +15,10 @@ HEADER = "# Written by `nrd import`."
 LAGS = 8
 USUAL_HORIZON_S = 1.0
 USUAL_STEPS = (5, 100)
+EPISODE_STEPS = 100
+PATH_TOLERANCE_S = 0.02  # of travel at the usual speed
+STATE_TOLERANCE = 0.1  # standard deviations
+MOST_EPISODES = 20
 
 
 def horizon_steps(store: EpisodeStore, asked: Sequence[float]) -> list[int]:
@@ -29,12 +35,15 @@ def horizon_steps(store: EpisodeStore, asked: Sequence[float]) -> list[int]:
     return sorted({*steps, max(steps[0] // 5, 1)} if len(steps) == 1 else {*steps})
 
 
-def study_text(name: str, store: EpisodeStore, roles: Roles, steps: list[int]) -> str:
+def study_text(
+    name: str, store: EpisodeStore, roles: Roles, steps: list[int], tolerances: dict[str, float]
+) -> str:
     check = store.source.get("pose_check", {})
     recovered = check.get("recovered")
     lines = [
         f"{HEADER} Edit it freely; `nrd run --help` lists every setting.",
         f"format: {FORMAT}",
+        "extends: parts/logs.yaml  # a model and a fit that suit minutes of real data",
         f"study: {_flow(name)}",
         f"rate: {store.rate!r}  # Hz, as in data/; import again to change it",
         "",
@@ -62,14 +71,54 @@ def study_text(name: str, store: EpisodeStore, roles: Roles, steps: list[int]) -
         ]
     lines += [
         "",
-        "model:",
-        f"  lags: {LAGS}  # real robots have delays and states that no log shows",
-        "",
         "rollout:",
         f"  horizons_s: {_flow([round(n / store.rate, 6) for n in steps])}"
         "  # the last one selects the checkpoint",
+        f"  tolerances: {_flow(tolerances)}"
+        "  # per channel; the report then says how far ahead to trust the model",
+        "",
+        *_task_lines(store, roles, tolerances),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _task_lines(store: EpisodeStore, roles: Roles, tolerances: dict[str, float]) -> Iterator[str]:
+    """Follow the logged paths if there is a pose, and otherwise the logged states."""
+    check = store.source.get("pose_check", {})
+    shortest = min(max(episode.rows for episode in store.select(split)) for split in SPLITS)
+    yield "task:  # `class_path: null` stops after the model"
+    if check.get("recovered"):
+        tolerance = PATH_TOLERANCE_S * check["displacement_m"] / check["horizon_s"]
+        yield "  class_path: nrd.rl.tasks.tracking.PathTracking"
+        yield "  init_args:"
+        yield "    min_distance: 0.0"
+        yield f"    tolerance: {_short(tolerance)}  # m; the error at which the reward has halved"
+        yield f"    training_max_error: {_short(10 * tolerance)}"
+        yield f"    max_error: {_short(60 * tolerance)}  # beyond it, an episode has failed"
+    else:
+        names = list(tolerances) or roles.pose[:2] or roles.state
+        spread = {name: STATE_TOLERANCE * _deviation(store, name) for name in names}
+        yield "  class_path: nrd.rl.tasks.channels.ChannelTracking  # or SetPoint"
+        yield "  init_args:"
+        yield "    tolerances:  # the channels to control, with errors that are small for them"
+        yield from (f"      {_flow(n)}: {_short(tolerances.get(n, spread[n]))}" for n in names)
+    yield f"    seconds: {round(min(EPISODE_STEPS, shortest - 1) / store.rate, 6)}"
+    yield "    controls:  # the range and the fastest change a second in the training data"
+    for name, limits in store.source["controls"].items():
+        low, high, rate = (float(f"{limits[key]:.6g}") for key in ("low", "high", "rate"))
+        if low == high:  # the model knows nothing of other values
+            high, rate = low + 1e-5 * max(abs(low), 1.0), 1.0
+        yield f"      {_flow(name)}: {{low: {low}, high: {high}, rate: {rate or 1.0}}}"
+
+
+def _deviation(store: EpisodeStore, name: str) -> float:
+    episodes = store.select("train")
+    some = episodes[:: -(-len(episodes) // MOST_EPISODES)]
+    return float(np.concatenate([store.read(episode, [name])[name] for episode in some]).std())
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.2g}") or 1.0
 
 
 def _flow(value: Any) -> str:

@@ -64,23 +64,25 @@ class ArmGeometry(nn.Module):
         move to from the home pose, and then the nearest.
         """
         upper, fore, hand = self.arm.lengths
-        wrist = torch.linspace(low[3].item(), high[3].item(), WRIST_ANGLES)
         # The turret faces the goal or away from it, and the elbow bends either way.
-        facing, bend, wrist = torch.cartesian_prod(*[torch.tensor([1.0, -1.0])] * 2, wrist).T
+        either, grid = torch.tensor([1.0, -1.0]), torch.linspace(0, 1, WRIST_ANGLES)
+        facing, bend, share = torch.cartesian_prod(either, either, grid).T
+        wrist = low[3] + share * (high[3] - low[3])
         x, y, z = goal[:, :, None].unbind(1)
         turret = wrap(torch.atan2(-y, x) + torch.pi * (facing < 0))
-        target = torch.complex(
-            facing * x.hypot(y), (z - self.arm.shoulder_height).expand_as(turret)
-        )
-        lower = fore + hand * torch.exp(-1j * wrist)  # forearm and hand as one link
-        cosine = (target.abs() ** 2 - upper**2 - lower.abs() ** 2) / (2 * upper * lower.abs())
-        elbow = bend * cosine.clamp(-1, 1).acos() + lower.angle()
-        shoulder = target.angle() - (upper + lower * torch.exp(-1j * elbow)).angle()
+        reach, rise = facing * (x**2 + y**2).sqrt(), z - self.arm.shoulder_height
+        # Forearm and hand as one link, which droops below the forearm's line.
+        along, below = fore + hand * wrist.cos(), hand * wrist.sin()
+        lower, droop = (along**2 + below**2).sqrt(), torch.atan2(below, along)
+        cosine = (reach**2 + rise**2 - upper**2 - lower**2) / (2 * upper * lower)
+        fold = bend * cosine.clamp(-1, 1).acos()
+        lift = torch.atan2(lower * fold.sin(), upper + lower * fold.cos())
+        shoulder, elbow = torch.atan2(rise.expand_as(reach), reach) + lift, fold - droop
         joints = torch.stack([turret, shoulder, elbow, wrist.expand_as(elbow)], -1).clamp(low, high)
 
         miss = (self.arm.tip(joints) - goal[:, None]).norm(dim=-1)
-        shares = torch.linspace(1, 0, PATH_POINTS + 1)[:-1].tolist()
+        shares = [1 - point / PATH_POINTS for point in range(PATH_POINTS)]
         tight = [(2 * margin - self.clearance(share * joints)).clamp(min=0) for share in shares]
         unsafe = 20 * (tight[0] - margin).clamp(min=0) + sum(tight)
         cost = 200 * miss + 3 * unsafe + 0.2 * joints.square().sum(-1)
-        return joints[torch.arange(len(goal)), cost.argmin(1)]
+        return joints[torch.arange(goal.shape[0]), cost.argmin(1)]

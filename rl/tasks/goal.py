@@ -13,10 +13,20 @@ from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
 from ..classical import Classical
 from ..env import Arena
-from ..task import TRAINING_CASES, Cases, Memory, Outcome, Replay, Task, path_length, squash
+from ..task import (
+    ENDLESS,
+    TRAINING_CASES,
+    Cases,
+    Memory,
+    Outcome,
+    Replay,
+    Task,
+    path_length,
+    squash,
+)
 
 GOALS_PER_DRAW = 100  # the paper draws 100 radii, then 100 bearings
-TURN_COST = 8.0  # m of progress that a radian of bearing is worth
+TURN_COST = 4.0  # m of progress that a radian of bearing is worth
 ARRIVAL_REWARD = 30.0
 
 
@@ -84,6 +94,14 @@ class GoalReaching(Task):
         stop = torch.full((count,), self.stop)
         return self._cases(start, setting, radius, bearing, stop, self.seconds)
 
+    def cases_for(self, reference: Tensor, start: Tensor, setting: Tensor) -> Cases:
+        steps = torch.zeros_like(start[:, 0], dtype=torch.long) + ENDLESS
+        offset = self.relative_goal({"goal": reference}, start)
+        stop = steps > 0 if self.stop else steps < 0
+        return Cases(
+            start, {"offset": offset, "stop": stop, "steps": steps, "setting": setting}, {}
+        )
+
     def begin(self, memory: Memory, readings: Tensor) -> Memory:
         pose = readings[:, self.pose]
         goal = pose[:, :2] + rotate(memory["offset"], pose[:, 2])
@@ -109,8 +127,7 @@ class GoalReaching(Task):
         change = (setting - memory["setting"]).square().sum(-1)
         reward = (memory["to_go"] - to_go) - 1 - self.smoothness * change
         reward = reward + arrived * ARRIVAL_REWARD * (1 - 0.6 * miss**2)
-        lost = distance > self.max_distance
-        return Outcome(memory | {"to_go": to_go}, reward - lost * to_go, arrived, lost)
+        return Outcome(memory | {"to_go": to_go}, reward, arrived, distance > self.max_distance)
 
     def observe(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         goal = self.relative_goal(memory, readings)

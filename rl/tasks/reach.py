@@ -14,7 +14,7 @@ from ...models.dynamics import Dynamics
 from ...models.kinematics import ArmTip, rotate
 from ..classical import Classical
 from ..env import Arena
-from ..task import Cases, Memory, Outcome, Replay, Task, squash
+from ..task import ENDLESS, Cases, Memory, Outcome, Replay, Task, squash
 from .arm_geometry import ArmGeometry
 
 JOINTS = 4
@@ -97,11 +97,14 @@ class ArmReaching(Task):
         third = TRAINING_GOALS // 3
         goals = [self._goals(third, False, generator), self._goals(2 * third, True, generator)]
         never = round(self.seconds / self.dt) + 1
-        return self._cases(episodes, torch.cat(goals), never)
+        return self._from_home(episodes, torch.cat(goals), never)
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         goals = self._goals(count, self.whole_workspace, torch.Generator().manual_seed(seed))
-        return self._cases(episodes, goals, self.hold_steps)
+        return self._from_home(episodes, goals, self.hold_steps)
+
+    def cases_for(self, reference: Tensor, start: Tensor, setting: Tensor) -> Cases:
+        return self._cases(start, setting, reference, self._solve(reference), ENDLESS, ENDLESS)
 
     @staticmethod
     def joints(readings: Tensor) -> tuple[Tensor, Tensor]:
@@ -210,21 +213,28 @@ class ArmReaching(Task):
             goals = torch.cat([goals, self.geometry.arm.tip(safe)])
         return goals[:count]
 
-    def _cases(self, episodes: Episodes, goals: Tensor, hold_steps: int) -> Cases:
+    def _solve(self, goals: Tensor) -> Tensor:
         """The solution follows from the goal's position alone, not from the pose that made it."""
+        return self.geometry.solve(goals, self.controls.low, self.controls.high, self.margin)
+
+    def _from_home(self, episodes: Episodes, goals: Tensor, hold_steps: int) -> Cases:
         start, setting = self.resting_starts(episodes, len(goals))
-        bounds = self.controls.low, self.controls.high
-        counter = torch.zeros(len(goals), dtype=torch.long)
+        solutions = torch.cat([self._solve(some) for some in goals.split(DRAWS)])
+        steps = round(self.seconds / self.dt)
+        return self._cases(start, setting, goals, solutions, hold_steps, steps)
+
+    def _cases(
+        self, start: Tensor, setting: Tensor, goal: Tensor, solution: Tensor, hold: int, steps: int
+    ) -> Cases:
+        counter = torch.zeros_like(goal[:, 0], dtype=torch.long)
         memory = {
-            "goal": goals,
-            "solution": torch.cat(
-                [self.geometry.solve(g, *bounds, self.margin) for g in goals.split(DRAWS)]
-            ),
-            "hold": counter + hold_steps,
+            "goal": goal,
+            "solution": solution,
+            "hold": counter + hold,
             "held": counter,
             "shielded": counter.bool(),
             "clearance": self.geometry.clearance(self.joints(start)[0]),
-            "steps": counter + round(self.seconds / self.dt),
+            "steps": counter + steps,
             "setting": setting,
         }
         return Cases(start, memory, {})

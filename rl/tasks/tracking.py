@@ -11,35 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.errors import require_positive
+from ...core.errors import check_known, require_positive
+from ...core.studies import find_file
 from ...datamodules.episodes import Episodes
+from ...datamodules.paths import read_path
 from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
 from ..classical import Classical
 from ..env import Arena
-from ..task import Cases, Memory, Outcome, Replay, Task, squash
+from ..task import TRAINING_CASES, Cases, Memory, Outcome, Replay, Task, squash
+from .paths import ACCELERATION, CURVATURE, SPEED, cross_track_error, path_table, starts_on_paths
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
-SLOWEST_TURN = 1.0  # m/s; below it, curvature is mostly noise
 FROM_REST = 0.3
 START_OFFSET = (0.1, 0.1, 0.02)  # std of x, y in m and yaw in rad
-SPEED, ACCELERATION, CURVATURE = 2, 3, 4  # columns of a path table, after x and y
-
-
-def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
-    """Timed positions (T, 2) to rows of x, y, speed, acceleration and curvature.
-
-    The `extra_rows` after the end, which only the preview sees, go on at the last velocity.
-    """
-    onwards = torch.arange(1, extra_rows + 1)[:, None] * (positions[-1] - positions[-2])
-    positions = torch.cat([positions, positions[-1] + onwards]).double()
-    (velocity,) = torch.gradient(positions, spacing=dt, dim=0)
-    (acceleration,) = torch.gradient(velocity, spacing=dt, dim=0)
-    speed = velocity.norm(dim=-1)
-    turning = velocity[:, 0] * acceleration[:, 1] - velocity[:, 1] * acceleration[:, 0]
-    curvature = turning / speed.clamp(min=SLOWEST_TURN) ** 3
-    motion = torch.stack([speed, torch.gradient(speed, spacing=dt)[0], curvature], dim=-1)
-    return torch.cat([positions, motion], dim=-1).float()
 
 
 class PathTracking(Task):
@@ -49,17 +34,19 @@ class PathTracking(Task):
         controls: See `Controls`.
         seconds: The length of a training episode and of a recorded test reference.
         min_distance: That a test or validation reference must cover, in m.
-        observed: State channels that the policy sees, beside the planar velocities.
+        observed: State channels that the policy sees, beside the planar velocities and context.
         history: Past steps of those channels and of the controls that it sees.
         tolerance: The error in m at which the reward has halved.
-        smoothness: The weight of squared changes of the controls.
+        smoothness: The weight of squared changes of the controls, as shares of their half range.
         max_error: In m. Beyond it the episode has failed.
         training_max_error: The same in training, where lost episodes teach little.
+        paths: CSV files of timed paths, which then make up half of the training cases.
     """
 
     name = "tracking"
     channels = {"target_x": "m", "target_y": "m"}  # noqa: RUF012
     score = "rmse", "m"
+    reference_is_timed = True
     preview: Tensor
     scale: Tensor
 
@@ -75,47 +62,81 @@ class PathTracking(Task):
         smoothness: float = 0.2,
         max_error: float = 20.0,
         training_max_error: float = 3.0,
+        paths: Sequence[str] = (),
     ) -> None:
         super().__init__(model, controls)
         require_positive("task.init_args", seconds=seconds, history=history, tolerance=tolerance)
         self.pose, velocity = self.planar_channels()
+        check_known("state channel", observed, self.abstraction.state, "task.init_args.observed")
         self.observed = velocity + self.abstraction.indices(observed)
+        self.context = self.abstraction.indices(self.abstraction.context)
+        self.own_paths = [torch.from_numpy(read_path(find_file(name), self.dt)) for name in paths]
+        self.own_paths = [(path - path[0]).float() for path in self.own_paths]
         self.reference_seconds, self.reference_distance = seconds, min_distance
         self.steps, self.history = max(1, round(seconds / self.dt)), history
         self.tolerance, self.smoothness = tolerance, smoothness
         self.max_error, self.training_max_error = max_error, training_max_error
         preview = (torch.tensor(PREVIEW_S) / self.dt).round().long().unique()
+        self.preview_steps = int(preview[-1])
         self.register_buffer("preview", preview, persistent=False)
         self.register_buffer("scale", model.state_scale()[:, self.observed], persistent=False)
 
-    def cases_from_paths(self, paths: Sequence[Tensor], start: Tensor) -> Cases:
-        """One case for each path (T, 2), sampled every `dt`, from the readings `start` (N, R)."""
+    def cases_from_paths(
+        self, paths: Sequence[Tensor], start: Tensor, run_ups: Sequence[int] | None = None
+    ) -> Cases:
+        """One case for each path (T, 2), sampled every `dt`, from the readings `start` (N, R).
+
+        The first `run_ups` rows of each are driven, and then left out of its replay.
+        """
         table, first_rows = self._join(paths)
         steps = torch.tensor([len(path) - 1 for path in paths])
-        setting = torch.zeros(len(paths), len(self.controls))
-        return self._cases(table, first_rows, steps, start, setting, self.max_error)
+        setting = self.controls.setting(torch.zeros(len(paths), len(self.abstraction.action)))
+        cases = self._cases(table, first_rows, steps, start, setting, self.max_error)
+        if run_ups is not None:
+            cases.memory["run_up"] = torch.tensor(run_ups)
+        return cases
+
+    def cases_for(self, reference: Tensor, start: Tensor, setting: Tensor) -> Cases:
+        tables = path_table(reference, self.dt, self.preview_steps)
+        cursor = torch.arange(start.shape[0]) * tables.shape[1]
+        steps = torch.zeros_like(cursor) + (reference.shape[1] - 1)
+        return self._cases(tables.flatten(0, 1), cursor, steps, start, setting, self.max_error)
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
-        positions = [table[:, self.pose[:2]] for table in episodes.tables()]
-        table, first_rows = self._join(positions)
+        recorded = [table[:, self.pose[:2]] for table in episodes.tables()]
+        table, first_rows = self._join([*recorded, *self.own_paths])
         start, setting, rows = self.recorded_starts(episodes, FROM_REST, generator, self.steps // 3)
         episode = episodes.episode_of_row[rows]
-        offset = rows - episodes.first_rows[episode]
+        offset, left = rows - episodes.first_rows[episode], episodes.rows_after(rows)
+        cursor = first_rows[episode] + offset
+        if self.own_paths:
+            own = slice(TRAINING_CASES // 2, None)
+            rows_left = torch.cat([torch.arange(len(p) - 1, 0, -1) for p in self.own_paths])
+            ends = first_rows[len(recorded) :] + torch.tensor([len(p) - 1 for p in self.own_paths])
+            ends = ends.repeat_interleave(torch.tensor([len(p) - 1 for p in self.own_paths]))
+            picks = torch.randint(len(ends), cursor[own].shape, generator=generator)
+            cursor[own], left[own] = (ends - rows_left)[picks], rows_left[picks]
+            alike, pose = starts_on_paths(table, cursor[own], start[:, self.observed[:3]])
+            start[own], setting[own] = start[alike], setting[alike]
+            start[own, self.pose] = pose
         noise = torch.randn(len(rows), 3, generator=generator) * torch.tensor(START_OFFSET)
         start[:, self.pose] += noise * (offset > 0)[:, None]
-        steps = (episodes.lengths[episode] - 1 - offset).clamp(max=self.steps)
-        cursor = first_rows[episode] + offset
+        steps = left.clamp(max=self.steps)
         return self._cases(table, cursor, steps, start, setting, self.training_max_error)
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
-        """The openings of the episodes that go far enough, or of all if none does."""
-        tables = [table[: self.steps + 1] for table in episodes.tables()]
-        paths = [table[:, self.pose[:2]] for table in tables]
+        """The stretches that go far enough, or all if none does."""
+        rows, steps = episodes.stretches(self.steps)
+        paths = [
+            episodes.table[row : row + n + 1, self.pose[:2]]
+            for row, n in zip(rows.tolist(), steps.tolist(), strict=True)
+        ]
         lengths = [path.diff(dim=0).norm(dim=-1).sum() for path in paths]
         far = [i for i, length in enumerate(lengths) if length >= self.reference_distance - 1e-3]
         chosen = (far or list(range(len(paths))))[:count]
-        start = torch.stack([tables[i][0, : len(self.abstraction.readings)] for i in chosen])
-        return self.cases_from_paths([paths[i] for i in chosen], start)
+        table, first_rows = self._join([paths[i] for i in chosen])
+        start, setting = self.starts_at(episodes, rows[chosen])
+        return self._cases(table, first_rows, steps[chosen], start, setting, self.max_error)
 
     def begin(self, memory: Memory, readings: Tensor) -> Memory:
         now = self._snapshot(readings, memory["setting"])
@@ -124,7 +145,7 @@ class PathTracking(Task):
     def advance(self, memory: Memory, shared: Memory, readings: Tensor, setting: Tensor) -> Outcome:
         cursor = (memory["cursor"] + 1).minimum(memory["end"])
         error = (shared["paths"][cursor, :2] - readings[:, self.pose[:2]]).norm(dim=-1)
-        change = (setting - memory["setting"]).square().sum(-1)
+        change = self.controls.change(setting, memory["setting"])
         reward = 1 / (1 + error / self.tolerance) - self.smoothness * change
         now = self._snapshot(readings, setting)
         recent = torch.cat([now[:, None], memory["recent"][:, :-1]], dim=1)
@@ -153,6 +174,7 @@ class PathTracking(Task):
             (yaw_rate[:, :3] - readings[:, None, self.observed[2]]) / 0.15,
             recent[:, 0],
             recent.diff(dim=1) * 10,
+            readings[:, self.context],
         )
         return torch.cat([part.flatten(1) for part in parts], dim=-1)
 
@@ -160,27 +182,25 @@ class PathTracking(Task):
         return shared["paths"][memory["cursor"], :2]
 
     def complete(self, replay: Replay, case: Cases) -> Replay:
-        """The vehicle stays at its last pose while the reference runs on."""
-        if not replay.failure:
-            return replay
-        path = (
-            case.shared["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2].cpu().numpy()
-        )
-        columns = {
-            name: np.pad(values, (0, len(path) - len(values)), mode="edge")
-            for name, values in replay.columns.items()
-        }
-        return replay._replace(columns=columns | dict(zip(self.channels, path.T, strict=True)))
+        path = case.shared["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2]
+        columns = self.run_to_the_end(replay, path).columns
+        run_up = int(case.memory.get("run_up", 0))
+        return replay._replace(columns={name: values[run_up:] for name, values in columns.items()})
 
     def episode_score(self, replay: Replay) -> float:
         return float(np.sqrt(np.mean(self.target_distance(replay) ** 2)))
 
     def statistics(self, replays: Sequence[Replay]) -> dict[str, tuple[str, Sequence[float]]]:
         rmse = [self.episode_score(replay) for replay in replays]
-        return {f"rmse_{kind}_m": (kind, rmse) for kind in ("median", "mean", "max")}
+        beside = [cross_track_error(*self.positions(replay), self.dt) for replay in replays]
+        cross_track = [float(np.sqrt(np.mean(error**2))) for error in beside]
+        return {
+            **{f"rmse_{kind}_m": (kind, rmse) for kind in ("median", "mean", "max")},
+            **{f"cross_track_rmse_{kind}_m": (kind, cross_track) for kind in ("median", "max")},
+        }
 
     def _join(self, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        tables = [path_table(path, self.dt, int(self.preview[-1])) for path in paths]
+        tables = [path_table(path, self.dt, self.preview_steps) for path in paths]
         lengths = torch.tensor([len(table) for table in tables])
         return torch.cat(tables), lengths.cumsum(0) - lengths
 
@@ -194,7 +214,7 @@ class PathTracking(Task):
         max_error: float,
     ) -> Cases:
         memory = {"cursor": cursor, "end": cursor + steps, "steps": steps, "setting": setting}
-        memory["max_error"] = torch.full((len(start),), max_error)
+        memory["max_error"] = torch.full_like(start[:, 0], max_error)
         return Cases(start, memory, {"paths": table})
 
     def _snapshot(self, readings: Tensor, setting: Tensor) -> Tensor:

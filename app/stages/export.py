@@ -1,0 +1,36 @@
+"""Writes the model and the policy as ONNX files."""
+
+from ...core.console import notice
+from ...core.errors import require_extra
+from ...core.files import write_bytes
+from ...models.checkpoint import load_dynamics
+from ...rl.export import ModelStep, PolicyStep, to_onnx
+from ...rl.policy import load_policy
+from ...rl.task import build_task
+from ..run import Run
+
+
+def export(run: Run) -> None:
+    require_extra("onnx", "nrd export", "onnx", "onnxscript")
+    run.need("model", "nrd fit")
+    model, data = load_dynamics(run.folder), run.dataset()
+    roles = model.abstraction
+    metadata = {
+        "study": run.study.study,
+        "rate_hz": run.study.rate,
+        "readings": roles.readings,
+        "command": roles.action,
+        "units": {name: data.channels[name] if data else "" for name in roles.channels},
+    }
+    files = {"model": to_onnx(ModelStep(model), metadata | {"history": model.architecture.history})}
+    if run.is_complete("policy"):
+        task = build_task(run.study.task_spec(), model)
+        reference = [name.removeprefix("target_") for name in task.target_names]
+        metadata |= {"task": task.name, "reference": reference}
+        files["policy"] = to_onnx(PolicyStep(task, load_policy(run.folder).module), metadata)
+    else:
+        notice("This run has no trained policy, so only its model is exported.")
+    with run.working_on("export"):
+        for name, content in files.items():
+            write_bytes(run.folder / "export" / f"{name}.onnx", content)
+            print(run.folder / "export" / f"{name}.onnx")

@@ -1,0 +1,202 @@
+"""Wheeled vehicles on a choice of ground, among them any that Chrono's JSON files describe."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .compat import (
+    BODY_CHANNELS,
+    DATA,
+    DRIVER_ACTIONS,
+    POWERTRAIN_CHANNELS,
+    SIMULATOR,
+    body_readings,
+    chrono,
+    driver_inputs,
+    powertrain_readings,
+    upright_at,
+    veh,
+)
+from .terrain import Ground, ground_class, vehicle_failure
+from .vehicle_files import VehicleFiles
+
+SETTLE_S = 1.0
+DROP = 0.05  # m, between tyres and ground at the start
+POWERTRAINS = ("SimplePowertrain", "SimpleMapPowertrain", "SimpleCVTPowertrain", "ShaftsPowertrain")
+TYRES = ("TMeasyTire", "FialaTire", "LugreTire", "RigidTire")
+
+
+class Wheeled:
+    """Starts at rest at the origin, facing +x. Positive steering turns left.
+
+    Wheels are `fl`, `fr`, `rl`, `rr` and, on the axles between those, `m1l`, `m1r` and so on.
+    The channel `soil` is the terrain code: 1 over deformable ground, and 0 over rigid.
+
+    Args:
+        friction: Between tyre and rigid ground.
+        step: The physics step in s.
+        iterations: The solver's limit per step.
+        terrain: A name from `terrain.GROUNDS`, or `{class_path, init_args}` with such a name or a
+            `file.py:Class` that derives from `Ground`.
+        payload: In kg, at the chassis's centre of mass.
+    """
+
+    simulator = SIMULATOR
+    forkable = True
+    actions = DRIVER_ACTIONS
+    wheel_channels = {  # noqa: RUF012
+        "tyre_fx": "N",
+        "tyre_fy": "N",
+        "tyre_load": "N",
+        "wheel_speed": "rad/s",
+        "slip": "1",
+        "slip_angle": "rad",
+        "sinkage": "m",
+    }
+
+    def __init__(
+        self,
+        friction: float = 0.9,
+        step: float = 0.002,
+        iterations: int = 50,
+        terrain: str | dict[str, Any] = "flat",
+        payload: float = 0.0,
+    ) -> None:
+        if not (friction > 0 and step > 0 and iterations > 0 and payload >= 0):
+            raise ValueError("friction, step and iterations must be above 0, and payload 0 or more")
+        self.physics_step, self.iterations, self.payload = step, int(iterations), payload
+        spec: Any = {"class_path": terrain} if isinstance(terrain, str) else terrain
+        self.ground_class = ground_class(spec.get("class_path", "flat"))
+        self.ground_settings = {"friction": friction, **spec.get("init_args", {})}
+        self.built: list[Any] = []  # kept for good, since Chrono's destructors can crash
+        self._build(seed=0)
+        per_wheel = {
+            f"{n}_{w}": unit for n, unit in self.wheel_channels.items() for w in self.wheels
+        }
+        self.channels = BODY_CHANNELS | per_wheel | POWERTRAIN_CHANNELS | {"soil": "1"}
+
+    def make_vehicle(self, ground: type[Ground]) -> Any:
+        """An initialised `ChWheeledVehicle` with SMC contact, just above `ground.height`."""
+        raise NotImplementedError
+
+    def reset(self, seed: int) -> None:
+        """Every episode begins in a fresh fork of the settled scene."""
+        if self.ground_class.seeded:
+            self._build(seed)
+
+    def step(self, action: dict[str, float], dt: float) -> None:
+        inputs = driver_inputs(**action)
+        count = max(1, round(dt / self.physics_step))
+        for _ in range(count):
+            time = self.system.GetChTime()
+            self.vehicle.Synchronize(time, inputs, self.ground.terrain)
+            self.ground.advance(time, dt / count)
+            self.vehicle.Advance(dt / count)
+
+    def observe(self) -> dict[str, float]:
+        readings = self._chassis() | powertrain_readings(self.vehicle.GetPowertrain())
+        for wheel, place in self.wheels.items():
+            readings |= {f"{name}_{wheel}": v for name, v in self.wheel_readings(*place).items()}
+        return readings | {"soil": float(self.ground.is_soil(readings["x"], readings["y"]))}
+
+    def failure(self) -> str | None:
+        return vehicle_failure(self._chassis(), self.ground)
+
+    def wheel_readings(self, axle: int, side: int) -> dict[str, float]:
+        """Forces along the chassis axes, except for the load, which is vertical."""
+        wheel = self.vehicle.GetWheel(axle, side)
+        tyre, spindle, contact = wheel.GetTire(), wheel.GetSpindle(), self.ground.force(wheel)
+        force = self.vehicle.GetChassisBody().TransformDirectionParentToLocal(contact)
+        spin = spindle.GetWvel_loc()
+        return {
+            "tyre_fx": force.x,
+            "tyre_fy": force.y,
+            "tyre_load": contact.z,
+            "wheel_speed": spin.y,
+            "slip": tyre.GetLongitudinalSlip(),
+            "slip_angle": tyre.GetSlipAngle(),
+            "sinkage": self.ground.sinkage(spindle.GetPos()),
+        }
+
+    def _build(self, seed: int) -> None:
+        self.vehicle = self.make_vehicle(self.ground_class)
+        self.system, chassis = self.vehicle.GetSystem(), self.vehicle.GetChassisBody()
+        self.system.SetSolverMaxIterations(self.iterations)
+        chassis.SetMass(chassis.GetMass() + self.payload)
+        axles = ["f", *(f"m{n}" for n in range(1, self.vehicle.GetNumberAxles() - 1)), "r"]
+        self.wheels = {
+            name + letter: (axle, side)
+            for axle, name in enumerate(axles)
+            for letter, side in (("l", veh.LEFT), ("r", veh.RIGHT))
+        }
+        seeded = {"seed": seed} if self.ground_class.seeded else {}
+        self.ground = self.ground_class(self.system, **self.ground_settings, **seeded)
+        self.ground.carry([w for axle in self.vehicle.GetAxles() for w in axle.GetWheels()])
+        self.built += [self.vehicle, self.ground]
+        self.step({"braking": 1.0}, SETTLE_S)
+
+    def _chassis(self) -> dict[str, float]:
+        return body_readings(self.vehicle.GetChassisBody().GetFrame_REF_to_abs())
+
+
+class JsonVehicle(Wheeled):
+    """Each file is one of your own, or is named from Chrono's vehicle data folder.
+
+    Args:
+        vehicle: Its JSON file.
+        powertrain: Its JSON file.
+        tyres: One JSON file for all wheels, or one for each axle from the front.
+
+    `Wheeled` explains the rest.
+    """
+
+    def __init__(
+        self,
+        vehicle: str,
+        powertrain: str,
+        tyres: str | list[str],
+        friction: float = 0.9,
+        step: float = 0.002,
+        iterations: int = 50,
+        terrain: str | dict[str, Any] = "flat",
+        payload: float = 0.0,
+    ) -> None:
+        self.files = vehicle, powertrain, [tyres] if isinstance(tyres, str) else tyres
+        super().__init__(friction, step, iterations, terrain, payload)
+
+    def make_vehicle(self, ground: type[Ground]) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            files, (body, engine, tyres) = VehicleFiles(DATA, Path(folder)), self.files
+            body = checked(files, body, "Vehicle", ("WheeledVehicle",))[0]
+            parts = [checked(files, engine, "Powertrain", POWERTRAINS)]
+            usable = ("RigidTire",) if ground.rigid_tyres else TYRES
+            parts += [checked(files, name, "Tire", usable) for name in tyres]
+            veh.SetDataPath("")  # the copies hold absolute paths
+            # A first build shows how high the vehicle must start.
+            trial = self._assemble(body, parts, 0.0)
+            wheels = [wheel for axle in trial.GetAxles() for wheel in axle.GetWheels()]
+            depth = max(w.GetTire().GetRadius() - w.GetSpindle().GetPos().z for w in wheels)
+            return self._assemble(body, parts, ground.height + depth + DROP)
+
+    def _assemble(self, body: str, parts: list[tuple[str, str]], height: float) -> Any:
+        (engine, template), *tyres = parts
+        vehicle = veh.WheeledVehicle(body, chrono.ChContactMethod_SMC)
+        vehicle.Initialize(upright_at(height))
+        self.built.append(vehicle)
+        vehicle.InitializePowertrain(getattr(veh, template)(engine))
+        axles = list(vehicle.GetAxles())
+        if len(tyres) not in (1, len(axles)):
+            raise ValueError(f"tyres must name one file, or one for each of the {len(axles)} axles")
+        for axle, (file, template) in zip(axles, tyres * len(axles), strict=False):
+            for wheel in axle.GetWheels():
+                tyre = getattr(veh, template)(file)
+                tyre.SetStepsize(self.physics_step / 2)
+                vehicle.InitializeTire(tyre, wheel, veh.VisualizationType_NONE)
+        return vehicle
+
+
+def checked(files: VehicleFiles, name: str, kind: str, usable: tuple[str, ...]) -> tuple[str, str]:
+    copy, template = files.checked(name, kind)
+    if template not in usable:
+        raise ValueError(f"{name} is a {template}. Here {SIMULATOR} takes only {', '.join(usable)}")
+    return copy, template

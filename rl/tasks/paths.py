@@ -1,0 +1,98 @@
+"""The geometry of timed paths in the plane. Positions are in m, and sampled every `dt` s."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SLOWEST_TURN = 1.0  # m/s; below it, curvature is mostly noise
+SPEED, ACCELERATION, CURVATURE = 2, 3, 4  # columns of a path table, after x and y
+RUN_UP_ACCELERATION = 1.5  # m/s^2
+AT_REST = 0.3  # m/s
+NEARBY_S = 3.0
+
+
+def derivative(values: Tensor, dt: float) -> Tensor:
+    """Of (..., T, channels) by time: central differences, and one-sided ones at the ends."""
+    steps = (values[..., 1:, :] - values[..., :-1, :]) / dt
+    steps = torch.cat([steps[..., :1, :], steps, steps[..., -1:, :]], dim=-2)
+    return (steps[..., 1:, :] + steps[..., :-1, :]) / 2
+
+
+def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
+    """Timed positions (..., T, 2) to rows of x, y, speed, acceleration and curvature.
+
+    The `extra_rows` after the end, which only the preview sees, go on at the last velocity.
+    """
+    last, before = positions[..., -1:, :], positions[..., -2:-1, :]
+    onwards = last + torch.arange(1, extra_rows + 1)[:, None] * (last - before)
+    positions = torch.cat([positions, onwards], dim=-2).double()
+    velocity = derivative(positions, dt)
+    acceleration = derivative(velocity, dt)
+    speed = velocity.square().sum(-1, keepdim=True).sqrt()
+    turning = velocity[..., :1] * acceleration[..., 1:] - velocity[..., 1:] * acceleration[..., :1]
+    curvature = turning / speed.clamp(min=SLOWEST_TURN) ** 3
+    return torch.cat([positions, speed, derivative(speed, dt), curvature], dim=-1).float()
+
+
+def starts_on_paths(table: Tensor, rows: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
+    """For rows of a path table: the most alike of `velocities` (N, vx vy yaw rate), and a pose."""
+    speed, step = table[rows, SPEED], table[rows + 1, :2] - table[rows, :2]
+    wanted = torch.stack([speed, speed * table[rows, CURVATURE]], dim=-1)
+    known = velocities[:, [0, 2]]
+    scale = known.std(0).clamp(min=1e-3)
+    alike = torch.cat([torch.cdist(w / scale, known / scale).argmin(1) for w in wanted.split(512)])
+    slip = torch.atan2(velocities[alike, 1], velocities[alike, 0].clamp(min=SLOWEST_TURN))
+    yaw = torch.atan2(step[:, 1], step[:, 0]) - slip
+    return alike, torch.cat([table[rows, :2], yaw[:, None]], dim=-1)
+
+
+def from_rest(path: np.ndarray, pose: np.ndarray, dt: float) -> tuple[np.ndarray, int]:
+    """A path (T, 2) moved and turned to begin at a robot that stands at `pose` (x, y, yaw).
+
+    One that begins at speed gets a straight run-up. Also returns the run-up's rows.
+    """
+    points = path @ np.array([1, 1j]) - complex(*path[0])
+    speed = abs(points[1]) / dt
+    setting_off = points[np.argmax(abs(points) > min(0.1, abs(points).max() / 2))]
+    rows = round(speed / RUN_UP_ACCELERATION / dt) if speed > AT_REST else 0
+    run_up = speed * dt * np.arange(rows + 1) ** 2 / (2 * max(rows, 1))
+    points = np.concatenate([run_up[:-1], run_up[-1] + points * abs(setting_off) / setting_off])
+    points = complex(*pose[:2]) + points * np.exp(1j * pose[2])
+    return np.stack([points.real, points.imag], axis=1), rows
+
+
+def cross_track_error(path: np.ndarray, reference: np.ndarray, dt: float) -> np.ndarray:
+    """From each of the robot's positions (2, T) to the reference's line, however early or late.
+
+    Only the part within `NEARBY_S` counts, so that a lap is not measured against its other side.
+    """
+    robot, line = (np.array([1, 1j]) @ points.astype(float) for points in (path, reference))
+    reach = round(NEARBY_S / dt)
+    # Going on past both ends, so that running ahead at the finish is no sideways error.
+    line = np.concatenate([[line[0] - reach * (line[1] - line[0])], line])
+    line = np.concatenate([line, [line[-1] + reach * (line[-1] - line[-2])]])
+    nearest = np.full(len(robot), np.inf)
+    for shift in range(-reach, reach + 1):
+        first = np.clip(np.arange(len(robot)) + shift, 0, len(line) - 2)
+        along, offset = line[first + 1] - line[first], robot - line[first]
+        share = np.clip((offset * along.conj()).real / (abs(along) ** 2 + 1e-12), 0, 1)
+        nearest = np.minimum(nearest, abs(offset - share * along))
+    return nearest
+
+
+def beyond_the_data(path: Tensor, recorded: list[Tensor], dt: float) -> list[str]:
+    """Where a path (T, 2) asks for more than all but the boldest 0.5% of the recorded ones."""
+
+    def demands(positions: Tensor) -> Tensor:
+        table = path_table(positions, dt, 0)
+        speed, curvature = table[:, SPEED], table[:, CURVATURE].abs()
+        return torch.stack([speed, curvature, speed**2 * curvature], dim=-1)
+
+    names = ("speed", "m/s"), ("curvature", "1/m"), ("lateral acceleration", "m/s^2")
+    known = np.quantile(torch.cat([demands(each) for each in recorded]), 0.995, axis=0)
+    most, rows = demands(path).max(0)
+    return [
+        f"its {name} reaches {value:.3g} {unit} at {row * dt:.1f} s, and the data's {limit:.3g}"
+        for (name, unit), value, row, limit in zip(names, most, rows, known, strict=True)
+        if value > limit
+    ]
