@@ -28,6 +28,7 @@ NESTED_KEYS = (
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Names = Annotated[list[str], Field(min_length=1)]
 
@@ -92,7 +93,9 @@ class ModelSettings:
     weight_decay: NotNegative
     input_noise: NotNegative
     unroll: Count
-    unroll_from: Annotated[float, Field(ge=0, le=1)]
+    unroll_from: Share
+    linear_rate: NotNegative | None = None
+    cold_starts: Share | None = None
 
 
 @dataclass(frozen=True)

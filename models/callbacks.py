@@ -59,7 +59,8 @@ class RolloutCallback(Callback):
             sums = [*vars(rollout_errors(module.dynamics, episodes, rows, steps)).values()]
             if trainer.world_size > 1:
                 sums = [trainer.strategy.reduce(s.to(module.device), reduce_op="sum") for s in sums]
-            scores.append(rollout_score(module.dynamics, RolloutErrors(*(s.cpu() for s in sums))))
+            errors = RolloutErrors(*(s.cpu() for s in sums))
+            scores.append(rollout_score(module.dynamics, errors, episodes.logged))
         score = sum(scores) / len(scores)
         module.log(f"{split}/rollout_error", score)
         return score

@@ -20,6 +20,7 @@ WARM_UP = 0.03
 FINAL_RATE = 0.01
 SHORTEST_UNROLL = 0.2
 RECOVERY_WEIGHT = 4.0
+GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples' fractions spread evenly
 
 
 class DynamicsModule(LightningModule):
@@ -38,6 +39,9 @@ class DynamicsModule(LightningModule):
         input_noise: Added to past states, in units of each channel's typical step.
         unroll: The steps, growing to this many, that it runs on its own predictions later on.
         unroll_from: The share of the epochs after which that begins.
+        linear_rate: The linear path's share of the learning rate; by default 1.
+        cold_starts: The share of the training that goes to predictions with less history than
+            `lags`, as after a reset. By default, whatever share of a crop they are.
     """
 
     def __init__(
@@ -54,6 +58,8 @@ class DynamicsModule(LightningModule):
         input_noise: float,
         unroll: int,
         unroll_from: float,
+        linear_rate: float | None = None,
+        cold_starts: float | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
@@ -66,6 +72,12 @@ class DynamicsModule(LightningModule):
         weights[self.dynamics.recovery_inputs] = weights[len(roles.state) :] = RECOVERY_WEIGHT
         self.weights: Tensor
         self.register_buffer("weights", weights, persistent=False)
+
+    def setup(self, stage: str) -> None:
+        trainer: Any = self.trainer
+        if trainer.datamodule and trainer.datamodule.store.logged:
+            # A logged pose has errors of its own, which the state must not bend to.
+            self.weights[:] = torch.arange(len(self.weights)) < len(self.dynamics.abstraction.state)
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:
         progress, start = self._progress(self.global_step), self.hparams["unroll_from"]
@@ -98,12 +110,19 @@ class DynamicsModule(LightningModule):
     def one_step_loss(self, crops: Tensor) -> Tensor:
         rows = Rows.split(self._with_noise(crops[:, :-1]), self.dynamics.abstraction)
         predicted, _ = self.dynamics(rows.state, rows.action, rows.context)
-        return self._loss(predicted, crops[:, 1:])
+        share, cold = self.hparams["cold_starts"], self.hparams["lags"] - 1
+        if share is None or not 0 < cold < predicted.shape[1]:
+            return self._loss(predicted, crops[:, 1:])
+        warm_loss = self._loss(predicted[:, cold:], crops[:, 1 + cold :])
+        return warm_loss.lerp(self._loss(predicted[:, :cold], crops[:, 1 : 1 + cold]), share)
 
     def unrolled_loss(self, crops: Tensor, steps: int) -> Tensor:
         steps = min(steps, crops.shape[1] - 1)
         # From one past state, as after a reset, up to as many as the crop holds.
         past = 1 + self.global_step % (crops.shape[1] - steps)
+        share = self.hparams["cold_starts"]
+        if share is not None and self.global_step * GOLDEN_RATIO % 1 >= share:
+            past = crops.shape[1] - steps
         start = self.global_step // 2 % 2 * (crops.shape[1] - steps - past)
         known, future = crops[:, start : start + past + steps].split([past, steps], dim=1)
         windows = torch.cat([self._with_noise(known), future], dim=1)
@@ -142,8 +161,9 @@ class DynamicsModule(LightningModule):
     def configure_optimizers(self) -> Any:
         model = self.dynamics
         decayed = [p for name, p in model.transformer.named_parameters() if name.endswith("weight")]
-        others = [p for p in model.parameters() if not any(p is q for q in decayed)]
-        groups = [{"params": decayed}, {"params": others}]
+        slowed = [] if self.hparams["linear_rate"] is None else list(model.linear.parameters())
+        others = [p for p in model.parameters() if not any(p is q for q in decayed + slowed)]
+        groups = [{"params": decayed}, {"params": others}] + [{"params": slowed}] * bool(slowed)
         return Soap(groups, self.hparams["learning_rate"])
 
     def on_train_batch_start(self, *_: Any) -> None:
@@ -152,7 +172,9 @@ class DynamicsModule(LightningModule):
             return
         progress = self._progress(self.global_step + 1)
         cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * min(progress, 1))) / 2
-        decayed, others = self.trainer.optimizers[0].param_groups
+        decayed, others, *slowed = self.trainer.optimizers[0].param_groups
         rate = self.hparams["learning_rate"] * min(progress / WARM_UP, cosine)
         decayed.update(lr=rate, weight_decay=self.hparams["weight_decay"])
         others.update(lr=rate)
+        for group in slowed:
+            group.update(lr=rate * self.hparams["linear_rate"])

@@ -42,7 +42,8 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
         weights = torch.linalg.solve(gram + ridge.diag(), moment)
         model.linear.weight.copy_(weights[:-1].T)
         model.linear.bias.copy_(weights[-1])
-        return rollout_score(linear, rollout_errors(linear, validation, points, steps))
+        errors = rollout_errors(linear, validation, points, steps)
+        return rollout_score(linear, errors, validation.logged)
 
     apply(min(PENALTIES, key=apply))
 

@@ -88,10 +88,13 @@ def rollout_errors(
     return RolloutErrors(*sums)
 
 
-def rollout_score(model: Dynamics, errors: RolloutErrors) -> float:
+def rollout_score(model: Dynamics, errors: RolloutErrors, logged: bool = False) -> float:
     """Error over distance where there is a position, or else the geometric mean of the channels'
-    RMSE in units of their mean step. Lower is better, and not finite is worst."""
-    if model.recovery.position_size:
+    RMSE in units of their mean step. Lower is better, and not finite is worst.
+
+    A `logged` position does not count: its sensor's own error would hide that of the model.
+    """
+    if model.recovery.position_size and not logged:
         score = errors.error_over_distance()[-1]
     else:
         rmse = errors.rmse()[-1, : len(model.abstraction.state)] / model.increment_scale.std.cpu()

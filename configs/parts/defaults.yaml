@@ -60,6 +60,8 @@ model:
   input_noise: 0.15  # in units of each channel's typical step
   unroll: 24  # multi-step training grows to this many steps
   unroll_from: 0.4  # the share of the fit after which it begins; 1 for never
+  linear_rate: null  # the linear path's share of the learning rate; by default 1
+  cold_starts: null  # the share of training with less history than `lags`; by default as it falls
 
 trainer:  # any argument of Lightning's Trainer
   max_epochs: 10

@@ -1,6 +1,20 @@
-# What `nrd import` starts a study from.
+# What `nrd import` starts a study from. Minutes of data leave little to learn beyond the ridge
+# fit, so the network is small and the linear path moves slowly.
+data:
+  batch_size: 64
+  steps_per_epoch: 60
 model:
+  width: 32
+  layers: 1
+  heads: 2
+  window: 4
   lags: 8  # real robots have delays and states that no log shows
+  weight_decay: 0.3
+  input_noise: 0.0  # logs bring their own
+  linear_rate: 0.3
+  cold_starts: 0.12
+trainer:
+  max_epochs: 15
 ppo:
   iterations: 60
 transfer:

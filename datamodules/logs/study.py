@@ -13,6 +13,8 @@ from .roles import Roles
 
 HEADER = "# Written by `nrd import`."
 LAGS = 8
+LONGEST_UNROLL = 32
+CROP_HISTORY = 14
 USUAL_HORIZON_S = 1.0
 USUAL_STEPS = (5, 100)
 EPISODE_STEPS = 100
@@ -69,7 +71,11 @@ def study_text(
             f"    negate: {_flow(roles.mirror.negate)}",
             f"    swap: {_flow(roles.mirror.swap)}",
         ]
+    unroll = min(steps[-1], LONGEST_UNROLL)
     lines += [
+        "",
+        f"model: {{unroll: {unroll}}}  # steps that it learns to predict on its own",
+        f"data: {{crop: {unroll + CROP_HISTORY}}}  # those, and some history",
         "",
         "rollout:",
         f"  horizons_s: {_flow([round(n / store.rate, 6) for n in steps])}"
