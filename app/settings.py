@@ -96,6 +96,8 @@ class ModelSettings:
     unroll_from: Share
     linear_rate: NotNegative | None = None
     cold_starts: Share | None = None
+    jitter: NotNegative | None = None
+    dropout: Share | None = None
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,15 @@ from ..core.errors import UserError, require, require_positive
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
 from .dynamics import Architecture, Dynamics
-from .rollout import LEAD_IN
+from .rollout import LEAD_IN, start_points
 from .soap import Soap
 
 WARM_UP = 0.03
 FINAL_RATE = 0.01
 SHORTEST_UNROLL = 0.2
 RECOVERY_WEIGHT = 4.0
+LARGEST_JITTER = 0.25  # standard deviations
+STEP_SAMPLES = 65536
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples' fractions spread evenly
 
 
@@ -42,6 +44,9 @@ class DynamicsModule(LightningModule):
         linear_rate: The linear path's share of the learning rate; by default 1.
         cold_starts: The share of the training that goes to predictions with less history than
             `lags`, as after a reset. By default, whatever share of a crop they are.
+        jitter: Noise on what the transformer sees, and the linear path does not, in units of each
+            input's typical step. It keeps the network from learning a small dataset by heart.
+        dropout: In the transformer.
     """
 
     def __init__(
@@ -60,6 +65,8 @@ class DynamicsModule(LightningModule):
         unroll_from: float,
         linear_rate: float | None = None,
         cold_starts: float | None = None,
+        jitter: float | None = None,
+        dropout: float | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
@@ -73,13 +80,24 @@ class DynamicsModule(LightningModule):
         self.weights: Tensor
         self.register_buffer("weights", weights, persistent=False)
 
-    def setup(self, stage: str) -> None:
+    def on_train_start(self) -> None:
         trainer: Any = self.trainer
-        if trainer.datamodule and trainer.datamodule.store.logged:
-            # A logged pose has errors of its own, which the state must not bend to.
-            self.weights[:] = torch.arange(len(self.weights)) < len(self.dynamics.abstraction.state)
+        episodes, model, jitter = trainer.datamodule.episodes("train"), self.dynamics, None
+        if episodes.logged:  # a logged pose has errors of its own, which the state must not bend to
+            self.weights[:] = torch.arange(len(self.weights)) < len(model.abstraction.state)
+        if self.hparams["jitter"]:
+            pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
+            rows = Rows.split(pairs, model.abstraction)
+            steps = model.token_scale(model.features(rows.state, rows.action, rows.context)).diff(
+                dim=1
+            )
+            jitter = (self.hparams["jitter"] * steps[:, 0].std(0, correction=0)).clamp(
+                max=LARGEST_JITTER
+            )
+        model.transformer.regularise(jitter, self.hparams["dropout"] or 0.0)
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:
+        torch.manual_seed(self.global_step)  # so that a resumed fit is the same as an unbroken one
         progress, start = self._progress(self.global_step), self.hparams["unroll_from"]
         if progress < start or start == 1:
             loss = self.one_step_loss(crops)
@@ -142,9 +160,7 @@ class DynamicsModule(LightningModule):
         if not (self.training and self.hparams["input_noise"]):
             return rows
         scale = self.hparams["input_noise"] * self.dynamics.increment_scale.std
-        # Seeded by the step, so that a resumed fit is the same as an unbroken one.
-        generator = torch.Generator(rows.device).manual_seed(self.global_step)
-        noise = torch.randn(rows.shape, generator=generator, device=rows.device)
+        noise = torch.randn(rows.shape, device=rows.device)
         return rows + noise * F.pad(scale, (0, rows.shape[-1] - len(scale)))
 
     def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:

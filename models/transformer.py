@@ -45,6 +45,7 @@ class Block(nn.Module):
         self.mix = nn.Linear(width, width, bias=False)
         self.expand = nn.Linear(width, 2 * width)
         self.contract = nn.Linear(2 * width, width, bias=False)
+        self.dropout = nn.Dropout(0.0)
         # Each head starts out looking at a different age.
         favourite = torch.logspace(0, 1, heads, base=max(window - 1, 1))[:, None]
         self.age_bias = nn.Parameter(-2 * (torch.arange(window) - favourite).abs() / favourite)
@@ -90,8 +91,8 @@ class Block(nn.Module):
         return bias.index_select(0, clock.minimum(self.window + clock % self.window))
 
     def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + self.mix(attended)
-        return x + self.contract(F.silu(self.expand(normalise(x))))
+        x = x + self.mix(self.dropout(attended))
+        return x + self.contract(self.dropout(F.silu(self.expand(normalise(x)))))
 
 
 def normalise(x: Tensor) -> Tensor:
@@ -111,10 +112,17 @@ class CausalTransformer(nn.Module):
         self.head = nn.Linear(width, outputs, bias=False)
         nn.init.zeros_(self.head.weight)
         self.ring_shapes = [(window, 2 * width)] * layers
+        self.jitter: Tensor | None = None
+
+    def regularise(self, jitter: Tensor | None, dropout: float) -> None:
+        """For training: the standard deviation (inputs,) of noise on the tokens, and a rate."""
+        self.jitter = jitter
+        for block in self.blocks:
+            block.dropout.p = dropout
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Tokens (B, T, inputs) to outputs (B, T, outputs), and each layer's keys and values."""
-        x, key_values = self.embed(tokens), []
+        x, key_values = self._embedded(tokens), []
         for block in self.blocks:
             x, key_value = block(x)
             key_values.append(key_value)
@@ -123,7 +131,12 @@ class CausalTransformer(nn.Module):
     def step(
         self, token: Tensor, rings: list[Tensor], clock: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        x, rings = self.embed(token), list(rings)
+        x, rings = self._embedded(token), list(rings)
         for layer, block in enumerate(self.blocks):
             x, rings[layer] = block.step(x, rings[layer], clock)
         return self.head(x), rings
+
+    def _embedded(self, tokens: Tensor) -> Tensor:
+        if self.training and self.jitter is not None:
+            tokens = tokens + self.jitter * torch.randn_like(tokens)
+        return self.embed(tokens)

@@ -74,12 +74,21 @@ def start_nrd():
         process.communicate()
 
 
+def finished_run(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(study) / "run"
+    assert main(["run", "--config", str(FIXTURES / f"{study}.yaml"), "--out", str(folder)]) == 0
+    return folder
+
+
 @pytest.fixture(scope="session")
 def cart_run(tmp_path_factory):
     """A finished run of the cart study. Tests that change it take `run` instead."""
-    folder = tmp_path_factory.mktemp("cart") / "run"
-    assert main(["run", "--config", str(FIXTURES / "cart.yaml"), "--out", str(folder)]) == 0
-    return folder
+    return finished_run("cart", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def slider_run(tmp_path_factory):
+    return finished_run("slider", tmp_path_factory)
 
 
 @pytest.fixture

@@ -62,6 +62,8 @@ model:
   unroll_from: 0.4  # the share of the fit after which it begins; 1 for never
   linear_rate: null  # the linear path's share of the learning rate; by default 1
   cold_starts: null  # the share of training with less history than `lags`; by default as it falls
+  jitter: null  # noise on the transformer's inputs alone, in units of their typical step
+  dropout: null  # in the transformer
 
 trainer:  # any argument of Lightning's Trainer
   max_epochs: 10

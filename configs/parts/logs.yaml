@@ -1,5 +1,5 @@
 # What `nrd import` starts a study from. Minutes of data leave little to learn beyond the ridge
-# fit, so the network is small and the linear path moves slowly.
+# fit, so the network is small and noisy, and the linear path moves slowly.
 data:
   batch_size: 64
   steps_per_epoch: 60
@@ -8,13 +8,15 @@ model:
   layers: 1
   heads: 2
   window: 4
-  lags: 8  # real robots have delays and states that no log shows
+  lags: 12  # real robots have delays and states that no log shows
   weight_decay: 0.3
   input_noise: 0.0  # logs bring their own
+  jitter: 2.0
+  dropout: 0.05
   linear_rate: 0.3
   cold_starts: 0.12
 trainer:
-  max_epochs: 15
+  max_epochs: 20
 ppo:
   iterations: 60
 transfer:

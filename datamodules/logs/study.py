@@ -14,7 +14,7 @@ from .roles import Roles
 HEADER = "# Written by `nrd import`."
 LAGS = 8
 LONGEST_UNROLL = 32
-CROP_HISTORY = 14
+CROP_HISTORY = 18
 USUAL_HORIZON_S = 1.0
 USUAL_STEPS = (5, 100)
 EPISODE_STEPS = 100

@@ -1,10 +1,15 @@
 import json
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
 from nrd.core.studies import shipped_studies
+from nrd.models import load_dynamics
 
 
 @pytest.mark.parametrize(
@@ -128,3 +133,33 @@ def test_wandb_without_a_key_logs_everything_offline(nrd, fixtures, tmp_path, mo
     assert "report/transfer_table" in keys and "report/learning-curves" in keys
     assert {"dataset", "model", "policy"} <= {record.artifact.type for record in records}
     assert {"fit/step", "ppo/step"} <= {record.metric.step_metric for record in records}
+
+
+def test_under_a_sweep_agent_a_run_joins_its_run_and_shares_the_data(cart_run, tmp_path):
+    sweep = yaml.safe_load((Path(__file__).parents[2] / "sweep.yaml").read_text())
+    chosen = {key: p.get("values", [p.get("min")])[0] for key, p in sweep["parameters"].items()}
+    (params := tmp_path / "config-abc123.yaml").write_text(
+        yaml.safe_dump({"wandb_version": 1} | {k: {"value": v} for k, v in chosen.items()})
+    )
+    agent = {"SWEEP_ID": "sweep1", "RUN_ID": "abc123", "SWEEP_PARAM_PATH": str(params)}
+    agent |= {"PROJECT": "theirs", "ENTITY": "lab"}
+    program, *arguments, _ = (str(cart_run) if w == "hmmwv" else w for w in sweep["command"])
+    arguments += [*(f"--{key}={value}" for key, value in chosen.items()), "--wandb.mode=null"]
+    subprocess.run(
+        [Path(sys.executable).with_name(program), *arguments],
+        cwd=tmp_path,
+        env=os.environ | {f"WANDB_{key}": value for key, value in agent.items()},
+        check=True,
+    )
+    folder = tmp_path / "runs/sweep/abc123"
+    assert (folder / "data/stage.json").read_text() == (cart_run / "data/stage.json").read_text()
+    assert load_dynamics(folder).architecture.width == chosen["model.width"]
+    (log,) = folder.glob("wandb/offline-run-*/*.wandb")
+    records = list(wandb_records(log))
+    (run,) = {(r.run.run_id, r.run.sweep_id, r.run.project) for r in records if r.run.run_id}
+    assert run == ("abc123", "sweep1", "theirs")
+    logged = {
+        "/".join(i.nested_key) or i.key: i.value_json for r in records for i in r.history.item
+    }
+    history = json.loads((folder / "model/history.json").read_text())["history"]
+    assert json.loads(logged[sweep["metric"]["name"]]) == min(r["rollout_error"] for r in history)

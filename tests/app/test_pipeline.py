@@ -8,6 +8,7 @@ import pytest
 import torch
 import yaml
 
+from nrd.core.runs import flatten
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.rl import load_policy, make_env
@@ -220,7 +221,9 @@ def test_a_run_of_format_1_still_opens_whole(nrd, fixtures, tmp_path):
     stored = report_of(folder)
     assert "would run" not in nrd("run", "--out", folder, "--dry-run")
     nrd("report", "--out", folder)
-    assert all(report_of(folder)[key] == stored[key] for key in ("rollout", "transfer"))
+    for key in ("rollout", "transfer"):
+        for old, new in zip(stored[key], report_of(folder)[key], strict=True):
+            assert flatten(old).items() <= flatten(new).items()
     replays = EpisodeStore.open(folder / "transfer/ppo-default-test-0-surrogate")
     model, episode = load_dynamics(folder), replays.select()[0]
     states, actions = (

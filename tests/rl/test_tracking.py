@@ -8,6 +8,7 @@ from nrd.models import load_dynamics
 from nrd.rl import LearnedPlant, TaskEnv, load_policy, make_env
 from nrd.rl.evaluation import run_in_model
 from nrd.rl.task import build_task
+from nrd.rl.tasks.paths import cross_track_error, from_rest
 from nrd.rl.tasks.tracking import path_table
 
 
@@ -61,3 +62,17 @@ def test_a_failed_episode_is_scored_as_if_the_vehicle_stayed_put(hmmwv):
     assert task.episode_score(replay) == pytest.approx(
         path[:, 1].square().mean().sqrt().item(), rel=0.01
     )
+
+
+def test_cross_track_error_ignores_lateness_but_not_an_offset():
+    angles = np.linspace(0, 2 * np.pi, 400)
+    lap = 50 * np.stack([np.cos(angles), np.sin(angles)])
+    late = 50.3 * np.stack([np.cos(angles - 0.1), np.sin(angles - 0.1)])
+    assert cross_track_error(late, lap, 0.05)[10:] == pytest.approx(0.3, abs=0.003)
+
+
+def test_a_path_at_speed_gets_a_run_up_from_where_the_robot_stands():
+    northwards = np.stack([np.full(41, 100.0), 0.6 * np.arange(41)], axis=1)  # 6 m/s
+    path, rows = from_rest(northwards, np.array([1.0, 2.0, np.pi]), 0.1)
+    assert rows == 40 and path[:, 1] == pytest.approx(2)  # 4 s at 1.5 m/s^2
+    assert path[[0, rows, -1], 0] == pytest.approx([1, 1 - 12, 1 - 12 - 24])

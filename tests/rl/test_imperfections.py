@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+
+from nrd.core.errors import UserError
+from nrd.datamodules.store import EpisodeStore
+from nrd.rl.imperfections import Imperfections
+
+
+def replay(nrd, run, condition, plant=""):
+    options = (
+        f"--conditions.odd={condition}",
+        "--transfer.conditions=[odd]",
+        "--transfer.episodes=1",
+    )
+    nrd("transfer", "--out", run, "--transfer.controllers=[classical]", *options)
+    store = EpisodeStore.open(run / f"transfer/classical-odd-test-0{plant}")
+    return store.read(store.select()[0])
+
+
+@pytest.mark.parametrize("plant", ["", "-surrogate"])
+def test_a_delayed_command_arrives_that_many_steps_late(nrd, run, plant):
+    prompt = EpisodeStore.open(run / f"transfer/classical-default-test-0{plant}")
+    first = prompt.read(prompt.select()[0])["throttle"][0]
+    late = replay(nrd, run, "{command_delay: 0.3, references: default}", plant)
+    assert first > 0 and late["throttle"][:4].tolist() == pytest.approx([0, 0, 0, first])
+
+
+def test_noise_reaches_the_controller_but_not_the_record(nrd, run):
+    clean = EpisodeStore.open(run / "transfer/classical-default-test-0")
+    clean = clean.read(clean.select()[0])
+    noisy = replay(nrd, run, "{sensor_noise: {vy: 0.5}, references: default}")
+    assert np.abs(noisy["steering"] - clean["steering"]).max() > 0.05
+    assert not noisy["vy"].any()  # the cart cannot slide
+    np.testing.assert_array_equal(noisy["target_x"], clean["target_x"])
+
+
+def test_noise_has_the_stated_level_on_the_named_channel_alone():
+    imperfections = Imperfections(["a", "b"], 0.1, {"b": 0.3})
+    memory = imperfections.prepare({"setting": torch.zeros(4000, 1), "steps": torch.tensor(7)})
+    sensed = imperfections.sense(memory, torch.ones(4000, 2))
+    assert sensed.mean(0).tolist() == pytest.approx([1, 1], abs=0.02)
+    assert sensed.std(0).tolist() == pytest.approx([0, 0.3], abs=0.02)
+
+
+def test_a_delay_between_steps_is_refused():
+    with pytest.raises(UserError, match=r"multiple of the step, 0\.05 s"):
+        Imperfections(["a"], 0.05, command_delay=0.12)
