@@ -31,7 +31,7 @@ task:
     set_points: {position: [-2, 2], swing: 0}
     seconds: 8
 ppo: {iterations: 60, num_envs: 1024}
-mppi: {steps: 20, knots: 6}
+mppi: {samples: 128, steps: 20, knots: 6}
 transfer:
   controllers: [ppo, mppi]
   pass_score: 1.0  # within the tolerances

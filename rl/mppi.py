@@ -23,6 +23,9 @@ from .plant import LearnedPlant
 from .task import Cases, Task
 
 FINEST_SPREAD = 0.1  # of `std`: small tries refine a plan while large ones look for another
+FRESH_ONE_IN = 8
+RAMP_STEPS = 3
+MISS_WEIGHT = 0.2
 RANGE_MARGIN = 0.05
 
 
@@ -45,6 +48,8 @@ def imagine(arena: Arena, action: Tensor, value: Tensor, alive: Tensor) -> tuple
     """One step of every sample. Rewards add to `value` (K,) until its episode ends."""
     outcome, diverged = arena.step(action)
     value = torch.where(alive, (value + outcome.reward).masked_fill(diverged, torch.nan), value)
+    if outcome.miss is not None:  # charged after a failure too, or failing would pay
+        value = value - MISS_WEIGHT * outcome.miss * (arena.memory["steps"] >= 0)
     return value, alive & ~(outcome.failed | outcome.succeeded | (arena.memory["steps"] <= 0))
 
 
@@ -130,6 +135,8 @@ class MPPI(Planner):
         # The last plan, a step on, is where the search starts.
         plan = hold if self.plan is None else torch.cat([self.plan[1:], self.plan[-1:]])
         tried = (plan[:, None] + self._variations()).clamp(-1, 1)  # (H, K, C)
+        if fresh := self.settings.samples // FRESH_ONE_IN:
+            tried[:, 1 : 1 + fresh] = self._fresh_plans(plan[0], fresh)
         weights = sample_weights(self._values(arena, tried), self.settings.temperature)
         failed = not weights.any()
         self.plan = hold if failed else (tried * weights[:, None]).sum(1)
@@ -152,6 +159,14 @@ class MPPI(Planner):
         knots = torch.cat([0 * knots[:1], knots, -knots])[: settings.samples]
         smooth = F.interpolate(knots, settings.steps, mode="linear", align_corners=True)
         return smooth.permute(2, 0, 1).contiguous()
+
+    def _fresh_plans(self, first: Tensor, count: int) -> Tensor:
+        """(H, count, C): one control goes to any level and stays there. Such a plan gets past a
+        dead zone, as from the brake to the throttle, where small variations find nothing."""
+        level = torch.rand(count, 1, generator=self.generator) * 2 - 1
+        moved = F.one_hot(torch.arange(count) % len(first), len(first))
+        ramp = (torch.arange(1, self.settings.steps + 1) / RAMP_STEPS).clamp(max=1)
+        return first + ramp[:, None, None] * moved * (level - first)
 
     def _values(self, arena: Arena, tried: Tensor) -> Tensor:
         """(K,): the reward of each plan, from where `arena` stands."""

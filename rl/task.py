@@ -58,6 +58,9 @@ class Outcome(NamedTuple):
     reward: Tensor  # (B,)
     succeeded: Tensor  # (B,), ends the episode
     failed: Tensor  # (B,), ends the episode
+    miss: Tensor | None = None
+    """(B,), the error in tolerances. Far from the target a bounded reward is nearly level, and a
+    planner needs this to find the way back."""
 
 
 class Replay(NamedTuple):

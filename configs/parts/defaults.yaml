@@ -106,7 +106,7 @@ classical:
   cases: 16
 
 mppi:
-  samples: 128  # plans tried at each step
+  samples: 64  # plans tried at each step
   steps: 16  # of each plan
   knots: 4  # between which a plan's variation is linear
   std: 0.5  # of the largest variations, as a share of an action's half range

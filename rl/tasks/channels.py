@@ -102,7 +102,8 @@ class ChannelTracking(Task):
         reward = (1 / (1 + error.abs())).mean(-1) - self.smoothness * change
         recent = torch.cat([now[:, None], memory["recent"][:, :-1]], dim=1)
         lost = (now.abs() > FAR_OUTSIDE).any(-1)
-        return Outcome(memory | {"cursor": cursor, "recent": recent}, reward, lost & False, lost)
+        memory = memory | {"cursor": cursor, "recent": recent}
+        return Outcome(memory, reward, lost & False, lost, error.abs().mean(-1))
 
     def observe(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         rows = (memory["cursor"][:, None] + self.preview).minimum(memory["end"][:, None])

@@ -150,7 +150,8 @@ class PathTracking(Task):
         now = self._snapshot(readings, setting)
         recent = torch.cat([now[:, None], memory["recent"][:, :-1]], dim=1)
         lost = error > memory["max_error"]
-        return Outcome(memory | {"cursor": cursor, "recent": recent}, reward, lost & False, lost)
+        memory = memory | {"cursor": cursor, "recent": recent}
+        return Outcome(memory, reward, lost & False, lost, error / self.tolerance)
 
     def ahead(self, memory: Memory, shared: Memory, readings: Tensor) -> tuple[Tensor, Tensor]:
         """The previewed positions in the body frame (B, P, 2), and the path table's rows there."""

@@ -112,3 +112,9 @@ def test_a_users_loop_gets_the_commands_of_the_replay(cart_run, name):
     recorded = store.read_array(episode, controller.actions)
     np.testing.assert_allclose(commands[:-1], recorded[:-1], atol=1e-5)
     assert controller.finished
+
+
+def test_it_sets_off_for_a_target_so_far_that_the_reward_is_level(slider_run, slider):
+    controller = load_controller(slider_run, "mppi")
+    controller.set_reference([-300.0])
+    assert drive(controller, slider, 8)[1][-1] < -2
