@@ -1,11 +1,17 @@
 # One policy drives Chrono's HMMWV on rigid ground and on soil, and is also tried on bumps.
 extends: hmmwv
-expected_minutes: 30
+expected_minutes: 45
 
 conditions:
-  soil: {terrain: soil}
+  flat: {pass_score: 0.157}  # m; the paper's medians
+  soil: {terrain: soil, task: {min_distance: 10}, pass_score: 0.18}
+  bumpy: {terrain: bumpy, task: {min_distance: 10}, pass_score: 0.149}
+  course: {terrain: flat_then_soil, pass_score: 0.18}
 collect:
   episodes: 140
   conditions: [flat, soil]
 abstraction:
   context: [soil]
+transfer:
+  episodes: 40
+  conditions: [flat, soil, bumpy]

@@ -129,7 +129,7 @@ def _table(values: Values, names: list[str], what: str, dimensions: int) -> Tens
         if missing := [name for name in names if name not in values]:
             raise ValueError(f"The {what} lacks {', '.join(missing)}.")
         values = np.stack([np.asarray(values[name]) for name in names], axis=-1)
-    table = torch.tensor(np.array(values, dtype=np.float32))
+    table = torch.tensor(np.asarray(values, dtype=np.float32).copy())
     if table.ndim != dimensions or table.shape[-1] != len(names) or not table.isfinite().all():
         rows = "rows of " * (dimensions - 1)
         raise ValueError(

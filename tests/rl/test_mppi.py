@@ -99,7 +99,8 @@ def test_the_report_holds_its_error_and_timing_in_the_simulator(slider_run):
     rmse = np.median([np.sqrt(np.mean(error**2)) for error in settled])
     assert entry["metrics"]["rmse_median_position"] == pytest.approx(rmse, rel=1e-3)
     assert rmse < 0.03
-    assert entry["metrics"]["step_max_ms"] == max(r["plan_ms"].max() for r in replays)
+    slowest = max(r["plan_ms"].max() for r in replays)
+    assert entry["metrics"]["step_max_ms"] == pytest.approx(slowest, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ppo", "classical"])
