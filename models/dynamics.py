@@ -123,7 +123,7 @@ class Dynamics(nn.Module):
         token = self.token_scale(self.features(state, action, context))
         tokens = push(cache.tokens, token, cache.clock)
         slots = slots_by_age(cache.clock, self.architecture.lags)
-        recent = tokens.take_along_dim(slots[..., None], dim=1)
+        recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
         residual, rings = self.transformer.step(token, cache.rings, cache.clock)
         increment = self.increment_scale.inverse(self.linear(recent.flatten(1)) + residual)
         return state + increment, Cache(cache.clock + 1, tokens, rings)

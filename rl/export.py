@@ -116,12 +116,10 @@ def to_onnx(step: ModelStep | PolicyStep, metadata: Mapping[str, Any]) -> bytes:
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # Traced here, because the ONNX exporter would quietly fix a size that it cannot keep free.
+        traced = torch.export.export(step.eval(), tuple(inputs.values()), dynamic_shapes=free)
         program = torch.onnx.export(
-            step.eval(),
-            tuple(inputs.values()),
-            output_names=step.outputs,
-            dynamic_shapes=free,
-            verbose=False,
+            traced, output_names=step.outputs, dynamic_shapes=free, verbose=False
         )
     assert program is not None
     graph = program.model_proto

@@ -10,6 +10,7 @@ from .wheeled import Wheeled
 class HMMWV(Wheeled):
     """On TMeasy tyres, or rigid ones where the ground needs them. `Wheeled` has its settings."""
 
+    settle_s = 1.0  # it is well damped
     wheel_channels = Wheeled.wheel_channels | {"spring_travel": "m", "damper_speed": "m/s"}
 
     def make_vehicle(self, ground: type[Ground]) -> Any:

@@ -20,7 +20,6 @@ from .compat import (
 from .terrain import Ground, ground_class, vehicle_failure
 from .vehicle_files import VehicleFiles
 
-SETTLE_S = 1.0
 DROP = 0.05  # m, between tyres and ground at the start
 POWERTRAINS = ("SimplePowertrain", "SimpleMapPowertrain", "SimpleCVTPowertrain", "ShaftsPowertrain")
 TYRES = ("TMeasyTire", "FialaTire", "LugreTire", "RigidTire")
@@ -43,6 +42,7 @@ class Wheeled:
 
     simulator = SIMULATOR
     forkable = True
+    settle_s = 3.0
     actions = DRIVER_ACTIONS
     wheel_channels = {  # noqa: RUF012
         "tyre_fx": "N",
@@ -133,7 +133,7 @@ class Wheeled:
         self.ground = self.ground_class(self.system, **self.ground_settings, **seeded)
         self.ground.carry([w for axle in self.vehicle.GetAxles() for w in axle.GetWheels()])
         self.built += [self.vehicle, self.ground]
-        self.step({"braking": 1.0}, SETTLE_S)
+        self.step({"braking": 1.0}, self.settle_s)
 
     def _chassis(self) -> dict[str, float]:
         return body_readings(self.vehicle.GetChassisBody().GetFrame_REF_to_abs())

@@ -117,7 +117,7 @@ class ArmReaching(Task):
         angle, rate = self.joints(readings)
         soon = angle + rate * self.lookahead
         # A lightly damped joint swings about its command as far as its energy carries it.
-        swing = (angle[:, :1] - wanted[:, :1]).hypot(soon[:, :1] - angle[:, :1])
+        swing = ((angle - wanted) ** 2 + (soon - angle) ** 2)[:, :1].sqrt()
         soon = torch.cat([wanted[:, :1] + swing * rate[:, :1].sign(), soon[:, 1:]], dim=-1)
         # The commanded pose; then it and the coming pose, each at points along that swing.
         turret = angle[:, :1].lerp(soon[:, :1], self.swing_shares)[..., None]

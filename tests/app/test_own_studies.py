@@ -98,7 +98,8 @@ def test_variants_share_their_data_and_are_compared_in_pairs(nrd, run, tmp_path)
     command = "compare", "--from", run, "--out", tmp_path / "c", "--transfer.controllers=[ppo]"
     output = nrd(*command, variants, "--compare.seeds=[0,1]")
     assert "Recording" not in output and output.count("fit: starting") == 1
-    same, smooth = report_of(tmp_path / "c", "comparison")["transfer"]
+    entries = report_of(tmp_path / "c", "comparison")["transfer"]
+    same, smooth = (entry for entry in entries if entry["controller"] == "ppo")
     means = {
         name: np.mean([simulated(f, "ppo")[0]["metrics"]["rmse_mean_m"] for f in folders])
         for name in ("same", "smooth")

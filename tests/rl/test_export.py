@@ -7,7 +7,7 @@ import torch
 
 from nrd.models import load_dynamics
 from nrd.rl import load_controller
-from nrd.rl.plant import LearnedPlant
+from nrd.rl.plant import predict_readings
 from nrd.rl.surrogate import training_episodes
 
 TIME = np.arange(121) * 0.05
@@ -18,6 +18,10 @@ REFERENCES = {
 }
 
 
+def batch(row):
+    return torch.from_numpy(row)[None]
+
+
 class Session:
     def __init__(self, file):
         self.session = onnxruntime.InferenceSession(file.read_bytes())
@@ -26,8 +30,8 @@ class Session:
         self.memory = np.zeros((1, self.metadata["memory_size"]), np.float32)
 
     def __call__(self, **inputs):
-        batch = {name: np.float32(value)[None] for name, value in inputs.items()}
-        output, self.memory = self.session.run(None, batch | {"memory": self.memory})
+        rows = {name: np.float32(value)[None] for name, value in inputs.items()}
+        output, self.memory = self.session.run(None, rows | {"memory": self.memory})
         return output[0]
 
 
@@ -40,27 +44,25 @@ def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, stu
     assert plant.metadata["rate_hz"] == 1 / model.dt
     assert plant.metadata["units"][model.abstraction.state[0]] in ("m/s", "rad")
 
-    start = training_episodes(study, model).table[:1, : len(controller.readings)]
-    theirs, command = start[0].numpy(), np.zeros(len(controller.actions))
-    reference, rows = REFERENCES[study], []
-    controller.set_reference(reference)
-    torch_plant = LearnedPlant(model, 1)
-    ours = torch_plant.reset(torch.tensor([True]), start)
-    with torch.no_grad():
-        while not controller.finished:
-            ours, _ = torch_plant.step(torch.from_numpy(controller.act(ours[0]))[None])
-            command = policy(readings=theirs, reference=reference, last_command=command)
-            theirs = plant(readings=theirs, command=command)
-            rows.append([theirs, ours[0].numpy()])
-    theirs, ours = np.swapaxes(rows, 0, 1)
-    assert len(rows) > 20
-    assert (np.abs(theirs - ours).max(0) <= 1e-2 * np.ptp(ours, axis=0)).all()
+    # The loop closes in ONNX Runtime. PyTorch, with memories of its own, meets the same readings.
+    readings = training_episodes(study, model).table[0, : len(controller.readings)].numpy()
+    command, cache, steps = np.zeros(len(controller.actions)), model.empty_cache(1), 0
+    controller.set_reference(REFERENCES[study])
+    while not controller.finished:
+        command = policy(readings=readings, reference=REFERENCES[study], last_command=command)
+        np.testing.assert_allclose(command, controller.act(readings), atol=1e-3)
+        expected, cache = predict_readings(model, *map(batch, (readings, command)), cache)
+        readings, steps = plant(readings=readings, command=command), steps + 1
+        np.testing.assert_allclose(readings, expected[0], rtol=1e-4, atol=1e-3)
+    position = readings[model.abstraction.indices(controller.task.position_names)]
+    assert steps > 20 and np.linalg.norm(position - np.atleast_2d(REFERENCES[study])[-1]) < 1.5
 
 
 def test_a_set_point_policy_exports_too(nrd, slider_run, tmp_path):
     nrd("export", "--from", slider_run, "--out", tmp_path)
     policy, controller = Session(tmp_path / "export/policy.onnx"), load_controller(slider_run)
     controller.set_reference([0.7])
+    command = [0.0]
     for readings in np.random.default_rng(0).normal(size=(5, 2)):
-        command = policy(readings=readings, reference=[0.7], last_command=[0.0])
+        command = policy(readings=readings, reference=[0.7], last_command=command)
         assert command == pytest.approx(controller.act(readings), abs=1e-5)
