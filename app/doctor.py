@@ -20,12 +20,18 @@ except ImportError as error:
     raise SystemExit(f"its pychrono does not load, and may be built for another Python ({error})")
 if not hasattr(pychrono, "ChSystemSMC"):
     raise SystemExit("its pychrono is PyPI's package, which is unrelated to Project Chrono")
+unsupported = "and the shipped scenes need 7. A scene of your own can use it, through scene.python"
+if not hasattr(pychrono, "ChVectorD"):
+    import glob, os, sys
+    records = glob.glob(os.path.join(sys.prefix, "conda-meta", "pychrono-*.json"))
+    version = os.path.basename(records[0]).split("-")[1] if records else "9 or later"
+    raise SystemExit(f"its Chrono is version {version}, {unsupported}")
 try:
     import pychrono.vehicle
 except ImportError:
     raise SystemExit("its Chrono has no vehicle module")
-if not hasattr(pychrono, "ChVectorD"):
-    raise SystemExit("its Chrono is version 9 or later, which the shipped scenes do not support")
+if not hasattr(pychrono.vehicle, "Inputs"):
+    raise SystemExit(f"its Chrono is version 8, {unsupported}")
 """
 
 Finding = tuple[str, str]

@@ -12,15 +12,20 @@ from ..chrono_bridge.simulator import Scene
 from ..core.classes import split_class_path
 from ..core.console import notice
 from ..core.errors import require
+from ..core.files import digest
 from ..core.machine import usable_cores
-from ..core.runs import STAMP, SUPERSEDED, Stamp, copy_result, supersede, working_on
-from ..core.studies import Config
+from ..core.runs import STAMP, SUPERSEDED, Stamp, copy_result, flatten, supersede, working_on
+from ..core.studies import Config, named_files
 from ..core.tracking import Tracker
 from ..datamodules.store import Episode, EpisodeStore
 from . import inputs
 from .folders import RESULTS
 from .request import Resolved
 from .settings import DEFAULT, parse_study
+
+
+def paths_label(files: list[Path]) -> str | None:
+    return digest([(f.name, digest(f.read_bytes())) for f in files])[:6] if files else None
 
 
 @dataclass(frozen=True)
@@ -129,11 +134,22 @@ class Run:
             wanted["simulated"] = True
         if self.is_from_whole_dataset(stamp):
             wanted["dataset"] = stamp.inputs["dataset"]
-        changes = stamp.changes(wanted)
+        changes = [key for key in stamp.changes(wanted) if not self._by_name(stamp, key)]
         if not changes and name == "data" and EpisodeStore.exists(folder):
             surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
             changes = ["collect.episodes"] if surplus else []
+        if (label := stamp.inputs.get("identity", {}).get("paths")) and EpisodeStore.exists(folder):
+            files = [Path(name) for name in EpisodeStore.open(folder).source.get("paths", [])]
+            if files and all(map(Path.is_file, files)) and paths_label(files) != label:
+                changes.append("transfer.references")
         return f"{', '.join(changes[:3])} changed" if changes else None
+
+    def _by_name(self, stamp: Stamp, key: str) -> bool:
+        """Whether the stamp holds the name of a file that is still in use, not yet its checksum."""
+        stored = flatten(stamp.inputs).get(key)
+        return isinstance(stored, str) and Path(stored) in filter(
+            Path.is_absolute, named_files(self.config)
+        )
 
     def is_from_whole_dataset(self, stamp: Stamp | None) -> bool:
         """Whether a result was made from all the data of which this run has a shipped excerpt."""
@@ -180,6 +196,7 @@ class Run:
         settings, reason = self.study.scene, self.why_no_simulator()
         require(reason is None, str(reason))
         python = sys.executable if settings.python == "self" else settings.python or chrono_python()
+        python = str(Path(python).expanduser()) if python.startswith("~") else python
         file, name = split_class_path(str(settings.class_path))
         return Scene(python, file, name, self.study.scene_settings(condition), settings.timeout_s)
 

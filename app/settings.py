@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 from ..chrono_bridge.manoeuvres import Manoeuvres
+from ..core.classes import declared_arguments
 from ..core.errors import UserError, check_known, require, unknown
-from ..core.studies import Config, merge
+from ..core.studies import Config, defaults, merge
 from ..core.tracking import WandbSettings
 from ..datamodules.abstraction import Abstraction
 from ..models.rigid_body import RigidBodySettings
@@ -62,7 +63,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class RobustnessSettings:
-    base: str
+    base: str | None
     over: dict[str, list[float]]
 
 
@@ -104,9 +105,9 @@ class ModelSettings:
 class RolloutSettings:
     horizons_s: Annotated[list[Positive], Field(min_length=1)]
     validation_rollouts: Count
-    monitor: Literal["validation/rollout_error", "validation/one_step_loss"] | None
-    tolerances: dict[str, Positive]
-    rigid_body: RigidBodySettings | None
+    monitor: Literal["validation/rollout_error", "validation/one_step_loss"] | None = None
+    tolerances: dict[str, Positive] = field(default_factory=dict)
+    rigid_body: RigidBodySettings | None = None
 
 
 @dataclass(frozen=True)
@@ -128,12 +129,12 @@ class TransferSettings:
     episodes: Count
     seed: Seed
     split: Literal["test", "validation"]
-    references: list[str]
     controllers: Names
     conditions: Names
     tasks: Names
     at_most: dict[str, Annotated[int, Field(ge=0)]]
     pass_score: Positive | None
+    references: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,7 @@ class Study:
         conditions = list(self.all_conditions)
         check_known("condition", self.collect.conditions, conditions, "collect.conditions")
         check_known("condition", self.transfer.conditions, conditions, "transfer.conditions")
-        check_known("condition", [self.robustness.base], conditions, "robustness.base")
+        check_known("condition", [self.sweep_base], conditions, "robustness.base")
         for name in conditions:
             followed = self.condition(name).references or name
             check_known("condition", [followed], conditions, f"conditions.{name}.references")
@@ -195,6 +196,10 @@ class Study:
         check_known("channel", self.rollout.tolerances, predicted, "rollout.tolerances")
 
     @property
+    def sweep_base(self) -> str:
+        return self.robustness.base or self.collect.conditions[0]
+
+    @property
     def swept(self) -> dict[str, tuple[str, float]]:
         """The conditions that `robustness` adds, each with its setting and value."""
         over = self.robustness.over
@@ -203,22 +208,27 @@ class Study:
     @property
     def all_conditions(self) -> dict[str, Config]:
         declared = {DEFAULT: {}} | self.conditions
-        base = {"references": self.robustness.base} | declared.get(self.robustness.base, {})
+        base = {"references": self.sweep_base} | declared.get(self.sweep_base, {})
         return {name: base | {key: value} for name, (key, value) in self.swept.items()} | declared
 
     @property
     def transfer_conditions(self) -> list[str]:
         asked = self.transfer.conditions
-        return list(dict.fromkeys([*asked, *(self.swept if self.robustness.base in asked else [])]))
+        return list(dict.fromkeys([*asked, *(self.swept if self.sweep_base in asked else [])]))
 
     def condition(self, name: str) -> Condition:
-        return _parse(Condition, self.all_conditions.get(name, {}), f"conditions.{name}.")
+        return _parse(Condition, self._split_condition(name)[0], f"conditions.{name}.")
 
     def scene_settings(self, condition: str) -> Config:
-        ours, given = {each.name for each in fields(Condition)}, self.all_conditions.get(condition)
-        return merge(
-            self.scene.init_args, {k: v for k, v in (given or {}).items() if k not in ours}
-        )
+        return merge(self.scene.init_args, self._split_condition(condition)[1])
+
+    def _split_condition(self, name: str) -> tuple[Config, Config]:
+        """What nrd reads, and what the scene does. A scene's own argument comes first."""
+        given = self.all_conditions.get(name, {})
+        ours = given.keys() & {each.name for each in fields(Condition)}
+        if ours and self.scene.class_path:
+            ours -= declared_arguments(self.scene.class_path)
+        return {k: given[k] for k in ours}, {k: v for k, v in given.items() if k not in ours}
 
     def task_spec(self, option: str = DEFAULT, condition: str = DEFAULT) -> Config:
         """For `build_task`."""
@@ -235,7 +245,7 @@ class Study:
 
 
 def parse_study(config: Config) -> Study:
-    return _parse(Study, config)
+    return _parse(Study, defaults() | config)
 
 
 @cache

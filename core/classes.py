@@ -1,5 +1,6 @@
 """Classes that a study names by `class_path`."""
 
+import ast
 import importlib
 import importlib.util
 import inspect
@@ -30,6 +31,18 @@ def split_class_path(class_path: str) -> tuple[Path, str]:
             "Write it as package.module.Class or file.py:Class."
         )
     return Path(spec.origin), name
+
+
+def declared_arguments(class_path: str) -> set[str]:
+    """Those of a class's own `__init__`, read from its source, which may not import here."""
+    file, name = split_class_path(class_path)
+    try:
+        nodes = ast.parse(file.read_bytes()).body
+    except SyntaxError:  # it may be for a newer Python
+        return set()
+    members = (m for n in nodes if isinstance(n, ast.ClassDef) and n.name == name for m in n.body)
+    inits = (m.args for m in members if isinstance(m, ast.FunctionDef) and m.name == "__init__")
+    return {argument.arg for each in inits for argument in [*each.args, *each.kwonlyargs]}
 
 
 def load_class(class_path: str) -> Any:

@@ -1,10 +1,17 @@
 """A user's path in the plane, from a CSV file of x and y with a time or a speed."""
 
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from scipy.interpolate import CubicSpline, make_smoothing_spline
+from scipy.interpolate import (
+    Akima1DInterpolator,
+    CubicHermiteSpline,
+    PchipInterpolator,
+    PPoly,
+    make_smoothing_spline,
+)
 
 from ..core.errors import UserError, require
 from .logs.clocks import TimeOptions, clock_of, time_column
@@ -23,6 +30,7 @@ METRES_A_SECOND = {"": 1.0, "m/s": 1.0, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 
 METRES_A_SECOND["mph"] = 0.44704
 LARGEST_FILE = 100 << 20
 MOST_STEPS = 1_000_000
+ARC_SAMPLES = 20_000
 SMOOTHING_S = 0.08  # rounded positions would otherwise show as jolts in the acceleration
 
 
@@ -34,21 +42,38 @@ def read_path(file: Path, dt: float) -> np.ndarray:
         table = log.tables[0]
         require(table.rows > 1, f"{file} has only one point. A path needs two or more.")
         points = np.stack([_values(log, axis, METRES) for axis in "xy"], axis=1)
+        require(np.ptp(points, axis=0).any(), f"{file} never moves. Check its x and y.")
+        # Shape and timing are kept apart: one spline through both would overshoot, or reverse.
+        distances, position_at = _curve(points - points[0])
         if clock := time_column(table, ()):
             times = _whole(table, clock) * _seconds_per_tick(table, clock)
             for row in np.flatnonzero(np.diff(times) <= 0)[:1]:
                 raise UserError(f"{table.place(row + 1)}: time does not advance. Mend that row.")
+            covered = PchipInterpolator(times - times[0], distances)
         else:
-            points, times = _timed_by_speed(table, points, _values(log, "speed", METRES_A_SECOND))
-    times = times - times[0]
-    steps = int(times[-1] / dt + 1e-6)
+            covered = _timed_by_speed(table, distances, _values(log, "speed", METRES_A_SECOND))
+    seconds = covered.x[-1]
     require(
-        2 <= steps <= MOST_STEPS and np.ptp(points, axis=0).any(),
-        f"{file} lasts {times[-1]:g} s. A path must move, and last from {2 * dt:g} to "
-        f"{MOST_STEPS * dt:g} s. Check its units.",
+        2 <= seconds / dt + 1e-6 <= MOST_STEPS,
+        f"{file} lasts {seconds:g} s. A path must last from {2 * dt:g} to {MOST_STEPS * dt:g} s. "
+        "Check its units.",
     )
-    grid = dt * np.arange(steps + 1)
-    return points[0] + _smoothed(grid, CubicSpline(times, points - points[0])(grid))
+    grid = dt * np.arange(int(seconds / dt + 1e-6) + 1)
+    return points[0] + _smoothed(grid, position_at(covered(grid)))
+
+
+def _lengths(points: np.ndarray) -> np.ndarray:
+    return np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+
+
+def _curve(points: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Each point's distance along a curve through them all, and the position at any distance."""
+    chords = _lengths(points)
+    knots, rows = np.unique(chords, return_index=True)
+    spline = (Akima1DInterpolator if len(knots) > 2 else PchipInterpolator)(knots, points[rows])
+    fine = np.union1d(knots, np.linspace(0, knots[-1], ARC_SAMPLES))
+    arcs = _lengths(spline(fine))
+    return np.interp(chords, fine, arcs), lambda along: spline(np.interp(along, arcs, fine))
 
 
 def _smoothed(times: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -86,15 +111,12 @@ def _seconds_per_tick(table: Table, clock: Column) -> float:
     return clock_of(table, clock, TimeOptions(unit="s" if plain else None), Notes()).scale
 
 
-def _timed_by_speed(
-    table: Table, points: np.ndarray, speeds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """With a constant acceleration between points. One that repeats the last is dropped."""
-    rows = np.flatnonzero(np.append(True, np.diff(points, axis=0).any(1)))
-    require(len(rows) > 1, f"{table.origin} never moves. Check its x and y.")
-    points, speeds = points[rows], speeds[rows]
+def _timed_by_speed(table: Table, distances: np.ndarray, speeds: np.ndarray) -> PPoly:
+    """The distance at any time, at constant acceleration between points. Repeats are dropped."""
+    distances, rows = np.unique(distances, return_index=True)
+    speeds = speeds[rows]
     mean_speeds = (speeds[:-1] + speeds[1:]) / 2
     for row in rows[(speeds < 0) | np.append(False, mean_speeds == 0)][:1]:
         raise UserError(f"{table.place(row)}: the speed must be above 0 to get there. Mend it.")
-    lengths = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    return points, np.append(0, np.cumsum(lengths / mean_speeds))
+    times = np.append(0, np.cumsum(np.diff(distances) / mean_speeds))
+    return CubicHermiteSpline(times, distances, speeds)

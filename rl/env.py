@@ -8,6 +8,7 @@ from torchrl.envs import EnvBase
 
 from ..models.compiled import Compiled
 from .plant import Plant
+from .task import OBSERVATION_LIMIT as OBSERVATION_LIMIT
 from .task import Cases, Memory, Outcome, Task
 
 
@@ -47,7 +48,7 @@ class Arena:
         memory, arrived = task.imperfections.arriving(memory, setting)
         self.command = task.controls.command(arrived)
         readings, diverged = self.plant.step(self.command)
-        shaped = {key: value for key, value in memory.items() if value is not self.memory[key]}
+        shaped = {key: value for key, value in memory.items() if value is not self.memory.get(key)}
         truth = self.true_memory | shaped if self.noisy else memory
         outcome = task.follow(truth, shared, readings, setting)
         self.readings = self.true_readings = readings

@@ -16,7 +16,7 @@ from .results import Replays, read_replays, shared_scores, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
 from .statistics import interval, over_seeds, plain
 from .text import Table, format_table, with_interval
-from .write import Picture, render
+from .write import Picture, render_page
 
 Entry = dict[str, Any]
 
@@ -43,7 +43,7 @@ def write_comparison(whole: Run, runs: dict[str, list[Run]]) -> None:
     tables = {title: table for title, table in tables.items() if table.rows}
     write_json(folder / "comparison.json", comparison)
     title = f"nrd: variants of {study.study}"
-    page = render("comparison.html", title, pictures, comparison=comparison, tables=tables)
+    page = render_page("comparison.html", title, pictures, comparison=comparison, tables=tables)
     write_text(folder / "comparison.html", page)
     rows: Any = {name: [flatten(entry) for entry in comparison[name]] for name in figures}
     whole.tracker.log_results({}, rows, {picture.key: picture.frames[0] for picture in pictures})

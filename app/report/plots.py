@@ -75,13 +75,18 @@ def log_scale(axes: Axes, side: str = "y") -> None:
 
 
 def error_against_horizon(
-    evaluation: dict[str, Any], units: dict[str, str], position: bool, limits: dict[str, float]
+    curves: list[dict],
+    channels: dict[str, str],
+    position: bool,
+    entries: Sequence[dict] = (),
+    limits: dict[str, float] | None = None,
 ) -> Figure:
-    units = {POSITION: "m"} | units if position else units
+    """`entries` of the rollout table add their intervals, and `limits` a line to a channel."""
+    units, limits = {POSITION: "m"} | channels if position else channels, limits or {}
     figure, all_axes = panels(len(units), 4, 2.6)
-    conditions = list(dict.fromkeys(curve["condition"] for curve in evaluation["curves"]))
+    conditions = list(dict.fromkeys(curve["condition"] for curve in curves))
     for axes, (name, unit) in zip(all_axes, units.items(), strict=True):
-        for curve in evaluation["curves"]:
+        for curve in curves:
             values = numbers(curve["position"] if name == POSITION else curve["rmse"][name])
             label = PREDICTORS.get(curve["predictor"], curve["predictor"])
             axes.plot(
@@ -91,7 +96,7 @@ def error_against_horizon(
                 linestyle=["-", "--", ":"][conditions.index(curve["condition"]) % 3],
                 label=f"{label}, {curve['condition']}" if len(conditions) > 1 else label,
             )
-        for entry in evaluation["rollout"] if name != POSITION else []:
+        for entry in entries if name != POSITION else []:
             ends = numbers(entry["ci95"]["rmse"][name]).clip(1e-9, 1e9)
             colour = COLOURS[entry["predictor"]]
             axes.plot([entry["horizon_s"]] * 2, ends, color=colour, linewidth=4, alpha=0.4)

@@ -31,7 +31,11 @@ class Replays:
     episodes: list[Episode]
     replays: list[Replay]
     stamp: Stamp
-    warnings: list[str]
+    warnings: Sequence[str] = ()
+    pass_score: float | None = None
+    """Its condition's own."""
+    swept: tuple[str, float] | None = None
+    """The setting and value, if it is part of a robustness sweep."""
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -104,7 +108,8 @@ def read_replays(run: Run) -> list[Replays]:
         replays = [Replay(store.read(episode), episode.failure) for episode in store.select()]
         task = build_task(run.study.task_spec(trial.task, trial.condition), model)
         stamp, warnings = Stamp.read(store.folder) or Stamp({}), store.source.get("warnings", [])
-        found.append(Replays(trial, task, store.select(), replays, stamp, warnings))
+        own = run.study.condition(trial.condition).pass_score, swept.get(trial.condition)
+        found.append(Replays(trial, task, store.select(), replays, stamp, warnings, *own))
     return found
 
 

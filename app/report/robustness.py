@@ -18,7 +18,7 @@ ROBUSTNESS_CAPTION = (
 
 def robustness_figure(study: Study, variants: dict[str, list[list[Replays]]]) -> Figure | None:
     """One line per variant and controller, from the trials of each of its seeds."""
-    base = study.robustness.base
+    base = study.sweep_base
     lines: dict[str, dict[str, list[Replays]]] = defaultdict(lambda: defaultdict(list))
     for name, seeds in variants.items():
         for each in (each for trials in seeds for each in trials):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..settings import DEFAULT, Study
+from ..settings import DEFAULT
 from .results import Replays
 from .statistics import interval, resamples
 from .text import number
@@ -15,7 +15,9 @@ FEW_EPISODES = 10
 LARGE_GAP = 3.0
 
 
-def judge(report: dict[str, Any], replays: list[Replays], study: Study) -> dict[str, Any]:
+def judge(
+    report: dict[str, Any], replays: list[Replays], pass_score: float | None
+) -> dict[str, Any]:
     """The worst level of the policy's trials on test cases: `bad`, `caution` or `good`.
 
     Without a policy's trials, MPPI's count, and with neither it is `unchecked`. Validation cases
@@ -27,13 +29,13 @@ def judge(report: dict[str, Any], replays: list[Replays], study: Study) -> dict[
     lead = "ppo" if any(each.trial.controller == "ppo" for each in simulated) else "mppi"
     judged = [each for each in simulated if each.trial.controller == lead]
     findings, reasons = [], model_losses(report) + trust_lines(report)
-    for each in (each for each in judged if each.trial.condition not in study.swept):
-        mark = mark_for(each, study)
+    for each in (each for each in judged if not each.swept):
+        mark = mark_for(each, pass_score)
         reasons.append(summary(each, mark))
         peers = [other for other in replays if other.cases == each.cases and other is not each]
         reasons += [line for other in peers if (line := comparison(each, other))]
-        findings.append(finding(each, mark, bool(study.pass_score(each.trial.condition))))
-    reasons += robustness_lines(judged, study)
+        findings.append(finding(each, mark, bool(each.pass_score or pass_score)))
+    reasons += robustness_lines(judged, pass_score)
     reasons += [summary(each, None) for each in tested if not judged]
     reasons += dict.fromkeys(line for each in replays for line in each.warnings)
     reasons += planning_lines(report)
@@ -46,8 +48,8 @@ def judge(report: dict[str, Any], replays: list[Replays], study: Study) -> dict[
     return {"level": level, "headline": headline, "reasons": reasons}
 
 
-def mark_for(each: Replays, study: Study) -> float | None:
-    return study.pass_score(each.trial.condition) if each.trial.task == DEFAULT else None
+def mark_for(each: Replays, pass_score: float | None) -> float | None:
+    return (each.pass_score or pass_score) if each.trial.task == DEFAULT else None
 
 
 def failures(each: Replays) -> int:
@@ -84,15 +86,15 @@ def summary(each: Replays, mark: float | None) -> str:
     )
 
 
-def comparison(ours: Replays, other: Replays) -> str | None:
+def comparison(policy: Replays, other: Replays) -> str | None:
     """With the same controller in the model, or another in the simulator, on shared episodes."""
     theirs = other.by_id
-    pairs = np.array([(score, theirs[id]) for id, score in ours.by_id.items() if id in theirs])
+    pairs = np.array([(score, theirs[id]) for id, score in policy.by_id.items() if id in theirs])
     if not len(pairs):
         return None
-    name, unit = ours.task.score
+    name, unit = policy.task.score
     medians, means = np.median(pairs, axis=0), pairs.mean(0)
-    if other.trial.controller == ours.trial.controller:
+    if other.trial.controller == policy.trial.controller:
         promised = f"The model promised {number(medians[1])} {unit} for the same episodes"
         large = medians[0] > LARGE_GAP * medians[1]
         return promised + (", so trust only the simulator's figure." if large else ".")
@@ -108,12 +110,12 @@ def comparison(ours: Replays, other: Replays) -> str | None:
     )
 
 
-def robustness_lines(judged: list[Replays], study: Study) -> list[str]:
+def robustness_lines(judged: list[Replays], pass_score: float | None) -> list[str]:
     outcomes: dict[str, dict[float, str]] = {}
     for each in judged:
-        if each.trial.condition in study.swept and each.trial.task == DEFAULT:
-            setting, value = study.swept[each.trial.condition]
-            missed = misses(each, mark_for(each, study))
+        if each.swept and each.trial.task == DEFAULT:
+            setting, value = each.swept
+            missed = misses(each, mark_for(each, pass_score))
             outcomes.setdefault(setting, {})[value] = "fails" if missed else "passes"
     return [
         f"With {setting} changed, it {', '.join(f'{o} at {v:g}' for v, o in sorted(each.items()))}."

@@ -46,15 +46,14 @@ def write_report(run: Run) -> None:
     run.need("model", "nrd fit")
     replays = read_replays(run)
     report = gather(run, replays)
-    report = plain(report | {"verdict": judge(report, replays, run.study)})
+    report = plain(report | {"verdict": judge(report, replays, run.study.transfer.pass_score)})
     with matplotlib.rc_context(plots.STYLE):
-        shown = [each for each in replays if each.trial.condition not in run.study.swept]
+        shown = [each for each in replays if not each.swept]
         pictures = [*transfer_pictures(shown), *model_pictures(run, replays)]
         if figure := robustness_figure(run.study, {"": [replays]}):
             pictures.append(Picture.of("robustness", "robustness", ROBUSTNESS_CAPTION, figure))
-    title = f"nrd: {run.study.study}"
     write_json(run.folder / "report.json", report)
-    write_text(run.folder / "report.html", render("report.html", title, pictures, report=report))
+    write_text(run.folder / "report.html", render(report, pictures))
     send_to_wandb(run, report, pictures)
     print(f"\n{text.terminal_summary(report)}\n\nReport: {run.folder / 'report.html'}")
 
@@ -94,7 +93,9 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
         if data and abstraction.recovered and "inputs" in data.source.get("pose_check", {}):
             limits[plots.POSITION] = data.source["pose_check"]["position_rmse_m"]
         has_position = "error_over_distance" in evaluation["rollout"][0]
-        figure = plots.error_against_horizon(evaluation, units, has_position, limits)
+        figure = plots.error_against_horizon(
+            evaluation["curves"], units, has_position, evaluation["rollout"], limits
+        )
         caption = "Open-loop error on the test episodes, given only the recorded commands. Bars "
         caption += "hold 95% intervals." + " A red line is a tolerance or floor." * bool(limits)
         yield Picture.of("model", "error-against-horizon", caption, figure)
@@ -109,7 +110,11 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
         yield Picture.of("learning", "learning-curves", caption, figure)
 
 
-def render(template: str, title: str, pictures: list[Picture], **content: Any) -> str:
+def render(report: dict[str, Any], pictures: list[Picture]) -> str:
+    return render_page("report.html", f"nrd: {report['study']}", pictures, report=report)
+
+
+def render_page(template: str, title: str, pictures: list[Picture], **content: Any) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     return environment.get_template(template).render(

@@ -11,14 +11,13 @@ from ...chrono_bridge.collect import derive_seed, record_missing
 from ...chrono_bridge.replay import ReferenceRecorder
 from ...chrono_bridge.simulator import Simulator
 from ...core.errors import require
-from ...core.files import digest
 from ...core.studies import find_file
 from ...datamodules.datamodule import load_split
 from ...datamodules.episodes import Episodes
 from ...datamodules.paths import read_path
 from ...datamodules.store import Episode, EpisodeStore
 from ...rl.task import Cases, Task
-from ...rl.tasks.paths import beyond_the_data, from_rest
+from ...rl.tasks.paths import from_rest
 from ...rl.tasks.tracking import PathTracking
 from ..run import Run, Trial
 
@@ -31,13 +30,14 @@ class Protocol(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def paths_label(run: Run) -> str | None:
-    files = [find_file(name) for name in run.study.transfer.references]
-    return digest([(f.name, digest(f.read_bytes())) for f in files])[:6] if files else None
-
-
 def protocol_of(run: Run, trial: Trial, task: Task, count: int) -> Protocol:
-    """Case i follows from the seed, the split and i alone, so every controller meets the same."""
+    if trial.paths:
+        return own_paths(run, trial, task, count)
+    return Protocol(*trial_cases(run, trial, task, count))
+
+
+def plan(run: Run, trial: Trial, count: int) -> tuple[list[Episode], str, int]:
+    """A trial's episodes, the condition whose references they follow, and the seed of its cases."""
     condition = run.study.condition(trial.condition).references or trial.condition
     seed = trial.seed if trial.split == "test" else derive_seed(trial.split, trial.seed)
     episodes = [
@@ -49,18 +49,22 @@ def protocol_of(run: Run, trial: Trial, task: Task, count: int) -> Protocol:
         )
         for index in range(count)
     ]
-    if trial.paths:
-        return own_paths(run, task, episodes, condition)
+    return episodes, condition, seed
+
+
+def trial_cases(run: Run, trial: Trial, task: Task, count: int) -> tuple[list[Episode], Cases]:
+    """Case i follows from the seed, the split and i alone, so every controller meets the same."""
+    episodes, condition, seed = plan(run, trial, count)
     if task.reference_seconds is None or not run.has_simulator:
         cases = task.evaluation_cases(recorded(run, task, trial.split, condition), count, seed)
-        return Protocol(episodes[: len(cases)], cases)
+        return episodes[: len(cases)], cases
     references = record_references(run, replace(trial, condition=condition), task, episodes)
     loaded = Episodes.load(
         references, task.abstraction, [references.episodes[e.id] for e in episodes]
     )
     # A replay takes its reference's seed, and so meets the same scene.
     episodes = [replace(entry, condition=trial.condition) for entry in loaded.entries]
-    return Protocol(episodes, task.evaluation_cases(loaded, count, seed))
+    return episodes, task.evaluation_cases(loaded, count, seed)
 
 
 def recorded(run: Run, task: Task, split: str, condition: str) -> Episodes:
@@ -69,18 +73,17 @@ def recorded(run: Run, task: Task, split: str, condition: str) -> Episodes:
     return episodes.by_condition().get(condition, episodes)
 
 
-def own_paths(run: Run, task: Task, episodes: list[Episode], condition: str) -> Protocol:
+def own_paths(run: Run, trial: Trial, task: Task, count: int) -> Protocol:
     """Each path is moved to where the robot stands."""
     assert isinstance(task, PathTracking)
+    episodes, condition, _ = plan(run, trial, count)
     data = recorded(run, task, "train", condition)
     start, _ = task.resting_starts(data, len(episodes))
-    driven = [table[:, task.pose[:2]] for table in data.tables()]
     paths, run_ups, warnings = [], [], []
     for index, name in enumerate(run.study.transfer.references[: len(episodes)]):
         file = find_file(name)
         path = read_path(file, task.dt)
-        for line in beyond_the_data(torch.from_numpy(path), driven, task.dt):
-            warnings.append(f"Warning: {file.name} goes beyond the recorded data: {line}.")
+        warnings += task.warnings_about(file.name, torch.from_numpy(path), data)
         path, run_up = from_rest(path, start[index, task.pose].numpy(), task.dt)
         paths.append(torch.from_numpy(path).float())
         run_ups.append(run_up)

@@ -68,7 +68,7 @@ def collect_or_borrow(run: Run) -> None:
     """Without a simulator, take what the shipped studies recorded by the same recipe."""
     if run.has_simulator:
         return collect(run)
-    shipped = [store for store, _ in alike(run, ASSETS.glob("*"), run.study.abstraction.channels)]
+    shipped = same_recipe(run, ASSETS.glob("*"))
     require(shipped, f"{run.why_no_simulator()} No shipped data fits this study either.")
     with run.working_on("data"):
         source = {key: value for key, value in shipped[0].source.items() if key != "excerpt_of"}
@@ -93,6 +93,12 @@ def alike(
         store = EpisodeStore.open(folder)
         if same and not changes and set(channels) <= store.channels.keys():
             yield store, same
+
+
+def same_recipe(run: Run, runs: Iterable[Path]) -> list[EpisodeStore]:
+    """Datasets that recorded all of this run's conditions as it would."""
+    found = alike(run, runs, run.study.abstraction.channels)
+    return [store for store, same in found if same == set(run.study.collect.conditions)]
 
 
 def borrow(run: Run, store: EpisodeStore, runs: Iterable[Path]) -> None:

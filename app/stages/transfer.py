@@ -12,18 +12,25 @@ from ...chrono_bridge.collect import record_missing
 from ...chrono_bridge.replay import Replayer
 from ...core.console import notice
 from ...core.errors import require
+from ...core.studies import find_file
 from ...datamodules.datamodule import load_split
-from ...datamodules.store import EpisodeStore
+from ...datamodules.store import Episode, EpisodeStore
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
 from ...rl.evaluation import Controller, Planner, run_in_model
 from ...rl.mppi import MPPI
 from ...rl.policy import load_policy, policy_controller
-from ...rl.task import Replay, Task, build_task
-from ..run import Run, Trial
+from ...rl.task import Cases, Replay, Task, build_task
+from ..run import Run, Trial, paths_label
 from ..settings import PLANTS
-from .cases import Protocol, paths_label, protocol_of, simulator_store, with_added
+from .cases import protocol_of, simulator_store, with_added
+from .cases import record_references as record_references
+from .cases import trial_cases as trial_cases
 from .selection import tuned_classical
+
+
+def path_files(run: Run) -> list[Path]:
+    return [find_file(name) for name in run.study.transfer.references]
 
 
 def planned_trials(run: Run) -> dict[Trial, int]:
@@ -31,7 +38,7 @@ def planned_trials(run: Run) -> dict[Trial, int]:
     study, transfer, trials = run.study, run.study.transfer, {}
     if not study.task.class_path:
         return {}
-    plants, paths = PLANTS if run.has_simulator else PLANTS[:1], paths_label(run)
+    plants, paths = PLANTS if run.has_simulator else PLANTS[:1], paths_label(path_files(run))
     split, seed = ("test", 0) if paths else (transfer.split, transfer.seed)
     controllers = [
         c for c in transfer.controllers if c != "classical" or study.classical.class_path
@@ -62,7 +69,7 @@ def transfer(run: Run) -> None:
     run.need("model", "nrd fit")
     model = load_dynamics(run.folder)
     names = dict.fromkeys(trial.controller for trial in planned if trial.controller != "mppi")
-    controllers = {name: trained_controller(run, model, name) for name in names}
+    controllers = {name: load_controller(run, model, name) for name in names}
     run.refresh()
     for trial, store in run.trials():
         if len(store.episodes) > planned.get(trial, len(store.episodes)):
@@ -72,46 +79,52 @@ def transfer(run: Run) -> None:
     warned: set[str] = set()
     for trial, count in unfinished_trials(run).items():
         task = build_task(run.study.task_spec(trial.task, trial.condition), model)
-        protocol = protocol_of(run, trial, task, count)
-        protocol = protocol._replace(cases=task.prepared(protocol.cases))
-        for line in sorted(set(protocol.warnings) - warned):
+        episodes, cases, warnings = protocol_of(run, trial, task, count)
+        cases = task.prepared(cases)
+        for line in sorted(set(warnings) - warned):
             warned.add(line)
             notice(line)
         with run.working_on(trial.name, trial.identity), one_torch_thread():
-            controller = controllers.get(trial.controller) or planner(run, model, task, protocol)
+            controller = controllers.get(trial.controller) or planner(run, model, task, cases)
             if trial.plant == "simulator":
-                store = replay_in_simulator(run, trial, task, controller, protocol)
+                store = replay_in_simulator(run, trial, task, controller, episodes, cases)
             else:
-                replays = run_in_model(model, task, protocol.cases, controller)
-                store = model_store(run, trial, task, controller, protocol, replays)
-            store.source |= {"asked_for": count, "warnings": list(protocol.warnings)}
+                replays = run_in_model(model, task, cases, controller)
+                store = save_model_replays(run, trial, task, episodes, replays, controller)
+            store.source |= {"asked_for": count, "warnings": list(warnings)}
+            store.source |= {"paths": list(map(str, path_files(run)))} if trial.paths else {}
             store.save_index()
 
 
-def trained_controller(run: Run, model: Dynamics, name: str) -> Controller:
+def load_controller(run: Run, model: Dynamics, name: str) -> Controller:
     if name == "classical":
         return tuned_classical(run, model)
     run.need("policy", "nrd train-policy")
     return policy_controller(load_policy(run.folder))
 
 
-def planner(run: Run, model: Dynamics, task: Task, protocol: Protocol) -> MPPI:
+def planner(run: Run, model: Dynamics, task: Task, cases: Cases) -> MPPI:
     recorded = load_split(run.need_dataset(), model.abstraction, "train")
     mppi = MPPI(model, task, run.study.mppi, recorded, run.study.compile)
-    mppi.warm_up(protocol.cases)
+    mppi.warm_up(cases)
     return mppi
 
 
-def added_channels(task: Task, controller: Controller) -> dict[str, str]:
+def added_channels(task: Task, controller: Controller | None) -> dict[str, str]:
     return task.channels | (controller.channels if isinstance(controller, Planner) else {})
 
 
 def replay_in_simulator(
-    run: Run, trial: Trial, task: Task, controller: Controller, protocol: Protocol
+    run: Run,
+    trial: Trial,
+    task: Task,
+    controller: Controller,
+    episodes: list[Episode],
+    cases: Cases,
 ) -> EpisodeStore:
-    added, episodes = added_channels(task, controller), protocol.episodes
+    added = added_channels(task, controller)
     store = simulator_store(run, run.folder / trial.name, trial.condition, added)
-    by_id = {episode.id: protocol.cases.select([row]) for row, episode in enumerate(episodes)}
+    by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
     replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
     # A planner runs one episode at a time, which also keeps its timing true.
     workers = 1 if isinstance(controller, Planner) else run.workers
@@ -119,21 +132,22 @@ def replay_in_simulator(
     return store
 
 
-def model_store(
+def save_model_replays(
     run: Run,
     trial: Trial,
     task: Task,
-    controller: Controller,
-    protocol: Protocol,
+    episodes: list[Episode],
     replays: list[Replay],
+    controller: Controller | None = None,
 ) -> EpisodeStore:
     data = run.dataset()
     units = {name: data.channels[name] if data else "" for name in task.abstraction.channels}
     units = with_added(units, added_channels(task, controller))
     source = {"simulator": "the learned model"}
     store = EpisodeStore(run.folder / trial.name, run.study.rate, units, source)
-    for episode, replay in zip(protocol.episodes, replays, strict=True):
+    for episode, replay in zip(episodes, replays, strict=True):
         store.add(replace(episode, failure=replay.failure), replay.columns, index=False)
+    store.save_index()
     return store
 
 

@@ -15,6 +15,7 @@ TYPE_OF_KEY = {
     "Antiroll": "Antirollbar",
     **{kind: kind for kind in ("Steering", "Suspension", "Wheel", "Brake", "Driveline", "Chassis")},
 }
+DRIVEN_AXLES = {"ShaftsDriveline2WD": 1, "ShaftsDriveline4WD": 2, "SimpleDriveline": 2}
 OPTIONAL = (
     *("Name", "Visualization", "Contact", "Frame Inertia", "Coefficient of Friction"),
     *("Curve Data", "Spring Coefficient", "Damping Coefficient"),
@@ -101,7 +102,8 @@ def templates(data: Path) -> dict[tuple[str, str], dict[tuple, str]]:
         except ValueError:
             continue
         sort = str(content.get("Type")), str(content.get("Template"))
-        shapes.setdefault(sort, []).append(shape(content))
+        if sort[0] != "Vehicle" or "Axles" in content:  # some only wrap another vehicle's file
+            shapes.setdefault(sort, []).append(shape(content))
     return {sort: common(each) for sort, each in shapes.items()}
 
 
@@ -123,7 +125,9 @@ class VehicleFiles:
             if other.endswith(".json"):
                 key = " ".join(map(str, place))
                 wanted = next((kind for word, kind in TYPE_OF_KEY.items() if word in key), "")
-                target = self.checked(other, wanted, (*named_by, file))[0]
+                target, template = self.checked(other, wanted, (*named_by, file))
+                if place[0] == "Driveline":
+                    check_driven_axles(file, content["Driveline"], template)
             elif "Visualization" in place:  # never drawn, so never read
                 continue
             else:
@@ -191,3 +195,11 @@ def check_layout(file: Path, vehicle: dict[str, Any]) -> None:
     ):
         if not all(index in choices for index in indices):
             raise ValueError(f"{file}: '{name}' must lie between 0 and {choices[-1]}. Mend it")
+
+
+def check_driven_axles(file: Path, driveline: dict[str, Any], template: str) -> None:
+    count = len(driveline["Suspension Indexes"])
+    if count != DRIVEN_AXLES.get(template, count):
+        raise ValueError(
+            f"{file}: a {template} needs {DRIVEN_AXLES[template]} 'Suspension Indexes'. Mend them"
+        )

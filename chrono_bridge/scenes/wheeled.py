@@ -1,6 +1,7 @@
 """Wheeled vehicles on a choice of ground, among them any that Chrono's JSON files describe."""
 
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,27 @@ from .vehicle_files import VehicleFiles
 DROP = 0.05  # m, between tyres and ground at the start
 POWERTRAINS = ("SimplePowertrain", "SimpleMapPowertrain", "SimpleCVTPowertrain", "ShaftsPowertrain")
 TYRES = ("TMeasyTire", "FialaTire", "LugreTire", "RigidTire")
+WHEEL_CHANNELS = {
+    "tyre_fx": "N",
+    "tyre_fy": "N",
+    "tyre_load": "N",
+    "wheel_speed": "rad/s",
+    "slip": "1",
+    "slip_angle": "rad",
+    "sinkage": "m",
+}
+
+
+def wheel_places(axles: int) -> dict[str, tuple[int, int]]:
+    """By name, each wheel's axle and side."""
+    names = ["f", *(f"m{n}" for n in range(1, axles - 1)), "r"]
+    sides = ("l", veh.LEFT), ("r", veh.RIGHT)
+    return {name + s: (axle, side) for axle, name in enumerate(names) for s, side in sides}
+
+
+def vehicle_channels(wheels: Collection[str], of_each: dict[str, str]) -> dict[str, str]:
+    per_wheel = {f"{name}_{wheel}": unit for name, unit in of_each.items() for wheel in wheels}
+    return BODY_CHANNELS | per_wheel | POWERTRAIN_CHANNELS | {"soil": "1"}
 
 
 class Wheeled:
@@ -44,15 +66,7 @@ class Wheeled:
     forkable = True
     settle_s = 3.0
     actions = DRIVER_ACTIONS
-    wheel_channels = {  # noqa: RUF012
-        "tyre_fx": "N",
-        "tyre_fy": "N",
-        "tyre_load": "N",
-        "wheel_speed": "rad/s",
-        "slip": "1",
-        "slip_angle": "rad",
-        "sinkage": "m",
-    }
+    channels: dict[str, str]
 
     def __init__(
         self,
@@ -70,10 +84,6 @@ class Wheeled:
         self.ground_settings = {"friction": friction, **spec.get("init_args", {})}
         self.built: list[Any] = []  # kept for good, since Chrono's destructors can crash
         self._build(seed=0)
-        per_wheel = {
-            f"{n}_{w}": unit for n, unit in self.wheel_channels.items() for w in self.wheels
-        }
-        self.channels = BODY_CHANNELS | per_wheel | POWERTRAIN_CHANNELS | {"soil": "1"}
 
     def make_vehicle(self, ground: type[Ground]) -> Any:
         """An initialised `ChWheeledVehicle` with SMC contact, just above `ground.height`."""
@@ -123,12 +133,7 @@ class Wheeled:
         self.system, chassis = self.vehicle.GetSystem(), self.vehicle.GetChassisBody()
         self.system.SetSolverMaxIterations(self.iterations)
         chassis.SetMass(chassis.GetMass() + self.payload)
-        axles = ["f", *(f"m{n}" for n in range(1, self.vehicle.GetNumberAxles() - 1)), "r"]
-        self.wheels = {
-            name + letter: (axle, side)
-            for axle, name in enumerate(axles)
-            for letter, side in (("l", veh.LEFT), ("r", veh.RIGHT))
-        }
+        self.wheels = wheel_places(self.vehicle.GetNumberAxles())
         seeded = {"seed": seed} if self.ground_class.seeded else {}
         self.ground = self.ground_class(self.system, **self.ground_settings, **seeded)
         self.ground.carry([w for axle in self.vehicle.GetAxles() for w in axle.GetWheels()])
@@ -163,6 +168,7 @@ class JsonVehicle(Wheeled):
     ) -> None:
         self.files = vehicle, powertrain, [tyres] if isinstance(tyres, str) else tyres
         super().__init__(friction, step, iterations, terrain, payload)
+        self.channels = vehicle_channels(self.wheels, WHEEL_CHANNELS)
 
     def make_vehicle(self, ground: type[Ground]) -> Any:
         with tempfile.TemporaryDirectory() as folder:

@@ -22,7 +22,7 @@ plant:  # in training, and in transfer unless a condition says otherwise
 # noise_scale, command_delay, pass_score, task (arguments), and references (whose to follow).
 conditions: {}
 robustness:  # replays of one condition with one setting changed at a time
-  base: default
+  base: null  # one of transfer.conditions; by default the first recorded one
   over: {}  # per setting, a list of values
 
 collect:

@@ -38,8 +38,13 @@ def horizon_steps(store: EpisodeStore, asked: Sequence[float]) -> list[int]:
 
 
 def study_text(
-    name: str, store: EpisodeStore, roles: Roles, steps: list[int], tolerances: dict[str, float]
+    name: str,
+    store: EpisodeStore,
+    roles: Roles,
+    steps: list[int],
+    tolerances: dict[str, float] | None = None,
 ) -> str:
+    tolerances = tolerances or {}
     check = store.source.get("pose_check", {})
     recovered = check.get("recovered")
     lines = [

@@ -5,12 +5,14 @@ user's own path, of any length, looks the same as a recorded one.
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ...core.console import notice
 from ...core.errors import check_known, require_positive
 from ...core.studies import find_file
 from ...datamodules.episodes import Episodes
@@ -20,7 +22,16 @@ from ...models.kinematics import rotate
 from ..classical import Classical
 from ..env import Arena
 from ..task import TRAINING_CASES, Cases, Memory, Outcome, Replay, Task, squash
-from .paths import ACCELERATION, CURVATURE, SPEED, cross_track_error, path_table, starts_on_paths
+from .paths import (
+    ACCELERATION,
+    CURVATURE,
+    SPEED,
+    beyond_the_data,
+    cross_track_error,
+    path_table,
+    starts_on_paths,
+)
+from .paths import SLOWEST_TURN as SLOWEST_TURN
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
 FROM_REST = 0.3
@@ -70,6 +81,7 @@ class PathTracking(Task):
         check_known("state channel", observed, self.abstraction.state, "task.init_args.observed")
         self.observed = velocity + self.abstraction.indices(observed)
         self.context = self.abstraction.indices(self.abstraction.context)
+        self.path_names = [Path(name).name for name in paths]
         self.own_paths = [torch.from_numpy(read_path(find_file(name), self.dt)) for name in paths]
         self.own_paths = [(path - path[0]).float() for path in self.own_paths]
         self.reference_seconds, self.reference_distance = seconds, min_distance
@@ -96,6 +108,11 @@ class PathTracking(Task):
             cases.memory["run_up"] = torch.tensor(run_ups)
         return cases
 
+    def warnings_about(self, name: str, path: Tensor, episodes: Episodes) -> list[str]:
+        driven = [table[:, self.pose[:2]] for table in episodes.tables()]
+        lines = beyond_the_data(path, driven, self.dt)
+        return [f"Warning: {name} goes beyond the recorded data: {line}." for line in lines]
+
     def cases_for(self, reference: Tensor, start: Tensor, setting: Tensor) -> Cases:
         tables = path_table(reference, self.dt, self.preview_steps)
         cursor = torch.arange(start.shape[0]) * tables.shape[1]
@@ -109,6 +126,9 @@ class PathTracking(Task):
         episode = episodes.episode_of_row[rows]
         offset, left = rows - episodes.first_rows[episode], episodes.rows_after(rows)
         cursor = first_rows[episode] + offset
+        for name, path in zip(self.path_names, self.own_paths, strict=True):
+            for line in self.warnings_about(name, path, episodes):
+                notice(line)
         if self.own_paths:
             own = slice(TRAINING_CASES // 2, None)
             rows_left = torch.cat([torch.arange(len(p) - 1, 0, -1) for p in self.own_paths])

@@ -85,6 +85,11 @@ def test_inspect_gives_ranges_and_problems(nrd, run):
         ("raise ImportError('undefined symbol')", "another Python"),
         ("Clock = 1", "unrelated"),
         ("ChSystemSMC = ChVectorD = 1", "no vehicle module"),
+        ("ChSystemSMC = ChVector3d = 1", "version 9 or later"),
+        (
+            "import sys; ChSystemSMC = ChVectorD = vehicle = sys.modules['pychrono.vehicle'] = sys",
+            "version 8",
+        ),
     ],
 )
 def test_doctor_says_what_is_wrong_with_a_chrono(nrd, tmp_path, monkeypatch, module, message):

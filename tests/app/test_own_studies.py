@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nrd.app.request import Request, resolve_request
+from nrd.app.settings import parse_study
 from nrd.datamodules.store import EpisodeStore
 from nrd.rl import make_env
 
@@ -64,7 +66,8 @@ def test_a_path_beyond_the_data_is_warned_of_and_an_edit_is_replayed(nrd, run, t
         file.write_text(f"x,y,speed\n0,0,0\n{speed},0,{speed}\n{2 * speed},0,{speed}\n")
         output = nrd("transfer", "--out", run, *options)
         assert ("its speed reaches" in output) == (speed == 30)
-    assert sum("paths" in entry for entry in simulated(run, "classical")) == 2
+    (entry,) = (entry for entry in simulated(run, "classical") if "paths" in entry)
+    assert entry["failures"] == 1 and list(run.glob("superseded/*/transfer/*-paths-*"))
     assert "<fast>" not in (run / "report.html").read_text()
 
 
@@ -115,3 +118,12 @@ def test_the_trusted_horizon_ends_where_the_error_passes_the_tolerance(nrd, run)
     rmse = [e["rmse"]["x"] for e in report_of(run)["rollout"] if e["predictor"] == "model"]
     nrd("report", "--out", run, f"--rollout.tolerances.x={(rmse[0] + rmse[1]) / 2}")
     assert report_of(run)["trusted_horizon_s"] == pytest.approx(0.3)
+
+
+def test_a_scene_that_models_its_own_delay_is_given_it(tmp_path):
+    scene = "class Late:\n    def __init__(self, command_delay=0): ..."
+    (tmp_path / "late.py").write_text(scene)
+    settings = {"scene.class_path": f"{tmp_path}/late.py:Late", "conditions.a.command_delay": "1"}
+    study = parse_study(resolve_request(Request(["demo"], overrides=[*settings.items()])).config)
+    assert study.scene_settings("a") == {"command_delay": 1}
+    assert study.condition("a").command_delay is None

@@ -80,6 +80,17 @@ def test_a_truck_with_three_axles_turns_left_on_six_wheels(chrono):
             lambda c: c["Driveline"].update({"Suspension Indexes": [2]}),
             "between 0 and 1",
         ),
+        (
+            "vehicle/Sedan_Vehicle.json",
+            lambda c: c["Driveline"].update({"Suspension Indexes": [0, 1]}),
+            "needs 1 'Suspension Indexes'",
+        ),
+        (
+            "vehicle/Sedan_Vehicle.json",
+            lambda c: c["Axles"][1].pop("Suspension Location"),
+            "lacks 'Axles > Suspension Location'",
+        ),
+        ("vehicle/Sedan_Vehicle.json", lambda c: c.update(Driveline="a.json"), "an object"),
     ],
 )
 def test_a_fault_in_any_file_is_named_before_chrono_reads_it(chrono, own, name, change, message):

@@ -50,3 +50,27 @@ def test_a_fault_is_named_with_its_place(tmp_path, text, message):
 def test_the_shipped_lap_is_closed_and_lasts_a_minute():
     lap = read_path(find_file("paths/lap.csv"), 0.05)
     assert len(lap) > 1200 and np.linalg.norm(lap[-1] - lap[0]) < 1
+
+
+def read(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    return read_path(tmp_path / "a.csv", 0.05)
+
+
+def test_between_few_points_the_acceleration_is_constant(tmp_path):
+    path = read(tmp_path, "x,y,speed\n0,0,0\n50,0,10\n100,0,0")
+    time = 0.05 * np.arange(len(path))
+    expected = np.where(time < 10, time**2 / 2, 100 - (20 - time) ** 2 / 2)
+    np.testing.assert_allclose(path[:, 0], expected, atol=0.02)
+
+
+def test_a_wait_stands_still_and_never_reverses(tmp_path):
+    x = read(tmp_path, "t,x,y\n0,0,0\n5,0,0\n10,20,0\n15,60,0")[:, 0]
+    assert np.abs(x[:95]).max() < 0.005 and x[[200, 300]] == pytest.approx([20, 60], abs=0.02)
+
+
+def test_long_straights_stay_straight_around_a_corner(tmp_path):
+    points = [(0, 0), (50, 0), (100, 0), (107, 3), (110, 10), (110, 60), (110, 110)]
+    path = read(tmp_path, "x,y,speed\n" + "".join(f"{x},{y},5\n" for x, y in points))
+    speed = np.linalg.norm(np.diff(path, axis=0), axis=1) / 0.05
+    assert speed == pytest.approx(5, rel=0.01) and path[:, 1].min() > -0.05
