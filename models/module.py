@@ -82,6 +82,8 @@ class DynamicsModule(LightningModule):
 
     def on_train_start(self) -> None:
         trainer: Any = self.trainer
+        if not hasattr(trainer.datamodule, "episodes"):  # the user's own crops
+            return
         episodes, model, jitter = trainer.datamodule.episodes("train"), self.dynamics, None
         if episodes.logged:  # a logged pose has errors of its own, which the state must not bend to
             self.weights[:] = torch.arange(len(self.weights)) < len(model.abstraction.state)

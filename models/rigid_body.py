@@ -53,6 +53,9 @@ class RigidBody:
         self.pinocchio: Any = pinocchio
         self.model, self.data = model, self.robot.createData()
         self.zero_pose = pinocchio.neutral(self.robot)
+        self.inertia = (
+            1 / pinocchio.computeMinverse(self.robot, self.data, self.zero_pose).diagonal()
+        )
         self.columns = [roles.state.index(name) for name in [*lists[0], *lists[1]]]
         self.to_joints = np.array([[a == t for t in settings.torques] for a in roles.action], float)
 
@@ -76,12 +79,15 @@ class RigidBody:
         return motion + dt / 6 * (first + 2 * second + 2 * third + fourth)
 
     def _slope(self, motion: np.ndarray, torque: np.ndarray) -> np.ndarray:
-        pin, robot = self.pinocchio, self.robot
         position, velocity = np.split(motion, 2, axis=1)
-        losses = robot.damping * velocity + robot.friction * np.tanh(velocity / STICKING_SPEED)
-        # A continuous joint's configuration is a cosine and a sine, which `integrate` gives.
-        acceleration = [
-            pin.aba(robot, self.data, pin.integrate(robot, self.zero_pose, q), v, tau).copy()
-            for q, v, tau in zip(position, velocity, torque - losses, strict=True)
-        ]
+        acceleration = list(map(self._acceleration, position, velocity, torque))
         return np.concatenate([velocity, acceleration], axis=1)
+
+    def _acceleration(self, angle: np.ndarray, rate: np.ndarray, torque: np.ndarray) -> np.ndarray:
+        pin, robot = self.pinocchio, self.robot
+        drag = robot.damping + robot.friction / np.hypot(rate, STICKING_SPEED)
+        # A joint that its drag would stop within a step gets the inertia to take that whole step.
+        robot.armature = (LONGEST_STEP * drag - self.inertia).clip(min=0)
+        # A continuous joint's configuration is a cosine and a sine, which `integrate` gives.
+        pose = pin.integrate(robot, self.zero_pose, angle)
+        return pin.aba(robot, self.data, pose, rate, torque - drag * rate).copy()

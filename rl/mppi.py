@@ -66,7 +66,10 @@ def sample_weights(values: Tensor, temperature: float) -> Tensor:
 
 def planning_statistics(episodes: Sequence[Columns], dt: float) -> dict[str, float]:
     """Over every step of the episodes that `MPPI` has run."""
-    steps = {name: np.concatenate([c[name][:-1] for c in episodes]) for name in MPPI.channels}
+    steps = {name: np.concatenate([c[name] for c in episodes]) for name in MPPI.channels}
+    # A replay repeats its last planned step in its final row, and in all rows after a failure.
+    planned = np.diff(steps["plan_ms"], prepend=-1) != 0
+    steps = {name: values[planned] for name, values in steps.items()}
     median, rare, worst = np.quantile(steps["plan_ms"], [0.5, 0.99, 1.0]).tolist()
     return {
         "step_median_ms": median,

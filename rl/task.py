@@ -121,6 +121,11 @@ class Task(nn.Module, ABC):
     def target_names(self) -> list[str]:
         return [name for name in self.channels if name.startswith("target_")]
 
+    @property
+    def targeted(self) -> list[str]:
+        """What each of the `target_names` is the target of."""
+        return [name.removeprefix("target_") for name in self.target_names]
+
     def example(self, batch: int) -> tuple[Tensor, Tensor]:
         """Readings and a reference of the shapes that `cases_for` takes."""
         steps = [EXAMPLE_STEPS] * self.reference_is_timed

@@ -80,8 +80,10 @@ def error_against_horizon(
     position: bool,
     entries: Sequence[dict] = (),
     limits: dict[str, float] | None = None,
+    floor: dict[str, float] | None = None,
 ) -> Figure:
-    """`entries` of the rollout table add their intervals, and `limits` a line to a channel."""
+    """`entries` of the rollout table add their intervals, `limits` a line to a channel, and the
+    import's pose check a `floor`."""
     units, limits = {POSITION: "m"} | channels if position else channels, limits or {}
     figure, all_axes = panels(len(units), 4, 2.6)
     conditions = list(dict.fromkeys(curve["condition"] for curve in curves))
@@ -100,6 +102,8 @@ def error_against_horizon(
             ends = numbers(entry["ci95"]["rmse"][name]).clip(1e-9, 1e9)
             colour = COLOURS[entry["predictor"]]
             axes.plot([entry["horizon_s"]] * 2, ends, color=colour, linewidth=4, alpha=0.4)
+        if name == POSITION and floor:
+            axes.plot(floor["horizon_s"], floor["position_rmse_m"], "^", color=RED)
         if name in limits:
             axes.axhline(limits[name], color=RED, linewidth=0.8)
         axes.set(title=name.removeprefix("the ") + f" ({unit})" * bool(unit), xlabel="horizon (s)")
@@ -218,13 +222,13 @@ def replays_of(group: list[Replays], id: str) -> Iterator[tuple[Replay, Any]]:
 def worst_channels(group: list[Replays], count: int = 3) -> Figure | None:
     """For a task without a position: the first few controlled channels against their targets."""
     first, worst = group[0], np.argsort(-group[0].scores)[:count]
-    names = [name.removeprefix("target_") for name in first.task.target_names]
-    names = [name for name in names if name in first.replays[0].columns][:4]
+    targets = dict(zip(first.task.targeted, first.task.target_names, strict=True))
+    names = [name for name in targets if name in first.replays[0].columns][:4]
     if not names:
         return None
     figure, all_axes = panels(len(names) * len(worst), len(worst), 2.2)
     for axes, (name, index) in zip(all_axes, product(names, worst), strict=True):
-        episode, target = first.episodes[index], first.replays[index].columns[f"target_{name}"]
+        episode, target = first.episodes[index], first.replays[index].columns[targets[name]]
         draw_target(axes, np.stack([np.arange(len(target)) * first.task.dt, target]))
         for replay, style in replays_of(group, episode.id):
             values = replay.columns[name]

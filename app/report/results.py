@@ -128,15 +128,19 @@ def gather(run: Run, replays: list[Replays]) -> dict[str, Any]:
         "rollout": stored(run, "evaluation", "rollout.json").get("rollout"),
         "transfer": [each.entry() for each in replays],
         "throughput": stored(run, "policy", "throughput.json").get("throughput"),
+        "pose_floor": pose_floor(run),
     }
-    data = run.dataset()
-    if data and abstraction.recovered and "inputs" in data.source.get("pose_check", {}):
-        keys = "horizon_s", "position_rmse_m", "yaw_rmse_rad"
-        report["pose_floor"] = {key: data.source["pose_check"][key] for key in keys}
     report = {key: value for key, value in report.items() if value}
     if trust := trusted_horizons(run):
         report |= {"trust": trust, "trusted_horizon_s": min(t["trusted_horizon_s"] for t in trust)}
     return report
+
+
+def pose_floor(run: Run) -> dict[str, float]:
+    data = run.dataset()
+    check = data.source.get("pose_check", {}) if data and run.study.abstraction.recovered else {}
+    keys = "horizon_s", "position_rmse_m", "yaw_rmse_rad"
+    return {key: check[key] for key in keys if "inputs" in check}
 
 
 def trusted_horizons(run: Run) -> list[dict[str, Any]]:

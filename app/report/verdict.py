@@ -152,7 +152,7 @@ def trust_lines(report: dict[str, Any]) -> list[str]:
 
 
 def model_losses(report: dict[str, Any]) -> list[str]:
-    """Where a baseline predicts better than the model, at the longest horizon."""
+    """Where a baseline predicts better than the model."""
 
     def errors(entry: dict[str, Any]) -> dict[str, float]:
         found = {name: entry["rmse"][name] for name in report["abstraction"]["state"]}
@@ -160,13 +160,15 @@ def model_losses(report: dict[str, Any]) -> list[str]:
             found["the position"] = entry["error_over_distance"]
         return {name: np.inf if value is None else value for name, value in found.items()}
 
-    lines, longest = [], {(e["condition"], e["predictor"]): e for e in report.get("rollout", [])}
-    several = len({condition for condition, _ in longest}) > 1
-    for (condition, predictor), entry in longest.items():
-        ours = errors(longest[condition, "model"])
+    entries = {
+        (e["condition"], e["horizon_s"], e["predictor"]): e for e in report.get("rollout", [])
+    }
+    lines, several = [], len({condition for condition, *_ in entries}) > 1
+    for (condition, horizon_s, predictor), entry in entries.items():
+        ours = errors(entries[condition, horizon_s, "model"])
         if lost := [name for name, error in errors(entry).items() if error < ours[name]]:
             lines.append(
                 f"Warning: {f'on {condition}, ' * several}the {predictor} baseline predicts "
-                f"{', '.join(lost)} better than the model does, {entry['horizon_s']:g} s ahead."
+                f"{', '.join(lost)} better than the model does, {horizon_s:g} s ahead."
             )
     return lines

@@ -17,7 +17,7 @@ from ...core.files import write_json, write_text
 from ...core.runs import flatten
 from ..run import Run
 from . import plots, text
-from .results import Replays, gather, read_replays, stored
+from .results import Replays, gather, pose_floor, read_replays, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
 from .statistics import plain
 from .verdict import judge
@@ -90,14 +90,14 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
         names = abstraction.recovered.inputs if abstraction.recovered and few else abstraction.state
         units = {name: data.channels[name] if data else "" for name in names[:MOST_CHANNELS]}
         limits = dict(run.study.rollout.tolerances)
-        if data and abstraction.recovered and "inputs" in data.source.get("pose_check", {}):
-            limits[plots.POSITION] = data.source["pose_check"]["position_rmse_m"]
+        floor = pose_floor(run)
         has_position = "error_over_distance" in evaluation["rollout"][0]
         figure = plots.error_against_horizon(
-            evaluation["curves"], units, has_position, evaluation["rollout"], limits
+            evaluation["curves"], units, has_position, evaluation["rollout"], limits, floor
         )
         caption = "Open-loop error on the test episodes, given only the recorded commands. Bars "
-        caption += "hold 95% intervals." + " A red line is a tolerance or floor." * bool(limits)
+        caption += "hold 95% intervals." + " A red line is a tolerance." * bool(limits)
+        caption += " The triangle is the error of the logged velocities, integrated." * bool(floor)
         yield Picture.of("model", "error-against-horizon", caption, figure)
         if evaluation["examples"]:
             caption = "The openings of the first test episodes. A dot marks each path's end."

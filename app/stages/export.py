@@ -21,16 +21,18 @@ def export(run: Run) -> None:
         "readings": roles.readings,
         "command": roles.action,
         "units": {name: data.channels[name] if data else "" for name in roles.channels},
+        "origin": data.source.get("origin", {}) if data else {},
     }
-    files = {"model": to_onnx(ModelStep(model), metadata | {"history": model.architecture.history})}
-    if run.is_complete("policy"):
-        task = build_task(run.study.task_spec(), model)
-        reference = [name.removeprefix("target_") for name in task.target_names]
-        metadata |= {"task": task.name, "reference": reference}
-        files["policy"] = to_onnx(PolicyStep(task, load_policy(run.folder).module), metadata)
-    else:
-        notice("This run has no trained policy, so only its model is exported.")
     with run.working_on("export"):
-        for name, content in files.items():
-            write_bytes(run.folder / "export" / f"{name}.onnx", content)
-            print(run.folder / "export" / f"{name}.onnx")
+        history = {"history": model.architecture.history}
+        save(run, "model", to_onnx(ModelStep(model), metadata | history))
+        if not run.is_complete("policy"):
+            return notice("This run has no trained policy, so only its model is exported.")
+        task = build_task(run.study.task_spec(), model)
+        metadata |= {"task": task.name, "reference": task.targeted}
+        save(run, "policy", to_onnx(PolicyStep(task, load_policy(run.folder).module), metadata))
+
+
+def save(run: Run, name: str, content: bytes) -> None:
+    write_bytes(file := run.folder / "export" / f"{name}.onnx", content)
+    print(file)

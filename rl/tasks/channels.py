@@ -18,6 +18,11 @@ FAR_OUTSIDE = 8.0  # standard deviations of the training data
 SETTLED_SHARE = 0.25
 
 
+def unused(name: str, taken: list[str]) -> str:
+    """A log's command may well be called `target_speed`."""
+    return unused(f"{name}_", taken) if name in taken else name
+
+
 class ChannelTracking(Task):
     """Make some channels follow a timed reference. References are stretches of recorded episodes.
 
@@ -61,10 +66,12 @@ class ChannelTracking(Task):
         require(min(preview, default=1) > 0, "task.init_args.preview must list steps above 0.")
         self.names = sorted(tolerances, key=learned.index)
         self.targets, self.position_names = roles.indices(self.names), []
-        self.channels = {f"target_{name}": "" for name in self.names}
+        self.channels = {unused(f"target_{name}", roles.channels): "" for name in self.names}
         self.steps, self.history = max(1, round(seconds / self.dt)), history
         self.reference_seconds = seconds if self.reference_is_timed else None
         self.smoothness, self.angles, self.others = smoothness, model.angles, model.others
+        if set(self.names) & set(roles.recovered_channels):  # such an error depends on the heading
+            self.angles = roles.indices([name for name in learned if name in roles.angles])
         self.context = roles.indices(roles.context)
         for name, values in {
             "tolerance": [float(tolerances[name]) for name in self.names],
@@ -73,6 +80,10 @@ class ChannelTracking(Task):
             "scale": model.state_scale()[:, self.others],
         }.items():
             self.register_buffer(name, torch.as_tensor(values), persistent=False)
+
+    @property
+    def targeted(self) -> list[str]:
+        return self.names
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
         start, setting, rows = self.recorded_starts(episodes, FROM_REST, generator, self.steps // 3)

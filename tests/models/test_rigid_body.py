@@ -55,3 +55,13 @@ def test_it_follows_the_closed_form_double_pendulum(urdf):
 def test_a_missing_joint_is_named(urdf):
     with pytest.raises(UserError, match="upper_joint, lower_joint"):
         RigidBody(RigidBodySettings(urdf, ["q1"], ["v1"], [None]), MODEL)
+
+
+@pytest.mark.parametrize(("losses", "final_rate"), [('damping="0.5"', 0.1), ('friction="0.1"', 0)])
+def test_a_light_joint_with_strong_losses_settles(tmp_path, losses, final_rate):
+    wheel = LINK.format(name="a", parent="base", length=0, mass=1, at=0, damping=0)
+    wheel = wheel.replace('iyy="0"', 'iyy="0.001"').replace('damping="0"', losses)
+    (file := tmp_path / "a.urdf").write_text(f'<robot name="a"><link name="base"/>{wheel}</robot>')
+    baseline = RigidBody(RigidBodySettings(str(file), ["q1"], ["v1"], ["elbow"]), MODEL)
+    windows = torch.tensor([1.0, 0, 0, 0, 0.5 * final_rate]).repeat(1, 21, 1)
+    assert baseline(windows, 1)[0, -1, 0] == pytest.approx(final_rate, abs=1e-3)

@@ -7,8 +7,11 @@ import torch
 
 from nrd.models import load_dynamics
 from nrd.rl import load_controller
+from nrd.rl.export import PolicyStep, to_onnx
+from nrd.rl.live import LiveController
 from nrd.rl.plant import predict_readings
 from nrd.rl.surrogate import training_episodes
+from nrd.rl.tasks.channels import ChannelTracking
 
 TIME = np.arange(121) * 0.05
 REFERENCES = {
@@ -23,8 +26,8 @@ def batch(row):
 
 
 class Session:
-    def __init__(self, file):
-        self.session = onnxruntime.InferenceSession(file.read_bytes())
+    def __init__(self, content):
+        self.session = onnxruntime.InferenceSession(content)
         stored = self.session.get_modelmeta().custom_metadata_map
         self.metadata = {key: json.loads(value) for key, value in stored.items()}
         self.memory = np.zeros((1, self.metadata["memory_size"]), np.float32)
@@ -38,7 +41,9 @@ class Session:
 @pytest.mark.parametrize("study", REFERENCES)
 def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, study):
     nrd("export", "--from", study, "--out", tmp_path, "--wandb.mode=disabled")
-    policy, plant = (Session(tmp_path / f"export/{name}.onnx") for name in ("policy", "model"))
+    policy, plant = (
+        Session((tmp_path / f"export/{name}.onnx").read_bytes()) for name in ("policy", "model")
+    )
     model, controller = load_dynamics(study), load_controller(study)
     assert policy.metadata["readings"] == controller.readings
     assert plant.metadata["rate_hz"] == 1 / model.dt
@@ -58,11 +63,18 @@ def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, stu
     assert steps > 20 and np.linalg.norm(position - np.atleast_2d(REFERENCES[study])[-1]) < 1.5
 
 
-def test_a_set_point_policy_exports_too(nrd, slider_run, tmp_path):
-    nrd("export", "--from", slider_run, "--out", tmp_path)
-    policy, controller = Session(tmp_path / "export/policy.onnx"), load_controller(slider_run)
-    controller.set_reference([0.7])
-    command = [0.0]
-    for readings in np.random.default_rng(0).normal(size=(5, 2)):
-        command = policy(readings=readings, reference=[0.7], last_command=command)
-        assert command == pytest.approx(controller.act(readings), abs=1e-5)
+def test_a_batch_tracks_channels_as_each_row_does_alone(slider_run):
+    model, controls = load_dynamics(slider_run), {"force": {"low": -3, "high": 3, "rate": 15}}
+    task, actor = ChannelTracking(model, controls, {"position": 0.1}), torch.nn.LazyLinear(1)
+    references, commands = torch.randn(2, 9, 1), np.zeros((2, 1), np.float32)
+    controllers = [LiveController(task, lambda _, seen: actor(seen).tanh()) for _ in references]
+    for controller, reference in zip(controllers, references, strict=True):
+        controller.set_reference(reference)
+    steps = torch.randn(5, 2, 2).numpy()
+    expected = [[c.act(row) for c, row in zip(controllers, rows, strict=True)] for rows in steps]
+    policy = Session(to_onnx(PolicyStep(task, torch.nn.Sequential(actor, torch.nn.Tanh())), {}))
+    memory = policy.memory.repeat(2, axis=0)
+    for readings, wanted in zip(steps, expected, strict=True):
+        inputs = {"readings": readings, "reference": references.numpy(), "last_command": commands}
+        commands, memory = policy.session.run(None, inputs | {"memory": memory})
+        np.testing.assert_allclose(commands, wanted, atol=1e-5)
