@@ -30,10 +30,12 @@ transfer:
   episodes: 20
   controllers: [ppo]
   conditions: [imperfect, ideal]
+  at_most: {ideal: 10}  # and in its sweep
 
 compare:
   variants:
     nominal: {}
     robust:
       plant: {sensor_noise: *noise, command_delay: 0.1}
+      ppo.iterations: 80
       task.init_args.history: 4  # so that it sees the commands that are still on their way

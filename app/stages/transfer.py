@@ -45,7 +45,8 @@ def planned_trials(run: Run) -> dict[Trial, int]:
     ]
     for names in product(transfer.tasks, study.transfer_conditions, controllers, plants):
         task, condition, controller, plant = names
-        caps = [n for key, n in transfer.at_most.items() if set(key.split("/")) <= set(names)]
+        known_as = {*names, *[study.sweep_base] * (condition in study.swept)}
+        caps = [n for key, n in transfer.at_most.items() if set(key.split("/")) <= known_as]
         if count := min([transfer.episodes, *caps]):
             trial = Trial(controller, condition, task, split, seed, plant, paths)
             trials[trial] = len(transfer.references) if paths else count
