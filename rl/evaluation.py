@@ -50,6 +50,8 @@ def run_episodes(env: TaskEnv, controller: Controller) -> list[Replay]:
     arena, task = env.arena, env.arena.task
     step: TensorDictBase = env.reset()
     if isinstance(controller, Planner):
+        # A dry step, since a new thread may have to load the compiled code again.
+        controller(arena, step["observation"])
         controller.reset()
     rows, commands, ends = [], [], []
     running = torch.ones(env.batch_size, dtype=torch.bool, device=env.device)

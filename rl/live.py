@@ -50,7 +50,7 @@ class LiveController:
         actions: The channels that it gives.
         targets: The channels of a reference.
         units: Of each channel, where the data states one. Angles are in radians.
-        finished: Whether the reference has run out, or its goal is reached. It then holds the end.
+        finished: Whether the reference has run out, or a vehicle has arrived. The end is held.
     """
 
     def __init__(

@@ -59,9 +59,8 @@ def test_from_logs_to_a_controller(follow, capsys):
 def test_your_own_simulator(follow):
     report = follow("simulators.md", until="## Two worked examples", run=QUICK)["slider"]
     assert {entry["condition"] for entry in report["transfer"]} == {"default", "heavy"}
-    assert (
-        report["rollout"][0]["rmse"]["position"] < 0.05 * report["rollout"][-1]["rmse"]["position"]
-    )
+    errors = {entry["predictor"]: entry["rmse"]["position"] for entry in report["rollout"]}
+    assert errors["linear"] < 1e-3 * errors["hold"]  # the slider is linear
 
 
 @pytest.mark.chrono

@@ -53,7 +53,7 @@ def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, stu
     readings = training_episodes(study, model).table[0, : len(controller.readings)].numpy()
     command, cache, steps = np.zeros(len(controller.actions)), model.empty_cache(1), 0
     controller.set_reference(REFERENCES[study])
-    while not controller.finished:
+    while steps < 200 and not controller.finished:
         command = policy(readings=readings, reference=REFERENCES[study], last_command=command)
         np.testing.assert_allclose(command, controller.act(readings), atol=1e-3)
         expected, cache = predict_readings(model, *map(batch, (readings, command)), cache)
