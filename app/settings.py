@@ -207,7 +207,7 @@ class Study:
 
     @property
     def all_conditions(self) -> dict[str, Config]:
-        declared = {DEFAULT: {}} | self.conditions
+        declared: dict[str, Config] = {DEFAULT: {}} | self.conditions
         base = {"references": self.sweep_base} | declared.get(self.sweep_base, {})
         return {name: base | {key: value} for name, (key, value) in self.swept.items()} | declared
 

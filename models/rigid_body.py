@@ -44,7 +44,7 @@ class RigidBody:
         joints = list(self.robot.names)[1:]
         lists = settings.positions, settings.velocities, settings.torques
         require(
-            {self.robot.nv, *map(len, lists)} == {len(joints)},
+            {self.robot.nv, *(len(names) for names in lists)} == {len(joints)},
             f"rollout.rigid_body needs a position, velocity and torque (or null) for each joint of "
             f"{file}, and each must have one axis: {', '.join(joints)}.",
         )

@@ -7,7 +7,7 @@ import json
 import logging
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -75,7 +75,7 @@ class PolicyStep(nn.Module):
 
     outputs = ("command", "next_memory")
 
-    def __init__(self, task: Task, policy: nn.Module) -> None:
+    def __init__(self, task: Task, policy: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self.task, self.policy = task, policy
         readings, reference = task.example(1)

@@ -112,7 +112,8 @@ class MPPI(Planner):
     @torch.no_grad()
     def reset(self, history: Tensor | None = None) -> None:
         self.log, self.generator = [], torch.Generator().manual_seed(0)
-        self.cache, self.last_readings = self.model.empty_cache(1), None
+        self.cache = self.model.empty_cache(1)
+        self.last_readings: Tensor | None = None
         self.plan: Tensor | None = None  # (H, C) actions
         if history is not None and len(history):
             past = Rows.split(history[None], self.model.abstraction)

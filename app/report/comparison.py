@@ -55,8 +55,8 @@ def write_comparison(whole: Run, runs: dict[str, list[Run]]) -> None:
 def transfer_entries(variants: dict[str, list[list[Replays]]]) -> list[Entry]:
     """In the simulator, or else in the model. Each is set against the first on its cases."""
     groups: dict[Any, dict[tuple[str, str], list[Replays]]] = defaultdict(lambda: defaultdict(list))
-    for name, seeds in variants.items():
-        for trials in seeds:
+    for name, runs in variants.items():
+        for trials in runs:
             simulated = [each for each in trials if each.trial.plant == "simulator"]
             for each in simulated or trials:
                 groups[each.cases, each.trial.plant][name, each.trial.controller].append(each)
@@ -93,8 +93,8 @@ def transfer_entries(variants: dict[str, list[list[Replays]]]) -> list[Entry]:
 def rollout_entries(runs: dict[str, list[Run]]) -> list[Entry]:
     """The model's test error at the longest horizon: over distance, or else of each channel."""
     found: dict[tuple, list[tuple[float, list[float]]]] = defaultdict(list)
-    for name, seeds in runs.items():
-        for run in seeds:
+    for name, variant in runs.items():
+        for run in variant:
             rollout = stored(run, "evaluation", "rollout.json")["rollout"]
             for entry in {e["condition"]: e for e in rollout if e["predictor"] == "model"}.values():
                 figures = {k: (entry[k], ci) for k, ci in entry["ci95"].items() if k != "rmse"} or {

@@ -70,7 +70,7 @@ def own_files(file: Path, seen: tuple[Path, ...] = ()) -> list[Path]:
 
 def shape(content: dict[str, Any]) -> dict[tuple, str]:
     """The kind of value under each key. Of a list of objects, the keys that all of them have."""
-    kinds = {}
+    kinds: dict[tuple, str] = {}
     for key, value in content.items():
         kinds[(key,)] = kind_of(value)
         items = value if isinstance(value, list) else [value]
