@@ -90,7 +90,7 @@ def _values(log: Log, role: str, units: dict[str, float]) -> np.ndarray:
         name,
         f"{log.name} has no column '{role}'. Its first line must name x, y, and time or speed.",
     )
-    column = log.need(str(name), "A path")
+    column = log.need(str(name), "the path")
     require(
         column.unit.lower() in units,
         f"{log.name}: '{column.name}' is in {column.unit}. Use {', '.join(filter(None, units))}.",

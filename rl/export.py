@@ -16,7 +16,6 @@ from torch.export import Dim
 
 from ..core.files import FORMAT
 from ..models.dynamics import Cache, Dynamics
-from .env import choose
 from .plant import predict_readings
 from .task import Memory, Task
 
@@ -90,7 +89,11 @@ class PolicyStep(nn.Module):
         setting, started = task.controls.setting(last_command), before["started"]
         case = task.cases_for(reference, readings, setting)
         followed = task.follow(before, case.shared, readings, setting).memory
-        now = choose(~started, task.begin(case.memory, readings), followed)
+        begun = task.begin(case.memory, readings) | {"started": started}
+        # Chosen while packed, because ONNX Runtime's Where takes no booleans.
+        now = self.packing.unpack(
+            torch.where(started[:, None], *map(self.packing.pack, (followed, begun)))
+        )
         action = self.policy(task.observation(now, case.shared, readings))
         now, setting = task.shape(now, readings, action)
         now = now | {"started": torch.ones_like(started)}

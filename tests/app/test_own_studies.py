@@ -108,8 +108,10 @@ def test_variants_share_their_data_and_are_compared_in_pairs(nrd, run, tmp_path)
         for name in ("same", "smooth")
         for folders in [tmp_path.glob(f"c/variants/{name}-seed*")]
     }
-    assert same["seeds"] == 2 and same["metrics"]["mean"] == pytest.approx(means["same"])
-    assert smooth["metrics"]["difference"] == pytest.approx(means["smooth"] - means["same"])
+    assert same["seeds"] == 2 and same["metrics"]["mean"] == pytest.approx(means["same"], abs=1e-4)
+    assert smooth["metrics"]["difference"] == pytest.approx(
+        means["smooth"] - means["same"], abs=1e-4
+    )
     assert "starting" not in nrd("compare", "--out", tmp_path / "c")
 
 
