@@ -168,4 +168,5 @@ def overview(comparison: Entry, swept: set[str]) -> Figure:
         axes.plot(plots.numbers(values), rows, "o", color=plots.BLUE)
         axes.set(title=title, xlabel=measure, ylim=(len(rows) - 0.5, -0.5), xlim=(0, None))
         axes.set_yticks(rows, labels)
+        axes.locator_params("x", nbins=4)
     return figure
