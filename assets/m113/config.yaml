@@ -11,8 +11,14 @@ scene:
   init_args: {}
   python: null
   timeout_s: 120.0
+plant:
+  sensor_noise: {}
+  command_delay: 0.0
 conditions:
   flat: {}
+robustness:
+  base: null
+  over: {}
 collect:
   episodes: 50
   seconds: 14.0
@@ -190,6 +196,10 @@ model:
   input_noise: 0.15
   unroll: 24
   unroll_from: 0.4
+  linear_rate: null
+  cold_starts: null
+  jitter: null
+  dropout: null
 trainer:
   max_epochs: 8
   gradient_clip_val: 1.0
@@ -201,6 +211,9 @@ rollout:
   - 2.0
   - 5.0
   validation_rollouts: 256
+  monitor: null
+  tolerances: {}
+  rigid_body: null
 task:
   class_path: nrd.rl.tasks.goal.GoalReaching
   init_args:
@@ -237,10 +250,17 @@ classical:
   rounds: 10
   candidates: 30
   cases: 16
+mppi:
+  samples: 64
+  steps: 16
+  knots: 4
+  std: 0.5
+  temperature: 0.1
 transfer:
   episodes: 100
   seed: 12345
   split: test
+  references: []
   controllers:
   - ppo
   - classical
@@ -252,8 +272,14 @@ transfer:
   at_most:
     classical: 20
     stop: 20
+    classical/stop/simulator: 0
   pass_score: 20.2
+compare:
+  variants: {}
+  seeds:
+  - 0
 wandb:
   mode: null
   project: nrd
   entity: null
+  group: null
