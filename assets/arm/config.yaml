@@ -11,12 +11,18 @@ scene:
   init_args: {}
   python: null
   timeout_s: 120.0
+plant:
+  sensor_noise: {}
+  command_delay: 0.0
 conditions:
   vehicle: {}
   fixed:
     fixed_chassis: true
     collide: false
     step: 0.00125
+robustness:
+  base: null
+  over: {}
 collect:
   episodes: 150
   seconds: 5.0
@@ -218,6 +224,10 @@ model:
   input_noise: 0.02
   unroll: 24
   unroll_from: 0.4
+  linear_rate: null
+  cold_starts: null
+  jitter: null
+  dropout: null
 trainer:
   max_epochs: 12
   gradient_clip_val: 1.0
@@ -229,6 +239,9 @@ rollout:
   - 1.0
   - 2.0
   validation_rollouts: 256
+  monitor: null
+  tolerances: {}
+  rigid_body: null
 task:
   class_path: nrd.rl.tasks.reach.ArmReaching
   init_args:
@@ -259,9 +272,9 @@ task:
     - 1.5707
     - 1.5707
     lookahead:
-    - 0.25
-    - 0.08
-    - 0.08
+    - 0.28
+    - 0.1
+    - 0.1
     - 0.04
     geometry:
       radius: 0.26
@@ -308,10 +321,17 @@ classical:
   rounds: 10
   candidates: 30
   cases: 16
+mppi:
+  samples: 64
+  steps: 16
+  knots: 4
+  std: 0.5
+  temperature: 0.1
 transfer:
   episodes: 100
   seed: 0
   split: test
+  references: []
   controllers:
   - ppo
   - classical
@@ -323,7 +343,12 @@ transfer:
   at_most:
     classical: 20
   pass_score: 1.5
+compare:
+  variants: {}
+  seeds:
+  - 0
 wandb:
   mode: null
   project: nrd
   entity: null
+  group: null
