@@ -27,10 +27,10 @@ task:
   init_args:
     controls:
       force: {low: -40, high: 40}
-    tolerances: {position: 0.05, swing: 0.02}
+    tolerances: {position: 0.1, swing: 0.05}
     set_points: {position: [-2, 2], swing: 0}
     seconds: 8
-ppo: {iterations: 60, num_envs: 1024}
+ppo: {iterations: 100, num_envs: 1024}
 mppi: {samples: 128, steps: 20, knots: 6}
 transfer:
   controllers: [ppo, mppi]

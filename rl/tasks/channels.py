@@ -31,7 +31,8 @@ class ChannelTracking(Task):
 
     Args:
         controls: See `Controls`.
-        tolerances: For each channel to control, the error at which its reward has halved.
+        tolerances: For each channel to control, an error that is small for it. The reward has
+            halved where the errors are one tolerance on average.
         seconds: The length of an episode.
         preview: The steps ahead at which the policy sees the reference.
         history: Past steps of the state and the controls that it sees.
@@ -110,11 +111,13 @@ class ChannelTracking(Task):
         error = self._error(shared["targets"][cursor], readings[:, self.targets])
         now = self._snapshot(readings, setting)
         change = self.controls.change(setting, memory["setting"])
-        reward = (1 / (1 + error.abs())).mean(-1) - self.smoothness * change
+        # One reward for all channels, or a policy would settle for the easy ones.
+        miss = error.abs().mean(-1)
+        reward = 1 / (1 + miss) - self.smoothness * change
         recent = torch.cat([now[:, None], memory["recent"][:, :-1]], dim=1)
         lost = (now.abs() > FAR_OUTSIDE).any(-1)
         memory = memory | {"cursor": cursor, "recent": recent}
-        return Outcome(memory, reward, lost & False, lost, error.abs().mean(-1))
+        return Outcome(memory, reward, lost & False, lost, miss)
 
     def observe(self, memory: Memory, shared: Memory, readings: Tensor) -> Tensor:
         rows = (memory["cursor"][:, None] + self.preview).minimum(memory["end"][:, None])
