@@ -91,9 +91,8 @@ class PolicyStep(nn.Module):
         followed = task.follow(before, case.shared, readings, setting).memory
         begun = task.begin(case.memory, readings) | {"started": started}
         # Chosen while packed, because ONNX Runtime's Where takes no booleans.
-        now = self.packing.unpack(
-            torch.where(started[:, None], *map(self.packing.pack, (followed, begun)))
-        )
+        packed = self.packing.pack(followed).where(started[:, None], self.packing.pack(begun))
+        now = self.packing.unpack(packed)
         action = self.policy(task.observation(now, case.shared, readings))
         now, setting = task.shape(now, readings, action)
         now = now | {"started": torch.ones_like(started)}
