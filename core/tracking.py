@@ -96,7 +96,7 @@ class Tracker:
             notice("W&B has no API key, so it logs offline. Run `wandb login`, then `wandb sync`.")
             self.mode = "offline"
         self._run = wandb.init(
-            dir=self.folder,
+            dir=self.folder.resolve(),  # W&B's service may have been started elsewhere
             project=None if sweep_run() else self.settings.project,  # the agent has chosen
             entity=None if sweep_run() else self.settings.entity,
             group=self.group,
