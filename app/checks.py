@@ -1,6 +1,7 @@
 """Finds a command's mistakes before anything is saved, moved or computed."""
 
 from dataclasses import asdict
+from itertools import product
 
 import torch
 
@@ -45,8 +46,8 @@ def check_settings(run: Run, will_record: bool) -> None:
         require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
     model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics
     check_recovery(model)
-    for option in [DEFAULT, *study.tasks] if study.task.class_path else []:
-        for condition in study.all_conditions:
+    if study.task.class_path:
+        for option, condition in product([DEFAULT, *study.tasks], study.all_conditions):
             task = build_task(study.task_spec(option, condition), model)
         for name in study.transfer.references:
             require(

@@ -1,7 +1,7 @@
 """The episode store: `dataset.json` and one Parquet file per episode."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -145,3 +145,8 @@ class EpisodeStore:
 
     def fingerprint(self) -> str:
         return digest([self.rate, [(e.id, e.split, e.checksum) for e in self.select()]])
+
+
+def units_of(store: EpisodeStore | None, names: Iterable[str]) -> dict[str, str]:
+    """They are blank for a run that was copied without its data."""
+    return {name: store.channels[name] if store else "" for name in names}

@@ -90,12 +90,9 @@ class DynamicsModule(LightningModule):
         if self.hparams["jitter"]:
             pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
             rows = Rows.split(pairs, model.abstraction)
-            steps = model.token_scale(model.features(rows.state, rows.action, rows.context)).diff(
-                dim=1
-            )
-            jitter = (self.hparams["jitter"] * steps[:, 0].std(0, correction=0)).clamp(
-                max=LARGEST_JITTER
-            )
+            tokens = model.token_scale(model.features(rows.state, rows.action, rows.context))
+            typical_step = (tokens[:, 1] - tokens[:, 0]).std(0, correction=0)
+            jitter = (self.hparams["jitter"] * typical_step).clamp(max=LARGEST_JITTER)
         model.transformer.regularise(jitter, self.hparams["dropout"] or 0.0)
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:

@@ -14,7 +14,7 @@ from ..core.files import read_json
 from ..core.runs import find_result, find_run
 from ..core.studies import stored_study
 from ..datamodules.episodes import Rows
-from ..datamodules.store import EpisodeStore
+from ..datamodules.store import EpisodeStore, units_of
 from ..models.checkpoint import load_dynamics
 from .env import Arena
 from .evaluation import Controller, Planner
@@ -56,7 +56,7 @@ class LiveController:
     def __init__(
         self, task: Task, controller: Controller, data: EpisodeStore | None = None
     ) -> None:
-        self.units = {n: data.channels[n] if data else "" for n in task.abstraction.channels}
+        self.units = units_of(data, task.abstraction.channels)
         # The import moved a far origin, such as UTM's, since float32 would lose the centimetres.
         self._origin: dict[str, float] = data.source.get("origin", {}) if data else {}
         self.task, self.controller, self.dt = task, controller, task.dt

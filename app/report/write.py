@@ -15,6 +15,7 @@ from PIL import Image
 from ...core.console import duration
 from ...core.files import write_json, write_text
 from ...core.runs import flatten
+from ...datamodules.store import units_of
 from ..run import Run
 from . import plots, text
 from .results import Replays, gather, pose_floor, read_replays, stored
@@ -88,7 +89,7 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
     if evaluation := stored(run, "evaluation", "rollout.json"):
         few = abstraction.recovered and len(abstraction.state) > MOST_CHANNELS
         names = abstraction.recovered.inputs if abstraction.recovered and few else abstraction.state
-        units = {name: data.channels[name] if data else "" for name in names[:MOST_CHANNELS]}
+        units = units_of(data, names[:MOST_CHANNELS])
         limits = dict(run.study.rollout.tolerances)
         floor = pose_floor(run)
         has_position = "error_over_distance" in evaluation["rollout"][0]

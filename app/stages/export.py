@@ -3,6 +3,7 @@
 from ...core.console import notice
 from ...core.errors import require_extra
 from ...core.files import write_bytes
+from ...datamodules.store import units_of
 from ...models.checkpoint import load_dynamics
 from ...rl.export import ModelStep, PolicyStep, to_onnx
 from ...rl.policy import load_policy
@@ -20,7 +21,7 @@ def export(run: Run) -> None:
         "rate_hz": run.study.rate,
         "readings": roles.readings,
         "command": roles.action,
-        "units": {name: data.channels[name] if data else "" for name in roles.channels},
+        "units": units_of(data, roles.channels),
         "origin": data.source.get("origin", {}) if data else {},
     }
     with run.working_on("export"):

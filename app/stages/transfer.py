@@ -14,7 +14,7 @@ from ...core.console import notice
 from ...core.errors import require
 from ...core.studies import find_file
 from ...datamodules.datamodule import load_split
-from ...datamodules.store import Episode, EpisodeStore
+from ...datamodules.store import Episode, EpisodeStore, units_of
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
 from ...rl.evaluation import Controller, Planner, run_in_model
@@ -141,8 +141,7 @@ def save_model_replays(
     replays: list[Replay],
     controller: Controller | None = None,
 ) -> EpisodeStore:
-    data = run.dataset()
-    units = {name: data.channels[name] if data else "" for name in task.abstraction.channels}
+    units = units_of(run.dataset(), task.abstraction.channels)
     units = with_added(units, added_channels(task, controller))
     source = {"simulator": "the learned model"}
     store = EpisodeStore(run.folder / trial.name, run.study.rate, units, source)

@@ -131,9 +131,9 @@ class PathTracking(Task):
                 notice(line)
         if self.own_paths:
             own = slice(TRAINING_CASES // 2, None)
-            rows_left = torch.cat([torch.arange(len(p) - 1, 0, -1) for p in self.own_paths])
-            ends = first_rows[len(recorded) :] + torch.tensor([len(p) - 1 for p in self.own_paths])
-            ends = ends.repeat_interleave(torch.tensor([len(p) - 1 for p in self.own_paths]))
+            spans = torch.tensor([len(path) - 1 for path in self.own_paths])
+            rows_left = torch.cat([torch.arange(span, 0, -1) for span in spans.tolist()])
+            ends = (first_rows[len(recorded) :] + spans).repeat_interleave(spans)
             picks = torch.randint(len(ends), cursor[own].shape, generator=generator)
             cursor[own], left[own] = (ends - rows_left)[picks], rows_left[picks]
             alike, pose = starts_on_paths(table, cursor[own], start[:, self.observed[:3]])
