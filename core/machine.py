@@ -23,14 +23,18 @@ def usable_cores() -> int:
         return cores or 1
 
 
+def processor() -> dict[str, str]:
+    """Its name and, on Linux, its instruction sets."""
+    info, found = Path("/proc/cpuinfo"), {"model name": platform.processor() or platform.machine()}
+    for line in info.read_text().partition("\n\n")[0].splitlines() if info.exists() else []:
+        key, _, value = map(str.strip, line.partition(":"))
+        if key in ("model name", "flags", "Features"):
+            found[key] = value
+    return found
+
+
 def hardware() -> str:
-    name = platform.processor() or platform.machine()
-    info = Path("/proc/cpuinfo")
-    for line in info.read_text().splitlines() if info.exists() else []:
-        if line.startswith("model name"):
-            name = line.partition(":")[2].strip()
-            break
-    return f"{name}, {usable_cores()} cores"
+    return f"{processor()['model name']}, {usable_cores()} cores"
 
 
 def keep_freed_memory() -> None:

@@ -41,8 +41,11 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def load_dynamics(source: str | PathLike) -> Dynamics:
-    """The frozen model of a run folder or a shipped study. Its `abstraction` names the channels."""
+def load_dynamics(source: str | PathLike, fused: bool = False) -> Dynamics:
+    """The frozen model of a run folder or a shipped study. Its `abstraction` names the channels.
+
+    A `fused` model is several times faster on a CPU, but cannot be exported.
+    """
     checkpoint = load_checkpoint(find_result(source, BEST_MODEL, "nrd fit"))
     settings = checkpoint["hyper_parameters"]
     recovered = settings["abstraction"]["recovered"]
@@ -53,4 +56,4 @@ def load_dynamics(source: str | PathLike) -> Dynamics:
     model = Dynamics(Abstraction.from_dict(settings["abstraction"]), settings["rate"], architecture)
     weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}
     model.load_state_dict(weights)
-    return model.requires_grad_(False).eval()
+    return model.requires_grad_(False).eval().fuse(fused)

@@ -3,16 +3,18 @@
 Shapes: B batch, T past steps, H future steps, S state, A action and C context channels.
 """
 
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from dataclasses import asdict, astuple, dataclass
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..core.classes import instantiate
 from ..core.errors import require, require_positive
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
+from . import kernel
 from .kinematics import Recovery
 from .normaliser import Normaliser
 from .transformer import CausalTransformer, pad_with_first, push, slots_by_age, to_ring
@@ -77,6 +79,16 @@ class Dynamics(nn.Module):
         self.linear = nn.Linear(architecture.lags * size, states)
         shape = architecture.width, architecture.layers, architecture.heads, architecture.window
         self.transformer = CausalTransformer(size, states, *shape)
+        self.sizes, self.fused = kernel.Sizes(size, states, *astuple(architecture)), False
+        self.frozen_network: Tensor | None
+        self.register_buffer("frozen_network", None, persistent=False)
+
+    def fuse(self, wanted: bool = True) -> Self:
+        """Use the fused kernel wherever it applies. Call it again if a frozen model changes."""
+        self.fused = wanted and kernel.library(self.sizes) is not None
+        frozen = not any(parameter.requires_grad for parameter in self.parameters())
+        self.frozen_network = self._network() if self.fused and frozen else None
+        return self
 
     def features(self, state: Tensor, action: Tensor, context: Tensor) -> Tensor:
         if self.angles:
@@ -121,12 +133,24 @@ class Dynamics(nn.Module):
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
         token = self.token_scale(self.features(state, action, context))
+        if self.frozen_network is not None and self._fusable(token):
+            rings = [cache.tokens, *cache.rings]
+            output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
+            return state + self.increment_scale.inverse(output), cache._replace(
+                clock=cache.clock + 1
+            )
         tokens = push(cache.tokens, token, cache.clock)
         slots = slots_by_age(cache.clock, self.architecture.lags)
         recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
         residual, rings = self.transformer.step(token, cache.rings, cache.clock)
         increment = self.increment_scale.inverse(self.linear(recent.flatten(1)) + residual)
         return state + increment, Cache(cache.clock + 1, tokens, rings)
+
+    def one_step(self, states: Tensor, actions: Tensor, context: Tensor) -> Tensor:
+        """`forward` without its cache."""
+        if self._fusable(states, actions, context):
+            return states + self._fused_increments(states, actions, context, states.shape[1])
+        return self(states, actions, context)[0]
 
     def rollout(self, states: Tensor, actions: Tensor, context: Tensor | None = None) -> Tensor:
         """The next H states (B, H, S), from states (B, T, S) and actions (B, T - 1 + H, A).
@@ -135,9 +159,14 @@ class Dynamics(nn.Module):
         """
         states, actions, context = self._checked(states, actions, context)
         past = states.shape[1]
-        seen = slice(max(0, past - self.architecture.history), past)
-        states, held = states[:, seen], context[:, None].expand(-1, past, -1)[:, seen]
-        predicted, cache = self(states, actions[:, seen], held)
+        unseen = max(0, past - self.architecture.history)
+        states, actions, past = states[:, unseen:], actions[:, unseen:], past - unseen
+        held = context[:, None].expand(-1, actions.shape[1], -1)
+        if self._fusable(states, actions, context) and not self.angles:
+            padded = F.pad(states, (0, 0, 0, actions.shape[1] - past))
+            increments = self._fused_increments(padded, actions, held, past)
+            return states[:, -1:] + increments[:, past - 1 :].cumsum(1)
+        predicted, cache = self(states, actions[:, :past], held[:, :past])
         future = [predicted[:, -1]]
         for action in actions[:, past:].unbind(1):
             state, cache = self.step(future[-1], action, context, cache)
@@ -154,6 +183,25 @@ class Dynamics(nn.Module):
         states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, now])
         path = self.recover(rows.recovered[:, now], torch.cat([rows.state[:, now:past], states], 1))
         return torch.cat([states, path], dim=-1)
+
+    def _fusable(self, *inputs: Tensor) -> bool:
+        """The kernel has no noise of its own, and no gradient for its inputs."""
+        plain = all(
+            x.is_cpu and x.dtype == torch.float32 and not x.requires_grad
+            for x in (*inputs, self.token_scale.mean)
+        )
+        return self.fused and plain and not self.transformer.regularised
+
+    def _network(self) -> Tensor:
+        increment = torch.stack([self.increment_scale.std, self.increment_scale.mean])
+        return kernel.pack(self.linear, self.transformer, increment / self.state_scale()[1])
+
+    def _fused_increments(
+        self, states: Tensor, actions: Tensor, context: Tensor, known: int
+    ) -> Tensor:
+        tokens = self.token_scale(self.features(states, actions, context))
+        outputs = kernel.Unroll.apply(self._network(), tokens, known, self.sizes)
+        return self.increment_scale.inverse(outputs)
 
     def _checked(
         self, states: Tensor, actions: Tensor, context: Tensor | None

@@ -126,7 +126,7 @@ class DynamicsModule(LightningModule):
 
     def one_step_loss(self, crops: Tensor) -> Tensor:
         rows = Rows.split(self._with_noise(crops[:, :-1]), self.dynamics.abstraction)
-        predicted, _ = self.dynamics(rows.state, rows.action, rows.context)
+        predicted = self.dynamics.one_step(rows.state, rows.action, rows.context)
         share, cold = self.hparams["cold_starts"], self.hparams["lags"] - 1
         if share is None or not 0 < cold < predicted.shape[1]:
             return self._loss(predicted, crops[:, 1:])

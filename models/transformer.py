@@ -120,6 +120,10 @@ class CausalTransformer(nn.Module):
         for block in self.blocks:
             block.dropout.p = dropout
 
+    @property
+    def regularised(self) -> bool:
+        return self.training and (self.jitter is not None or any(b.dropout.p for b in self.blocks))
+
     def forward(self, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Tokens (B, T, inputs) to outputs (B, T, outputs), and each layer's keys and values."""
         x, key_values = self._embedded(tokens), []

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -130,7 +131,9 @@ class PPO:
         history = defaultdict(list)
         for _ in range(settings.epochs if len(samples) >= 2 * settings.minibatches else 0):
             for rows in torch.randperm(len(samples)).tensor_split(settings.minibatches):
-                losses = self.loss(samples[rows])
+                # Several times quicker than indexing.
+                select = partial(torch.index_select, dim=0, index=rows)
+                losses = self.loss(samples.apply(select, batch_size=rows.shape))
                 self.optimiser.zero_grad()
                 (
                     losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]

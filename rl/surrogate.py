@@ -59,10 +59,10 @@ def make_env(
     Compiling takes up to a minute the first time, so by default only batches of 256 or more are.
     """
     require(num_envs > 0, f"num_envs is {num_envs}. Set it above 0.")
-    model = load_dynamics(source)
     config = stored_study(source)
     if compiled is None:
         compiled = config["compile"] and num_envs >= SMALLEST_COMPILED_BATCH
+    model = load_dynamics(source, fused=compiled)
     episodes = training_episodes(source, model)
     task = build_task(config["task"] | {"plant": config["plant"]}, model)
     return training_env(model, task, episodes, num_envs, choose_device(device), compiled)

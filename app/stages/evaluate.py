@@ -35,7 +35,7 @@ def reason(run: Run) -> str | None:
 
 def evaluate(run: Run) -> None:
     run.need("model", "nrd fit")
-    model, store = load_dynamics(run.folder), run.need_dataset()
+    model, store = load_dynamics(run.folder, run.study.compile), run.need_dataset()
     train, validation, test = (
         load_split(store, model.abstraction, split) for split in ("train", "validation", "test")
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 
 from ...core.console import notice, progress
 from ...core.errors import require
@@ -154,7 +155,8 @@ def _call(run: Run, subcommand: str, ckpt_path: Path | None, callbacks: list[Cal
         "data": asdict(study.data) | data | {"seed": study.seed},
         "trainer": trainer | study.trainer,
     } | {key: run.config[key] for key in ("optimizer", "lr_scheduler") if run.config[key]}
-    return StudyCLI(subcommand, config, callbacks, TrackerLogger(run.tracker, subcommand))
+    fuse = LambdaCallback(setup=lambda _, module, stage: module.dynamics.fuse(study.compile))
+    return StudyCLI(subcommand, config, [*callbacks, fuse], TrackerLogger(run.tracker, subcommand))
 
 
 def _save_predictions(run: Run, tables: list[Any]) -> None:

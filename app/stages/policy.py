@@ -38,7 +38,8 @@ def reason(run: Run) -> str | None:
 
 def train_policy(run: Run) -> None:
     run.need("model", "nrd fit")
-    study, folder, model = run.study, run.folder / "policy", load_dynamics(run.folder)
+    study, folder = run.study, run.folder / "policy"
+    model = load_dynamics(run.folder, study.compile)
     settings, device = study.ppo, choose_device(study.device)
     validation = validation_cases(run, model, settings.validation_cases)
     validation = [(task.to(device), cases.to(device)) for task, cases in validation]

@@ -68,7 +68,7 @@ def transfer(run: Run) -> None:
     planned = planned_trials(run)
     require(planned, "This study has no task, or no such controller. Declare one.")
     run.need("model", "nrd fit")
-    model = load_dynamics(run.folder)
+    model = load_dynamics(run.folder, run.study.compile)
     names = dict.fromkeys(trial.controller for trial in planned if trial.controller != "mppi")
     controllers = {name: load_controller(run, model, name) for name in names}
     run.refresh()

@@ -1,0 +1,113 @@
+"""The fused CPU kernel of `kernel.cpp`, as PyTorch operations on standardised tokens."""
+
+import ctypes
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+
+from ..core.native import build
+from .transformer import CausalTransformer
+
+SOURCE = Path(__file__).with_suffix(".cpp")
+TILE = 8
+WIDEST = 512  # beyond it a tile outgrows the stack and the cache, and PyTorch is as fast
+
+
+class Sizes(NamedTuple):
+    inputs: int
+    outputs: int
+    width: int
+    layers: int
+    heads: int
+    window: int
+    lags: int
+
+
+@cache
+def library(sizes: Sizes) -> Any:
+    """None where the kernel cannot be had."""
+    if not sizes.layers or max(sizes.width, sizes.window, sizes.inputs) > WIDEST:
+        return None
+    return build(SOURCE, {name.upper(): size for name, size in sizes._asdict().items()})
+
+
+def pack(linear: nn.Linear, transformer: CausalTransformer, feedback: Tensor) -> Tensor:
+    """The kernel's `Network`. Gradients flow back through this to the parameters."""
+
+    def layer(module: nn.Linear, scale: float = 1.0) -> list[Tensor]:
+        weight = module.weight * scale
+        bias = weight.new_zeros(len(weight)) if module.bias is None else module.bias
+        return [weight.T, weight.detach(), bias[None]]
+
+    matrices = [*layer(linear), *layer(transformer.embed), *layer(transformer.head), feedback]
+    for block in transformer.blocks:
+        matrices += layer(block.query, (block.query.in_features / block.heads) ** -0.5)
+        for module in (block.key_value, block.mix, block.expand, block.contract):
+            matrices += layer(module)
+        matrices.append(block.age_bias)
+    return torch.cat([F.pad(m, (0, -m.shape[1] % 16, 0, -len(m) % 8)).flatten() for m in matrices])
+
+
+def _call(function: Any, batch: int, *arguments: Any) -> None:
+    """Tensors go as pointers. They must be contiguous."""
+    threads = min(torch.get_num_threads(), -(-batch // TILE))
+    plain = [ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments]
+    function(max(threads, 1), batch, *plain)
+
+
+@torch.library.custom_op("nrd::step", mutates_args=["rings"], device_types="cpu")
+def step(
+    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
+) -> Tensor:
+    """Tokens (B, inputs) to outputs (B, outputs). `rings` holds the tokens', then each layer's."""
+    size, batch = Sizes(*sizes), len(tokens)
+    shapes = [
+        (batch, size.lags, size.inputs),
+        *[(batch, size.window, 2 * size.width)] * size.layers,
+    ]
+    kinds = [(ring.shape, ring.dtype, ring.is_contiguous()) for ring in rings]
+    if kinds != [(shape, torch.float32, True) for shape in shapes] or clock.shape != (batch,):
+        raise ValueError(f"The cache is not one of this model for {batch} rows. Use empty_cache.")
+    outputs = tokens.new_empty(batch, size.outputs)
+    layers = (ctypes.c_void_p * size.layers)(*(ring.data_ptr() for ring in rings[1:]))
+    inputs = tokens.contiguous(), clock.long().contiguous()
+    _call(library(size).step, batch, network, *inputs, outputs, rings[0], layers)
+    return outputs
+
+
+@step.register_fake
+def _(sizes: list[int], network: Tensor, tokens: Tensor, *_: Any) -> Tensor:
+    return tokens.new_empty(tokens.shape[0], Sizes(*sizes).outputs)
+
+
+class Unroll(torch.autograd.Function):
+    """Tokens (B, T, inputs) to outputs (B, T, outputs), differentiable in the network alone.
+
+    After the first `known` tokens, their state is the network's own prediction.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, network: Tensor, tokens: Tensor, known: int, sizes: Sizes) -> Tensor:
+        kernel, (batch, steps, _), tape = library(sizes), tokens.shape, None
+        if ctx.needs_input_grad[0]:
+            tape = tokens.new_empty(-(-batch // TILE), steps, kernel.frame_floats())
+        outputs = tokens.new_empty(batch, steps, sizes.outputs)
+        _call(kernel.unroll, batch, steps, known, network, tokens.contiguous(), outputs, tape)
+        ctx.save_for_backward(network, tape)
+        ctx.kernel, ctx.sizes = kernel, (batch, steps, known)
+        return outputs
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        network, tape = ctx.saved_tensors
+        per_tile = network.new_zeros(len(tape), len(network))
+        _call(
+            ctx.kernel.unroll_backward, *ctx.sizes, network, tape, gradient.contiguous(), per_tile
+        )
+        return per_tile.sum(0), None, None, None
