@@ -12,6 +12,14 @@ collect:
   conditions: [flat, soil]
 abstraction:
   context: [soil]
+data:
+  batch_size: 32
+  crop: 110
+model:
+  unroll: 100
+  unroll_from: 0.25
+ppo:
+  iterations: 200
 transfer:
   episodes: 40
   conditions: [flat, soil, bumpy]

@@ -11,6 +11,7 @@ from scipy.stats import t as student
 from ...core.files import write_json, write_text
 from ...core.runs import flatten
 from ..run import Run
+from ..stages.transfer import planned_trials
 from . import plots
 from .results import Replays, read_replays, shared_scores, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
@@ -23,7 +24,7 @@ Entry = dict[str, Any]
 
 def write_comparison(whole: Run, runs: dict[str, list[Run]]) -> None:
     study, folder = whole.study, whole.folder
-    trials = {name: [read_replays(run) for run in seeds] for name, seeds in runs.items()}
+    trials = {name: [own_replays(run) for run in seeds] for name, seeds in runs.items()}
     variants = {
         name: {
             "settings": flatten(study.compare.variants[name] or {}),
@@ -50,6 +51,12 @@ def write_comparison(whole: Run, runs: dict[str, list[Run]]) -> None:
     for heading, table in tables.items():
         print(f"\n{heading}\n{format_table(*table)}")
     print(f"\nComparison: {folder / 'comparison.html'}")
+
+
+def own_replays(run: Run) -> list[Replays]:
+    """Not those of other controllers or conditions, which its folder may have taken from a peer."""
+    planned = planned_trials(run)
+    return [each for each in read_replays(run) if each.trial in planned]
 
 
 def transfer_entries(variants: dict[str, list[list[Replays]]]) -> list[Entry]:

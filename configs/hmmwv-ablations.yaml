@@ -1,0 +1,16 @@
+# For `nrd compare`: what each part of the hmmwv-terrain model is worth.
+# By rollout error alone, over more seeds: --task.class_path=null --compare.seeds=[0,1,2]
+extends: hmmwv-terrain
+
+transfer:
+  episodes: 40
+  controllers: [ppo]
+  conditions: [soil]
+compare:
+  variants:
+    full: {}
+    no-context: {abstraction.context: []}
+    no-wheels: {abstraction.state: [vx, vy, roll, pitch, roll_rate, pitch_rate, yaw_rate]}
+    memoryless: {model.window: 1}
+    chosen-by-one-step-loss: {rollout.monitor: validation/one_step_loss}
+    no-multi-step: {model.unroll_from: 1}

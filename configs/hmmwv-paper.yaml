@@ -1,0 +1,33 @@
+# hmmwv-terrain with the paper's model size, rate, window and PPO batch. It needs a GPU.
+extends: hmmwv-terrain
+expected_minutes: null
+
+rate: 100.0
+collect:
+  episodes: 2000  # as many as the paper has on soil
+data:
+  batch_size: 64
+  crop: 256
+  steps_per_epoch: 2000
+model:
+  layers: 8
+  heads: 8
+  width: 256
+  window: 128
+  learning_rate: 0.0003
+  weight_decay: 0.1
+  input_noise: 0.0
+  unroll_from: 1
+trainer:
+  max_epochs: 80
+rollout:
+  validation_rollouts: 12
+ppo:
+  iterations: 1000
+  num_envs: 2048  # their caches take 4.3 GB
+  steps: 64
+  epochs: 5
+  hidden: [512, 256, 128]
+  learning_rate: 0.0003
+  gamma: 0.998  # the paper's 0.99 at 20 Hz
+  gae_lambda: 0.99

@@ -1,0 +1,12 @@
+# For `nrd compare`: one policy for all terrains against one for each, all replayed on all three.
+extends: hmmwv-terrain
+
+transfer:
+  controllers: [ppo]
+compare:
+  seeds: [0, 1, 2]
+  variants:
+    generalist: {}
+    flat-only: {collect.conditions: [flat], abstraction.context: []}
+    soil-only: {collect.conditions: [soil], abstraction.context: []}
+    classical: {transfer.controllers: [classical], seed: 0}  # tuned in the generalist's model
