@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := core datamodules models rl chrono_bridge app
+SOURCE := core datamodules models rl chrono_bridge reservoir app
 
 .PHONY: demo test lint format
 

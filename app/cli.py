@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.console import notice
 from ..core.errors import UserError, unknown
-from ..core.studies import DEFAULTS, shipped_studies
+from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, shipped_studies, to_yaml
 from . import importing
 from .request import EVALUATING, Request, parse_overrides, resolve_request
 
@@ -27,10 +27,11 @@ STAGE_COMMANDS = {
     "report": "write report.html and report.json again",
     "export": "write the model and the policy as ONNX files",
     "compare": "run named variants of a study over several seeds, and set them side by side",
+    "reservoir": "design soft robots that match a digital reservoir, and score them on a task",
 }
 LIGHTNING_COMMANDS = ("fit", *EVALUATING)
 OVERRIDES_HELP = """\
-Any setting can be overridden, as in --trainer.max_epochs=5 or --abstraction.state=[vx,vy,yaw_rate].
+Any setting can be overridden, as in {examples}.
 --trainer.help lists Lightning's options, such as --trainer.logger and --trainer.callbacks.
 The settings and their defaults:
 
@@ -55,7 +56,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
             help=purpose,
             description=purpose,
             allow_abbrev=False,
-            epilog=OVERRIDES_HELP + DEFAULTS.read_text().partition("\n\n")[2].replace("%", "%%"),
+            epilog=_settings_help(name),
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         _add_stage_options(command, name)
@@ -70,12 +71,28 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     return parser, list(commands.choices)
 
 
+def _settings_help(name: str) -> str:
+    file, examples = DEFAULTS, "--trainer.max_epochs=5 or --abstraction.state=[vx,vy,yaw_rate]"
+    if name == "reservoir":
+        file, examples = RESERVOIR_DEFAULTS, "--starts=2 or --body.bounds.length=[0.05,0.2]"
+    settings = file.read_text().partition("\n\n")[2]
+    return OVERRIDES_HELP.format(examples=examples) + settings.replace("%", "%%")
+
+
 def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
-    add, studies = command.add_argument, ", ".join(shipped_studies())
-    add("-c", "--config", action="append", default=[], help=f"a YAML file, or one of {studies}")
+    add, shipped = command.add_argument, f", or one of {', '.join(shipped_studies())}"
+    if name == "reservoir":
+        shipped = ""
+        add(
+            "--task",
+            help="smnist, adiac, mackey-glass, lorenz96, all, or a file of your own series",
+        )
+        add("--size", help="coordinates of all robots together, as in 6 or 6,9 or all")
+        add("--data", metavar="FOLDER", help="where MNIST or ADIAC lies (default: download it)")
+    add("-c", "--config", action="append", default=[], help=f"a YAML file{shipped}")
     add("--out", type=Path, metavar="DIR", help="the run folder (default: runs/<study>)")
     add("--from", dest="source", metavar="SOURCE", help="a run or shipped study to start from")
-    add("--seed", help="of fitting and PPO")
+    add("--seed", help="of training")
     add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
     if name == "run":
         add("--dry-run", action="store_true", help="say what would run, and why")
@@ -94,7 +111,12 @@ def dispatch(arguments: Sequence[str]) -> int:
         return run_tool(parser.parse_args(arguments))
 
     options, rest = parser.parse_known_args(arguments)
-    overrides = parse_overrides(rest) + ([("seed", options.seed)] if options.seed else [])
+    flags = [(key, getattr(options, key, None)) for key in ("seed", "task", "size", "data")]
+    overrides = parse_overrides(rest) + [(key, value) for key, value in flags if value]
+    if options.command == "reservoir":
+        return run_reservoir(
+            Request(options.config, options.out, options.source, overrides), options
+        )
     if any(key.endswith(".help") for key, _ in overrides):
         options.config = options.config or ["demo"]
     request = Request(options.config, options.out, options.source, overrides)
@@ -115,6 +137,18 @@ def dispatch(arguments: Sequence[str]) -> int:
         ckpt_path = resolved.folder / "model" / f"{ckpt_path}.ckpt"
     dry_run = getattr(options, "dry_run", False)
     pipeline.execute(options.command, resolved, ckpt_path and Path(ckpt_path), dry_run)
+    return 0
+
+
+def run_reservoir(request: Request, options: argparse.Namespace) -> int:
+    from .reservoir.command import run_reservoirs
+    from .reservoir.settings import resolve_reservoir
+
+    resolved = resolve_reservoir(request)
+    if options.print_config is None:
+        run_reservoirs(resolved)
+    else:
+        sys.stdout.write(to_yaml(resolved.config))
     return 0
 
 

@@ -21,9 +21,10 @@ OUR_NAMES = (
     "report.json",
     "report.html",
 )
+RESERVOIR_NAMES = (CONFIG, "cells", "designs", "report.json", "report.html")
 
 
-def check_folder(folder: Path) -> None:
+def check_folder(folder: Path, for_reservoirs: bool = False) -> None:
     """Never overwrite or move a user's own files, nor write to the shipped assets."""
     require(not folder.is_file(), f"{folder} is a file. Give --out a folder.")
     require(
@@ -32,9 +33,19 @@ def check_folder(folder: Path) -> None:
     )
     config = folder / CONFIG
     saved_by_us = config.is_file() and {"format", "study"} <= read_yaml(config).keys()
+    if saved_by_us or EpisodeStore.exists(folder / "data"):
+        require(
+            holds_reservoirs(folder) == for_reservoirs,
+            f"{folder} holds a {'robot' if for_reservoirs else 'reservoir'} study. "
+            "Choose another --out.",
+        )
     if not (saved_by_us or EpisodeStore.exists(folder / "data") or (folder / SUPERSEDED).is_dir()):
-        for name in OUR_NAMES:
+        for name in RESERVOIR_NAMES if for_reservoirs else OUR_NAMES:
             require(
                 not (folder / name).exists(),
                 f"{folder} is not a run folder: its {name} is in the way. Choose another --out.",
             )
+
+
+def holds_reservoirs(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() and "matching" in read_yaml(folder / CONFIG)

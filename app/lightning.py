@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from jsonargparse import ArgumentError
 from pytorch_lightning import Callback, Trainer
@@ -128,6 +129,27 @@ class TrackerLogger(Logger):
         """The run has the whole study as its config."""
 
 
+def trainer_settings(given: Config, device: torch.device, folder: Path) -> Config:
+    return {
+        "accelerator": device.type,
+        "devices": 1 if device.index is None else [device.index],
+        "default_root_dir": str(folder),
+        "enable_progress_bar": "ProgressBar" in str(given.get("callbacks")),
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+    } | given
+
+
+def make_trainer(
+    given: Config, device: torch.device, folder: Path, callbacks: list[Callback], logger: Logger
+) -> Trainer:
+    """For a fit that has no subcommands, and so no use for LightningCLI."""
+    parser = _parser()
+    settings = parser.parse_object({"trainer": trainer_settings(given, device, folder)})
+    settings = parser.instantiate_classes(settings).trainer
+    return Trainer(**vars(settings) | _with_ours(settings, callbacks, logger))
+
+
 class StudyCLI(LightningCLI):
     """Runs a subcommand with callbacks and a logger that the user's own add to, never replace."""
 
@@ -156,11 +178,16 @@ class StudyCLI(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self._get(self.config_init, "trainer")
-        return super().instantiate_trainer(
-            callbacks=[*_as_list(given.callbacks), *self.forced_callbacks],
-            logger=[*_as_list(given.logger), self.forced_logger],
-            plugins=[*_as_list(given.plugins), AtomicCheckpointIO()],
-        )
+        ours = _with_ours(given, self.forced_callbacks, self.forced_logger)
+        return super().instantiate_trainer(**ours)
+
+
+def _with_ours(given: Any, callbacks: list[Callback], logger: Logger) -> Config:
+    return {
+        "callbacks": [*_as_list(given.callbacks), *callbacks],
+        "logger": [*_as_list(given.logger), logger],
+        "plugins": [*_as_list(given.plugins), AtomicCheckpointIO()],
+    }
 
 
 def _as_list(value: Any) -> list[Any]:

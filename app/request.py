@@ -17,6 +17,7 @@ from ..core.studies import (
     shipped_studies,
 )
 from ..core.tracking import sweep_run
+from .folders import holds_reservoirs
 
 LIGHTNING_KEYS = ("trainer", "optimizer", "lr_scheduler")
 """Overrides of these sections are read by Lightning's own parser, with its shorthands."""
@@ -103,6 +104,10 @@ def _merge_files(request: Request, source: Path | None) -> Config:
         own = request.out.expanduser() / CONFIG if request.out else None
         held = [path for path in (source and source / CONFIG, own) if path and path.is_file()]
         if held:
+            require(
+                not holds_reservoirs(held[-1].parent),
+                f"{held[-1].parent} holds a reservoir study. Go on with `nrd reservoir`.",
+            )
             files, layers = [held[-1], *files], [read_study(held[-1]), *layers]
         elif not files:
             missing = f"{request.out} holds no {CONFIG}" if request.out else "No study is named"

@@ -217,7 +217,7 @@ class Study:
         return list(dict.fromkeys([*asked, *(self.swept if self.sweep_base in asked else [])]))
 
     def condition(self, name: str) -> Condition:
-        return _parse(Condition, self._split_condition(name)[0], f"conditions.{name}.")
+        return parse_settings(Condition, self._split_condition(name)[0], f"conditions.{name}.")
 
     def scene_settings(self, condition: str) -> Config:
         return merge(self.scene.init_args, self._split_condition(condition)[1])
@@ -245,7 +245,7 @@ class Study:
 
 
 def parse_study(config: Config) -> Study:
-    return _parse(Study, defaults() | config)
+    return parse_settings(Study, defaults() | config)
 
 
 @cache
@@ -253,7 +253,7 @@ def _adapter(kind: type) -> TypeAdapter:
     return TypeAdapter(kind)
 
 
-def _parse(kind: Any, config: Config, prefix: str = "") -> Any:
+def parse_settings(kind: Any, config: Config, prefix: str = "") -> Any:
     try:
         return _adapter(kind).validate_python(config)
     except ValidationError as errors:

@@ -86,16 +86,30 @@ inline void add_scaled(float* __restrict sum, float factor, const float* __restr
   for (int i = 0; i < N; i++) sum[i] += factor * term[i];
 }
 
-// To float's precision between -30 and 30, and level beyond. Unlike std::exp, it vectorises.
+// exp(x) is scale (1 + excess), to float's precision between -30 and 30, and level beyond.
+// Unlike std::exp, this vectorises.
+struct Exponential {
+  float scale, excess;
+
+  explicit Exponential(float x) {
+    constexpr float ROUNDER = 12582912, LN2_HIGH = 0.693359375f, LN2_LOW = -2.12194440e-4f;
+    x = x < -30 ? -30 : x > 30 ? 30 : x;
+    float shifted = x * 1.44269504f + ROUNDER, power = shifted - ROUNDER;
+    float r = x - power * LN2_HIGH - power * LN2_LOW;
+    scale = __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, shifted) + 127) << 23);
+    float tail = 1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f)));
+    excess = r * (1 + r * (0.5f + r * tail));
+  }
+};
+
 inline float exponential(float x) {
-  constexpr float ROUNDER = 12582912, LN2_HIGH = 0.693359375f, LN2_LOW = -2.12194440e-4f;
-  x = x < -30 ? -30 : x > 30 ? 30 : x;
-  float shifted = x * 1.44269504f + ROUNDER, power = shifted - ROUNDER;
-  float r = x - power * LN2_HIGH - power * LN2_LOW, two_to_the_power;
-  uint32_t bits;
-  std::memcpy(&bits, &shifted, 4);
-  bits = (bits + 127) << 23;
-  std::memcpy(&two_to_the_power, &bits, 4);
-  float tail = 1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f)));
-  return two_to_the_power * (1 + r * (1 + r * (0.5f + r * tail)));
+  Exponential e(x);
+  return e.scale * (1 + e.excess);
+}
+
+// It keeps its relative precision near 0.
+inline float hyperbolic_tangent(float x) {
+  Exponential e(2 * x);
+  float less_one = e.scale * e.excess + (e.scale - 1);
+  return less_one / (less_one + 2);
 }

@@ -15,6 +15,7 @@ from .runs import CONFIG, find_result, flatten
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
+RESERVOIR_DEFAULTS = CONFIGS / "parts" / "reservoir.yaml"
 CODE = "code"
 DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".urdf")
 LARGEST_FILE = 1 << 20
@@ -165,10 +166,11 @@ def override(key: str, text: str) -> Config:
 def check_keys(config: Config, where: str, known: Config | None = None, prefix: str = "") -> None:
     """Refuse keys that the defaults lack. Sections that are empty there take any key."""
     known = defaults() if known is None else known
+    everywhere = flatten(defaults() if prefix else known)
     for key, value in config.items():
         if key not in known:
             nearby = [prefix + name for name in known]
-            elsewhere = [name for name in flatten(defaults()) if name.endswith(f".{key}")]
+            elsewhere = [name for name in everywhere if name.endswith(f".{key}")]
             raise unknown("setting", f"{prefix}{key}", elsewhere or nearby, where)
         if isinstance(known[key], dict):
             require(

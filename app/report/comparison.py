@@ -6,7 +6,6 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.stats import t as student
 
 from ...core.files import write_json, write_text
 from ...core.runs import flatten
@@ -15,7 +14,7 @@ from ..stages.transfer import planned_trials
 from . import plots
 from .results import Replays, read_replays, shared_scores, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
-from .statistics import interval, over_seeds, plain
+from .statistics import interval, over_seeds, plain, student_interval
 from .text import Table, format_table, with_interval
 from .write import Picture, render_page
 
@@ -116,8 +115,7 @@ def rollout_entries(runs: dict[str, list[Run]]) -> list[Entry]:
     ):
         values, ci95 = plots.numbers([value for value, _ in seeds]), seeds[0][1]
         if len(values) > 1:
-            reach = student.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
-            ci95 = [max(0.0, values.mean() - reach), values.mean() + reach]
+            ci95 = student_interval(values)
         labels = {"variant": name, "condition": condition, "measure": measure}
         entries.append(
             labels

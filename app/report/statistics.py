@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import t as student
 
 RESAMPLES = 1000
 Z_95 = 1.959964
@@ -67,3 +68,9 @@ def over_seeds(scores: np.ndarray, kind: str, stream: int = 1) -> tuple[float, n
     per_seed = statistic(scores[:, resamples(scores.shape[1])], axis=-1).T
     drawn = np.random.default_rng(stream).integers(seeds, size=(RESAMPLES, seeds))
     return statistic(scores, axis=1).mean(), np.take_along_axis(per_seed, drawn, 1).mean(1)
+
+
+def student_interval(values: np.ndarray) -> list[float]:
+    """For the mean of two or more values that cannot be negative."""
+    reach = student.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
+    return [max(0.0, values.mean() - reach), values.mean() + reach]

@@ -1,5 +1,6 @@
 """Fits, validates and tests the dynamics model, and predicts with it, through LightningCLI."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from ...models.checkpoint import BEST_MODEL, load_checkpoint
 from ...models.dynamics import Architecture
 from ...rl.surrogate import choose_device
 from .. import inputs
-from ..lightning import StudyCLI, TrackerLogger
+from ..lightning import StudyCLI, TrackerLogger, trainer_settings
 from ..run import Run
 
 ROLES = ("state", "action", "context", "angles")
@@ -28,16 +29,16 @@ ROLES = ("state", "action", "context", "angles")
 class EpochProgress(Callback):
     """The same bar as the other stages have."""
 
-    def __init__(self, exits: ExitStack) -> None:
-        self.exits = exits
+    def __init__(self, exits: ExitStack, label: str = "Fitting", metric: str = MONITOR) -> None:
+        self.exits, self.label, self.metric = exits, label, metric
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:
-        bar = progress("Fitting", max(trainer.max_epochs or 0, 1), trainer.current_epoch)
+        bar = progress(self.label, max(trainer.max_epochs or 0, 1), trainer.current_epoch)
         self.advance = self.exits.enter_context(bar) if trainer.is_global_zero else len
 
     def on_train_epoch_end(self, trainer: Trainer, _: Any) -> None:
-        error = trainer.callback_metrics.get(MONITOR)
-        self.advance("" if error is None else f"validation rollout error {error:.4f}")
+        value, name = trainer.callback_metrics.get(self.metric), re.sub("[/_]", " ", self.metric)
+        self.advance("" if value is None else f"{name} {value:.4f}")
 
 
 def reason(run: Run) -> str | None:
@@ -138,22 +139,12 @@ def _model_settings(run: Run) -> Config:
 def _call(run: Run, subcommand: str, ckpt_path: Path | None, callbacks: list[Callback]) -> StudyCLI:
     study, device = run.study, choose_device(run.study.device)
     data = {"folder": str(run.need_dataset().folder), "abstraction": asdict(study.abstraction)}
-    trainer = {
-        "accelerator": device.type,
-        "devices": 1 if device.index is None else [device.index],
-        "default_root_dir": str(run.folder),
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-        "num_sanity_val_steps": 0,
-    }
-    if "ProgressBar" in str(study.trainer.get("callbacks")):
-        trainer["enable_progress_bar"] = True
     config = {
         "seed_everything": study.seed,
         "ckpt_path": ckpt_path and str(ckpt_path),
         "model": _model_settings(run),
         "data": asdict(study.data) | data | {"seed": study.seed},
-        "trainer": trainer | study.trainer,
+        "trainer": trainer_settings(study.trainer, device, run.folder),
     } | {key: run.config[key] for key in ("optimizer", "lr_scheduler") if run.config[key]}
     fuse = LambdaCallback(setup=lambda _, module, stage: module.dynamics.fuse(study.compile))
     return StudyCLI(subcommand, config, [*callbacks, fuse], TrackerLogger(run.tracker, subcommand))

@@ -1,0 +1,1 @@
+"""`nrd reservoir`: its settings, its stages and its report."""

@@ -1,0 +1,50 @@
+"""Runs every cell of a reservoir study, and reports on all that its folder holds."""
+
+import time
+from itertools import product
+
+from ...core.console import duration, notice
+from ...core.errors import require
+from ...core.machine import keep_freed_memory
+from ...core.runs import STAMP, Stamp, hold
+from ...core.studies import save_config
+from ...core.tracking import Tracker
+from ...rl.surrogate import choose_device
+from ..folders import check_folder
+from ..request import Resolved
+from .cell import Cell
+from .inputs import label_of, load_task
+from .report import write_report
+from .settings import TASKS, parse_reservoir_study
+
+
+def run_reservoirs(request: Resolved) -> None:
+    keep_freed_memory()
+    study, folder = parse_reservoir_study(request.config), request.folder
+    choose_device(study.device)
+    check_folder(folder, for_reservoirs=True)
+    tasks = {label_of(name): load_task(name, study.data) for name in study.task}
+    require(len(tasks) == len(study.task), "Two of the series have the same file name. Rename one.")
+    cells = [Cell(folder, study, name, n, tasks[name]) for name, n in product(tasks, study.size)]
+    tracker, exit_code = Tracker(folder, study.wandb, request.config), 1
+    with hold(folder):
+        save_config(folder, request.remembered)
+        try:
+            for number, cell in enumerate(cells, start=1):
+                notice(f"Cell {number} of {len(cells)}: {cell.label} at size {cell.size}")
+                started = time.monotonic()
+                cell.complete(tracker, request.source)
+                notice(f"{cell.folder.name}: done in {duration(time.monotonic() - started)}")
+            write_report(current_cells(cells[0]), tracker)
+            exit_code = 0
+        finally:
+            tracker.finish(exit_code)
+
+
+def current_cells(like: Cell) -> list[Cell]:
+    """Those of earlier calls too, in the paper's order."""
+    stamps = (Stamp.read(file.parent) for file in like.run.glob(f"cells/*/evaluation/{STAMP}"))
+    cells = [Cell(like.run, like.study, s.inputs["task"], s.inputs["size"]) for s in stamps if s]
+    order = {label: place for place, label in enumerate(TASKS)}
+    cells.sort(key=lambda cell: (order.get(cell.label, len(order)), cell.label, cell.size))
+    return [cell for cell in cells if cell.is_complete("evaluation")]

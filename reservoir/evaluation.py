@@ -1,0 +1,85 @@
+"""Scores a closed loop on a task, at a step that is short enough not to matter."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .bodies import coordinates_per_strain
+from .loop import ClosedLoop
+from .simulation import simulate
+from .tasks import Task, examples
+
+SHORTEST_STEP = 1e-4  # s; the paper's. A loop that runs away even then has diverged.
+SHOWN_SERIES = 32
+KINDS = ("bending", "axial", "shear")
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    """`configs/parts/reservoir.yaml` explains each."""
+
+    longest_step: float
+    halvings: int
+    tolerance: float
+
+
+def evaluate(
+    loop: ClosedLoop, task: Task, dt: float, settings: EvaluationSettings, fused: bool = True
+) -> dict[str, Any]:
+    """Halve the step until the test score stands still. A diverged loop gets the trivial score."""
+    substeps, scores = math.ceil(dt / settings.longest_step - 1e-9), list[float]()
+    while True:
+        states = simulate(loop, task.inputs, dt, substeps, task.first, fused)
+        if states is not None:
+            features = loop.features(states[..., : len(loop.rest)])
+            scores.append(task.score(features))
+        elif scores or dt / substeps < 2 * SHORTEST_STEP:  # the longer step hid it, or none helps
+            return {"score": task.trivial_score(), "diverged": True}
+        change = abs(scores[-1] - scores[-2]) / (scores[-1] or 1) if len(scores) > 1 else math.inf
+        if change <= settings.tolerance or len(scores) > settings.halvings:
+            break
+        substeps *= 2
+    inputs = task.inputs[-SHOWN_SERIES:]
+    states = simulate(loop, inputs, dt, substeps, 0, fused)
+    assert states is not None
+    return {
+        "score": scores[-1],
+        "diverged": False,
+        "step_s": dt / substeps,
+        "change_on_halving": change,
+        "needs": needs(loop, states.flatten(0, 1), inputs.flatten(0, 1)),
+        "readout": readout(task, features),
+        "states": states[-1, :, : len(loop.rest)],
+    }
+
+
+def needs(loop: ClosedLoop, states: Tensor, inputs: Tensor) -> dict[str, Any]:
+    """What a motion (B, 2 n) asks of the robots. Bending is a segment's angle, in rad."""
+    q, qd = states.chunk(2, dim=-1)
+    tau, lengths = loop.actuation(q, qd, inputs), loop.body[..., 0].flatten()
+    strain = (q / coordinates_per_strain(loop.body)).unflatten(-1, (-1, 3))
+    # A generalised force over its segment's length is a moment in N m, or a force in N.
+    load = tau.unflatten(-1, (-1, 3)) / lengths[:, None]
+
+    def by_kind(values: Tensor) -> dict[str, float]:
+        return dict(zip(KINDS, values.amax(0).tolist(), strict=True))
+
+    return {
+        "peak_strain": by_kind(strain.abs().amax(0)),
+        "strain_swing": by_kind(strain.amax(0) - strain.amin(0)),
+        "peak_actuation": by_kind(load.abs().amax(0)),
+        "rms_power_w": float((tau * qd).sum(-1).square().mean().sqrt()),
+    }
+
+
+def readout(task: Task, features: Tensor) -> dict[str, Any]:
+    """As one affine map from y to the forecast, or to a score for each class."""
+    fitted, size = task.readout(features, task.test[0]), features.shape[-1]
+    answer = fitted.decision_function if task.classifies else fitted.predict
+    probes = torch.cat([torch.zeros(1, size), torch.eye(size)])[None].double()
+    outputs = answer(examples(probes)).reshape(size + 1, -1)
+    classes = {"classes": fitted.classes_.tolist()} if task.classifies else {}
+    return {"weight": (outputs[1:] - outputs[0]).tolist(), "bias": outputs[0].tolist(), **classes}

@@ -1,0 +1,120 @@
+"""Robots under their controllers, seen through the state map: all that one would build.
+
+Shapes: B states, n coordinates of all robots, U inputs. Every tensor of a loop may also have a
+leading dimension of starts.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from .bodies import PARAMETERS, Layout, as_is_body, robots_of
+from .oscillators import uniform
+from .pcs import PlanarPCS
+
+AS_IS_ACTUATION = (0.001, 0.1, 0.01)
+
+Layers = list[tuple[Tensor, Tensor]]
+"""An MLP's weights (in, out) and biases (out,), with tanh between its layers."""
+
+
+def mlp(layers: Layers, x: Tensor) -> Tensor:
+    for depth, (weight, bias) in enumerate(layers):
+        x = (x.tanh() if depth else x) @ weight + bias[..., None, :]
+    return x
+
+
+@dataclass(frozen=True)
+class ClosedLoop:
+    """q = rest + y state_map, under the actuation feedback(q, q') + feedforward(u)."""
+
+    body: Tensor  # (R, S, 8)
+    state_map: Tensor  # (n, n)
+    rest: Tensor  # (n,)
+    feedforward: Layers
+    feedback: Layers  # empty if there is none
+
+    @classmethod
+    def as_is(cls, layout: Layout, inputs: int, seed: int) -> Self:
+        """The paper's baseline: equal random robots under tanh(u B + d), with no map."""
+        generator, size = torch.Generator().manual_seed(seed), layout.size
+        body, identity = as_is_body(layout, generator), torch.eye(size, dtype=torch.double)
+        scale, zeros = body.new_tensor(AS_IS_ACTUATION).repeat(size // 3), body.new_zeros(size)
+        gain, bias = uniform((0, 1), generator, inputs, size), uniform((-1, 1), generator, size)
+        return cls(body, identity, zeros, [(scale * gain, scale * bias), (identity, zeros)], [])
+
+    @cached_property
+    def robots(self) -> PlanarPCS:
+        """For states (B, R, 3 S)."""
+        return robots_of(self.body.unsqueeze(-4))
+
+    def by_robot(self, q: Tensor) -> Tensor:
+        return q.unflatten(-1, (self.body.shape[-3], -1))
+
+    def actuation(self, q: Tensor, qd: Tensor, u: Tensor) -> Tensor:
+        tau = mlp(self.feedforward, u)
+        return tau + mlp(self.feedback, torch.cat([q, qd], dim=-1)) if self.feedback else tau
+
+    def acceleration(self, q: Tensor, qd: Tensor, u: Tensor) -> Tensor:
+        """q'' (B, n)."""
+        state = map(self.by_robot, (q, qd, self.actuation(q, qd, u)))
+        return self.robots.forward_dynamics(*state).flatten(-2)
+
+    def mapped_acceleration(self, y: Tensor, yd: Tensor, u: Tensor) -> Tensor:
+        """y'' (B, n)."""
+        q = self.rest[..., None, :] + y @ self.state_map
+        return self.acceleration(q, yd @ self.state_map, u) @ self._inverse_map
+
+    def features(self, q: Tensor) -> Tensor:
+        """y (B, n), which the readout sees."""
+        return (q - self.rest[..., None, :]) @ self._inverse_map
+
+    @cached_property
+    def _inverse_map(self) -> Tensor:
+        return torch.linalg.inv_ex(self.state_map).inverse
+
+    def start(self, index: int) -> "ClosedLoop":
+        """One of a batch of starts, on the CPU."""
+
+        def one(tensor: Tensor) -> Tensor:
+            return tensor[index].detach().cpu()
+
+        controllers = ([(one(w), one(b)) for w, b in c] for c in (self.feedforward, self.feedback))
+        return ClosedLoop(one(self.body), one(self.state_map), one(self.rest), *controllers)
+
+    def to_dict(self) -> dict[str, Any]:
+        def listed(layers: Layers) -> list[dict[str, Any]]:
+            return [{"weight": weight.tolist(), "bias": bias.tolist()} for weight, bias in layers]
+
+        return {
+            "robots": [
+                [dict(zip(PARAMETERS, segment, strict=True)) for segment in robot]
+                for robot in self.body.tolist()
+            ],
+            "base_angle": float(self.robots.base_angle),
+            "gravity": torch.view_as_real(self.robots.gravity).flatten().tolist(),
+            "rest": self.rest.tolist(),
+            "state_map": self.state_map.tolist(),
+            "feedforward": listed(self.feedforward),
+            "feedback": listed(self.feedback),
+        }
+
+    @classmethod
+    def from_dict(cls, design: Mapping[str, Any]) -> Self:
+        """From the content of a design file."""
+
+        def tensor(values: Any) -> Tensor:
+            return torch.tensor(values, dtype=torch.double)
+
+        body = [
+            [[part[name] for name in PARAMETERS] for part in robot] for robot in design["robots"]
+        ]
+        controllers = (
+            [(tensor(layer["weight"]), tensor(layer["bias"])) for layer in design[name]]
+            for name in ("feedforward", "feedback")
+        )
+        return cls(tensor(body), tensor(design["state_map"]), tensor(design["rest"]), *controllers)
