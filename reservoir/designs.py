@@ -29,7 +29,9 @@ class Controller(nn.Module):
         shapes = pairwise([inputs, hidden, hidden, outputs])
         weights = [torch.randn(starts, a, b) / a**0.5 for a, b in shapes]
         biases = [torch.zeros_like(weight[:, 0]) for weight in weights]
-        weights[0] *= torch.logspace(*map(math.log10, SLOPES), hidden) / inputs**0.5
+        weights[0] *= (
+            torch.linspace(math.log(SLOPES[0]), math.log(SLOPES[1]), hidden).exp() / inputs**0.5
+        )
         biases[0] = (weights[0] * torch.empty_like(weights[0]).uniform_(-1, 1)).sum(1)
         weights[2].zero_()
         self.weights, self.biases = nn.ParameterList(weights), nn.ParameterList(biases)

@@ -13,6 +13,7 @@ from .simulation import simulate
 from .tasks import Task, examples
 
 SHORTEST_STEP = 1e-4  # s; the paper's. A loop that runs away even then has diverged.
+RETRIED_TOGETHER = 32  # few, so that a loop that no step helps is soon found out
 SHOWN_SERIES = 32
 KINDS = ("bending", "axial", "shear")
 
@@ -30,30 +31,47 @@ def evaluate(
     loop: ClosedLoop, task: Task, dt: float, settings: EvaluationSettings, fused: bool = True
 ) -> dict[str, Any]:
     """Halve the step until the test score stands still. A diverged loop gets the trivial score."""
-    substeps, scores = math.ceil(dt / settings.longest_step - 1e-9), list[float]()
+    substeps = torch.full([len(task.inputs)], math.ceil(dt / settings.longest_step - 1e-9))
+    scores: list[float] = []
     while True:
-        states = simulate(loop, task.inputs, dt, substeps, task.first, fused)
-        if states is not None:
-            features = loop.features(states[..., : len(loop.rest)])
-            scores.append(task.score(features))
-        elif scores or dt / substeps < 2 * SHORTEST_STEP:  # the longer step hid it, or none helps
+        states = simulate_stably(loop, task.inputs, dt, substeps, task.first, fused)
+        if states is None:
             return {"score": task.trivial_score(), "diverged": True}
+        features = loop.features(states[..., : len(loop.rest)])
+        scores.append(task.score(features))
         change = abs(scores[-1] - scores[-2]) / (scores[-1] or 1) if len(scores) > 1 else math.inf
         if change <= settings.tolerance or len(scores) > settings.halvings:
             break
         substeps *= 2
     inputs = task.inputs[-SHOWN_SERIES:]
-    states = simulate(loop, inputs, dt, substeps, 0, fused)
+    states = simulate_stably(loop, inputs, dt, substeps[-SHOWN_SERIES:], 0, fused)
     assert states is not None
     return {
         "score": scores[-1],
         "diverged": False,
-        "step_s": dt / substeps,
+        "step_s": dt / int(substeps.min()),
         "change_on_halving": change,
         "needs": needs(loop, states.flatten(0, 1), inputs.flatten(0, 1)),
         "readout": readout(task, features),
         "states": states[-1, :, : len(loop.rest)],
     }
+
+
+def simulate_stably(
+    loop: ClosedLoop, inputs: Tensor, dt: float, substeps: Tensor, first: int, fused: bool
+) -> Tensor | None:
+    """Doubles a series' entry in `substeps` (B,) while it runs away. None if no step helps."""
+    states = inputs.new_empty(len(inputs), inputs.shape[1] - first, 2 * len(loop.rest))
+    waiting = [(substeps == count).nonzero()[:, 0] for count in substeps.unique()]
+    while waiting:
+        count = int(substeps[(rows := waiting.pop())[0]])
+        states[rows] = simulate(loop, inputs[rows], dt, count, first, fused)
+        if len(lost := rows[states[rows, -1].isnan().any(-1)]):
+            if dt / count < 2 * SHORTEST_STEP:
+                return None
+            substeps[lost] *= 2
+            waiting += lost.split(RETRIED_TOGETHER)
+    return states
 
 
 def needs(loop: ClosedLoop, states: Tensor, inputs: Tensor) -> dict[str, Any]:

@@ -134,9 +134,8 @@ class Matching(LightningModule):
         points = F.pad(designs.standardised(samples[:, : -designs.size]), (0, 1), value=1.0)
         for _ in range(2):  # the mass matrix varies a little over the box
             solution = torch.linalg.pinv(points) @ mismatch(designs.closed_loop(), samples)
-            designs.linear_feedback -= solution[:, [*range(2 * designs.size), -1]].nan_to_num(
-                0, 0, 0
-            )
+            weights = solution[:, [*range(2 * designs.size), -1]]
+            designs.linear_feedback.sub_(weights.nan_to_num(0, 0, 0))
 
     def on_before_optimizer_step(self, _: Any) -> None:
         for parameter in self.parameters():  # one start's bad batch must not end the fit

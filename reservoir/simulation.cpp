@@ -2,7 +2,7 @@
 // one in each lane of a `Real`. simulation.py packs the structs and fixes the sizes ROBOTS, SEGMENTS,
 // INPUTS, HIDDEN and DEPTH (of the MLPs) and FEEDBACK (0 or 1).
 #include <array>
-#include <atomic>
+#include <bitset>
 
 #include "algebra.h"
 
@@ -26,24 +26,26 @@ struct World {
   double shares[POINTS], weights[POINTS], base_angle, gravity[2], gamma, runaway;
 };
 
+constexpr double ROUNDING = 0x1.8p52;  // adding it leaves no room for a fraction
 constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
 
 // The three `arc_moments`, and exp(i curvature arc).
 inline std::array<Complex, 4> arc_moments(Real curvature, double arc) {
   Real angle = curvature * arc, square = angle * angle, c3 = {}, c4 = {};
-#pragma GCC unroll 12
-  for (int k = 11; k >= 0; k--) {
-    c3 = 1 / factorial(2 * k + 3) - square * c3;
-    c4 = 1 / factorial(2 * k + 4) - square * c4;
+  Real turns = (angle / (2 * M_PI) + ROUNDING) - ROUNDING;
+  Real rest = angle - 2 * M_PI * turns, small = rest * rest;
+#pragma GCC unroll 11
+  for (int k = 10; k >= 0; k--) {
+    c3 = 1 / factorial(2 * k + 3) - small * c3;
+    c4 = 1 / factorial(2 * k + 4) - small * c4;
   }
-  constexpr decltype(square > 0) NONE = {};
-  if (auto far = square > 16; std::memcmp(&far, &NONE, sizeof far))
-    for (int lane = 0; lane < TILE; lane++) {
-      if (!far[lane]) continue;
-      double a = angle[lane];
-      c3[lane] = (a - std::sin(a)) / (a * a * a);
-      c4[lane] = (std::cos(a) - 1 + a * a / 2) / (a * a * a * a);
-    }
+  // Beyond half a turn, the series gives the sine and cosine for the closed forms.
+  constexpr decltype(turns != 0) NONE = {};
+  if (auto far = turns != 0; std::memcmp(&far, &NONE, sizeof far)) {
+    Real scale = 1 / (square * square);
+    c3 = far ? (angle - rest + rest * small * c3) * angle * scale : c3;
+    c4 = far ? ((square - small) / 2 + small * small * c4) * scale : c4;
+  }
   Real c1 = 1 - square * c3, c2 = 0.5 - square * c4;
   return {arc * Complex{c1, angle * c2}, arc * arc * Complex{c1 - c2, angle * (c2 - c3)},
           arc * arc * arc * Complex{c1 - 2 * (c2 - c3), angle * (c2 - 2 * (c3 - c4))},
@@ -206,19 +208,20 @@ struct Loop {
   }
 };
 
-// Inputs (batch, samples, INPUTS) to states (batch, samples - first, 2 SIZE). 0 if any diverges.
-extern "C" int simulate(int threads, int batch, int samples, int first, int substeps, double dt,
-                        const World* world, const Robot* robots, const Mlp<INPUTS>* feedforward,
-                        const Mlp<2 * SIZE>* feedback, const double* inputs, double* states) {
+// Inputs (batch, samples, INPUTS) to states (batch, samples - first, 2 SIZE), which start as NaN and
+// stay so from where a series diverges.
+extern "C" void simulate(int threads, int batch, int samples, int first, int substeps, double dt,
+                         const World* world, const Robot* robots, const Mlp<INPUTS>* feedforward,
+                         const Mlp<2 * SIZE>* feedback, const double* inputs, double* states) {
   const Loop loop = {*world, robots, *feedback};
-  std::atomic<bool> sound = true;
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
   for (int tile = 0; tile < (batch + TILE - 1) / TILE; tile++) {
     auto series = [&](int lane) -> int64_t { return std::min(tile * TILE + lane, batch - 1); };
     Vector<SIZE> q, qd = {}, actuation;
     Vector<INPUTS> last, now, between;
     for (int i = 0; i < SIZE; i++) q[i] = Real{} + robots[i / N].rest[i % N];
-    for (int time = 0; time < samples && sound; time++, last = now) {
+    std::bitset<TILE> lost;
+    for (int time = 0; time < samples && !lost.all(); time++, last = now) {
       for (int lane = 0; lane < TILE; lane++)
         for (int i = 0; i < INPUTS; i++) now[i][lane] = inputs[(series(lane) * samples + time) * INPUTS + i];
       if (!time) actuation = (*feedforward)(now);
@@ -231,11 +234,11 @@ extern "C" int simulate(int threads, int batch, int samples, int first, int subs
       Real square = {};
       for (Real value : q) square += value * value;
       for (int lane = 0; lane < TILE; lane++) {
-        if (!(square[lane] < world->runaway * world->runaway)) sound = false;
+        if (!(square[lane] < world->runaway * world->runaway)) lost.set(lane);
+        if (lost[lane] || time < first) continue;
         double* state = states + (series(lane) * (samples - first) + time - first) * 2 * SIZE;
-        for (int i = 0; time >= first && i < SIZE; i++) state[i] = q[i][lane], state[SIZE + i] = qd[i][lane];
+        for (int i = 0; i < SIZE; i++) state[i] = q[i][lane], state[SIZE + i] = qd[i][lane];
       }
     }
   }
-  return sound;
 }

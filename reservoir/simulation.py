@@ -25,8 +25,8 @@ RUNAWAY = 1e6  # a state that far from 0 has diverged
 @torch.no_grad()
 def simulate(
     loop: ClosedLoop, inputs: Tensor, dt: float, substeps: int, first: int = 0, fused: bool = True
-) -> Tensor | None:
-    """q and q' (B, T - first, 2 n) at the samples from `first` on; none if any series diverges.
+) -> Tensor:
+    """q and q' (B, T - first, 2 n) at the samples from `first` on; NaN once a series diverges.
 
     The robots begin at rest. The inputs (B, T, U) are `dt` s apart, and linear in between.
     """
@@ -40,8 +40,7 @@ def simulate(
                 inputs[:, time - 1].lerp(inputs[:, time], (part + k) / substeps) for k in (0, 1)
             )
             q, qd = _step(loop, dt / substeps, q, qd, *ends)
-        if not q.norm(dim=-1).max() < RUNAWAY:
-            return None
+        q = q.where(q.norm(dim=-1, keepdim=True) < RUNAWAY, torch.nan)
         if time >= first:
             states.append(torch.cat([q, qd], dim=-1))
     return torch.stack(states, dim=1)
@@ -82,10 +81,10 @@ def _kernel(loop: ClosedLoop, inputs: int) -> Any:
 
 def _simulate_fused(
     kernel: Any, loop: ClosedLoop, inputs: Tensor, dt: float, substeps: int, first: int
-) -> Tensor | None:
+) -> Tensor:
     """Its MLPs are in single precision, so the large constants that surround them are split off."""
     robots, size, feedback = loop.robots, len(loop.rest), list(loop.feedback)
-    constant = sum(layers[-1][1] for layers in (loop.feedforward, feedback) if layers)
+    constant = loop.feedforward[-1][1] + (feedback[-1][1] if feedback else 0)
     if feedback:
         feedback[0] = feedback[0][0], feedback[0][1] + loop.rest @ feedback[0][0][:size]
     world = [*SHARES, *WEIGHTS, robots.base_angle, robots.gravity.real, robots.gravity.imag]
@@ -104,11 +103,11 @@ def _simulate_fused(
         _packed(loop.feedforward),
         _packed(feedback or loop.feedforward),
         inputs.double().contiguous(),
-        states := loop.rest.new_empty(len(inputs), inputs.shape[1] - first, 2 * size),
+        states := loop.rest.new_full((len(inputs), inputs.shape[1] - first, 2 * size), torch.nan),
     )
     counts = torch.get_num_threads(), *inputs.shape[:2], first, substeps
-    pointers = (ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors)
-    return states if kernel.simulate(*counts, ctypes.c_double(dt), *pointers) else None
+    kernel.simulate(*counts, ctypes.c_double(dt), *(ctypes.c_void_p(t.data_ptr()) for t in tensors))
+    return states
 
 
 def _packed(layers: Layers) -> Tensor:

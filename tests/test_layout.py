@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["core", "datamodules", "models", "rl", "chrono_bridge", "app"]
+LAYERS = ["core", "datamodules", "models", "rl", "chrono_bridge", "reservoir", "app"]
 
 
 def imports(path):
@@ -24,6 +24,7 @@ def imports(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_folder_imports_only_those_above_it(layer):
     forbidden = {*LAYERS[LAYERS.index(layer) + 1 :], "nrd", *["torch"] * (layer == "core")}
+    forbidden |= set(LAYERS[1:-2] if layer == "reservoir" else [])
     for path in (ROOT / layer).rglob("*.py"):
         banned = forbidden | ({"pychrono"} if path.parent.name != "scenes" else set())
         assert not banned & {name.partition(".")[0] for name in imports(path)}, path

@@ -38,7 +38,7 @@ from ...rl.surrogate import choose_device
 from ..lightning import TrackerLogger, make_trainer, user_errors
 from ..report.statistics import plain
 from ..stages.fit import EpochProgress
-from .settings import ReservoirStudy
+from .settings import GENERATED, ReservoirStudy
 
 STAGES = ("reference", "matching", "evaluation")
 VARIANTS = ("as-is", "partial", "full")
@@ -66,10 +66,9 @@ class Cell:
     @cached_property
     def inputs(self) -> dict[str, Config]:
         """What decides each stage's result."""
-        study, task = self.study, self.task
-        data = task and [task.inputs.numpy(), task.targets, *task.test]
+        study = self.study
         reference = {
-            "data": digest([digest(part.tobytes()) for part in data]) if data else UNKNOWN,
+            "data": self._data_checksum(),
             "reference": asdict(study.reference.get(self.label, study.reference["series"])),
             **{"task": self.label, "size": self.size, "draws": study.draws, "seed": study.seed},
         }
@@ -77,6 +76,15 @@ class Cell:
         matching |= {"body": asdict(study.body), "matching": asdict(study.matching)}
         evaluation = matching | {"evaluation": asdict(study.evaluation)}
         return dict(zip(STAGES, (reference, matching, evaluation), strict=True))
+
+    def _data_checksum(self) -> str:
+        """The same on any machine, although chaos makes generated series differ between them."""
+        if self.task is None:
+            return UNKNOWN
+        if self.label in GENERATED:
+            return digest(list(self.task.inputs.shape))
+        parts = self.task.inputs.float().numpy(), self.task.targets, *self.task.test
+        return digest([digest(part.tobytes()) for part in parts])
 
     def is_complete(self, stage: str) -> bool:
         stamp = Stamp.read(self.folder / stage)

@@ -15,7 +15,7 @@ from ...datamodules.logs.notes import Notes
 from ...reservoir.chaos import lorenz96_task, mackey_glass_task
 from ...reservoir.datasets import adiac_task, smnist_task
 from ...reservoir.tasks import Task, own_series
-from .settings import TASKS, DataSettings
+from .settings import GENERATED, TASKS, DataSettings
 
 MOST_SAMPLES, MOST_COLUMNS = 200_000, 32
 FEWEST_SCORED = 20
@@ -33,7 +33,7 @@ def load_task(name: str, data: DataSettings) -> Task:
         return smnist_task(folder, data.mirror, data.training_images, data.test_images)
     if name == "adiac":
         return adiac_task(folder, data.mirror)
-    if name in TASKS:
+    if name in GENERATED:
         return lorenz96_task(data.trajectories) if name == "lorenz96" else mackey_glass_task()
     series = read_series(Path(name), data.columns)
     needed = data.washout + data.lag + 5 * (data.lag + FEWEST_SCORED)

@@ -22,9 +22,9 @@ def scores(cells: list[CellResults]) -> Figure:
     for axes, label in zip(all_axes, labels, strict=True):
         group = [each for each in cells if each.cell.label == label]
         places = np.arange(len(group))
-        for name, colour, style in ("reference", "black", "-"), ("trivial", RED, ":"):
+        for name, colour in ("reference", "black"), ("trivial", RED):
             levels = [each.means[name] for each in group]
-            axes.hlines(levels, places - 0.4, places + 0.4, colour, style, label=name, linewidth=1)
+            axes.hlines(levels, places - 0.4, places + 0.4, colour, label=name, linewidth=1)
         for shift, (variant, colour) in zip((-0.25, 0, 0.25), COLOURS.items(), strict=True):
             values = np.array(
                 [[start["score"] for start in each.starts[variant]] for each in group]

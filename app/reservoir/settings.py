@@ -28,7 +28,8 @@ from ..lightning import with_lightning_overrides
 from ..request import Request, Resolved
 from ..settings import Count, Positive, Seed, Share, parse_settings
 
-TASKS = ("smnist", "adiac", "mackey-glass", "lorenz96")
+GENERATED = ("mackey-glass", "lorenz96")
+TASKS = ("smnist", "adiac", *GENERATED)
 SIZES = (6, 9, 12, 15)
 LARGEST_SIZE = 48  # the feedback has 64 units, and needs a linear one for each coordinate
 FEWEST_SAMPLES = 1000
@@ -110,7 +111,7 @@ def resolve_reservoir(request: Request) -> Resolved:
         config = merge(config, layer) | {"study": layer.get("study") or file.stem}
     lightning = [pair for pair in request.overrides if pair[0].startswith("trainer.")]
     for key, value in (pair for pair in request.overrides if pair not in lightning):
-        verbatim = {"task": {"task": value}, "data": {"data": {"folder": value}}}
+        verbatim: Config = {"task": {"task": value}, "data": {"data": {"folder": value}}}
         layer = verbatim.get(key) or override(key, value)
         check_keys(layer, "the command line", defaults)
         config = merge(config, _with_paths(layer, Path()))

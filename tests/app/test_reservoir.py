@@ -1,0 +1,111 @@
+import json
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+from nrd.app.cli import main
+from nrd.reservoir import ClosedLoop
+from nrd.reservoir.chaos import mackey_glass
+from nrd.reservoir.simulation import simulate
+
+SERIES = mackey_glass(600)
+SMALL = [
+    *("--size=3", "--starts=2", "--draws=3", "--wandb.mode=disabled"),
+    *("--matching.samples=2000", "--matching.shaping_steps=50", "--matching.steps=450"),
+]
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def scores(folder):
+    return {
+        entry["variant"]: entry["scores"] for entry in read(folder / "report.json")["reservoir"]
+    }
+
+
+@pytest.fixture(scope="module")
+def series(tmp_path_factory):
+    file = tmp_path_factory.mktemp("series") / "<b>tide.csv"
+    file.write_text("time,level\n" + "".join(f"{t},{x}\n" for t, x in enumerate(SERIES)))
+    return file
+
+
+@pytest.fixture(scope="module")
+def finished(series):
+    folder = series.parent / "run"
+    assert main(["reservoir", "--task", str(series), "--out", str(folder), *SMALL]) == 0
+    return folder
+
+
+def test_matched_robots_move_like_the_reference_and_beat_the_baselines(finished):
+    (cell,) = (finished / "cells").iterdir()
+    wanted = np.array(read(cell / "reference/reference.json")["trajectory"])
+    moved = np.array(read(cell / "evaluation/full-0.json")["trajectory"])
+    assert np.std(moved - wanted) < 0.2 * np.std(wanted - wanted.mean(0))
+    found = {variant: np.mean(values) for variant, values in scores(finished).items()}
+    assert found["full"] < found["as-is"] and found["full"] < 0.8 * found["trivial"]
+    summary = read(finished / "report.json")["summary"]
+    assert summary["kept"] == pytest.approx(found["reference"] / found["full"])
+    assert summary["improvement"] == pytest.approx(1 - found["full"] / found["as-is"])
+    assert "<b>" not in (finished / "report.html").read_text()
+
+
+def test_the_design_file_alone_gives_a_reported_score(finished):
+    (file,) = (finished / "designs").iterdir()
+    design = read(file)
+    loop, scaling, readout = (
+        ClosedLoop.from_dict(design),
+        design["input_scaling"],
+        design["readout"],
+    )
+    inputs = torch.from_numpy((SERIES[None, :-10, None] - scaling["mean"]) / scaling["std"])
+    y = loop.features(simulate(loop, inputs, design["sample_period"], 16)[0, :, :3]).numpy()
+    forecast, true = (y @ readout["weight"] + readout["bias"])[-98:, 0], SERIES[-98:]
+    nrmse = np.sqrt(np.mean((forecast - true) ** 2) / np.mean(true**2))
+    assert min(abs(nrmse / score - 1) for score in scores(finished)["full"]) < 0.01
+
+
+def test_a_killed_run_goes_on_to_the_same_result(finished, series, tmp_path, nrd, start_nrd):
+    arguments = "reservoir", "--task", series, "--out", tmp_path, *SMALL
+    process = start_nrd(*arguments, until=lambda: any(tmp_path.glob("cells/*/matching/last.ckpt")))
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    nrd("reservoir", "--out", tmp_path)
+    assert scores(tmp_path) == scores(finished)
+
+
+def test_a_changed_setting_redoes_only_what_depends_on_it(finished, tmp_path, nrd):
+    folder = shutil.copytree(finished, tmp_path / "moved")
+    nrd("reservoir", "--out", folder, "--evaluation.tolerance=0.5")
+    assert [path.name for path in folder.glob("superseded/*/cells/*/*")] == ["evaluation"]
+    assert "holds a reservoir study" in nrd("run", "--out", folder, status=2)
+
+
+def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
+    shutil.unpack_archive(fixtures / "reservoir-format-1.zip", folder := tmp_path / "run")
+    stored = scores(folder)
+    assert "stale" not in nrd("reservoir", "--out", folder)
+    assert scores(folder) == stored
+    nrd("reservoir", "--out", folder, "--evaluation.halvings=5")  # from the stored checkpoint
+    assert scores(folder)["full"] == pytest.approx(stored["full"], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--task=lorenz"], "lorenz96"),
+        (["--size=7"], "multiple of 3"),
+        (["--task=missing.csv"], "missing.csv does not exist"),
+        (["--task=adiac", "--data=nowhere"], "nowhere does not exist"),
+        (["--body.bounds.length=[0.5,0.1]"], "lowest value first"),
+        (["--matching.step=5"], "matching.steps"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(nrd, tmp_path, arguments, message):
+    assert message in nrd("reservoir", "--out", tmp_path / "run", *arguments, status=2)
+    assert not (tmp_path / "run").exists()
