@@ -5,10 +5,13 @@ import errno
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..chrono_bridge.cluster import connect
 from ..core.console import notice
 from ..core.errors import UserError, unknown
 from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, shipped_studies, to_yaml
@@ -30,6 +33,8 @@ STAGE_COMMANDS = {
     "reservoir": "design soft robots that match a digital reservoir, and score them on a task",
 }
 LIGHTNING_COMMANDS = ("fit", *EVALUATING)
+SIMULATING = ("run", "collect", "transfer", "compare")
+SETTING_FLAGS = ("seed", "device", "task", "size", "data")
 OVERRIDES_HELP = """\
 Any setting can be overridden, as in {examples}.
 --trainer.help lists Lightning's options, such as --trainer.logger and --trainer.callbacks.
@@ -94,6 +99,9 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--from", dest="source", metavar="SOURCE", help="a run or shipped study to start from")
     add("--seed", help="of training")
     add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
+    add("--device", help="for PyTorch: cpu, cuda, cuda:1, ... (default: the best one present)")
+    if name in SIMULATING:
+        add("--ray", metavar="ADDRESS", help="simulate on a Ray cluster: HOST:PORT, auto or local")
     if name == "run":
         add("--dry-run", action="store_true", help="say what would run, and why")
     if name in LIGHTNING_COMMANDS:
@@ -111,7 +119,7 @@ def dispatch(arguments: Sequence[str]) -> int:
         return run_tool(parser.parse_args(arguments))
 
     options, rest = parser.parse_known_args(arguments)
-    flags = [(key, getattr(options, key, None)) for key in ("seed", "task", "size", "data")]
+    flags = [(key, getattr(options, key, None)) for key in SETTING_FLAGS]
     overrides = parse_overrides(rest) + [(key, value) for key, value in flags if value]
     if options.command == "reservoir":
         return run_reservoir(
@@ -123,20 +131,24 @@ def dispatch(arguments: Sequence[str]) -> int:
     resolved = resolve_request(request, options.command)
 
     from . import pipeline
+    from .compare import compare
+    from .settings import parse_study
 
     if options.print_config is not None:
         pipeline.print_config(resolved, options.command in LIGHTNING_COMMANDS)
         return 0
-    if options.command == "compare":
-        from .compare import compare
-
-        compare(resolved)
-        return 0
-    ckpt_path = getattr(options, "ckpt_path", None)
-    if ckpt_path in ("best", "last"):
-        ckpt_path = resolved.folder / "model" / f"{ckpt_path}.ckpt"
-    dry_run = getattr(options, "dry_run", False)
-    pipeline.execute(options.command, resolved, ckpt_path and Path(ckpt_path), dry_run)
+    with ExitStack() as exits:
+        dry_run = getattr(options, "dry_run", False)
+        if getattr(options, "ray", None) and not dry_run:
+            workers = parse_study(resolved.config).workers
+            resolved = replace(resolved, cluster=exits.enter_context(connect(options.ray, workers)))
+        if options.command == "compare":
+            compare(resolved)
+            return 0
+        ckpt_path = getattr(options, "ckpt_path", None)
+        if ckpt_path in ("best", "last"):
+            ckpt_path = resolved.folder / "model" / f"{ckpt_path}.ckpt"
+        pipeline.execute(options.command, resolved, ckpt_path and Path(ckpt_path), dry_run)
     return 0
 
 

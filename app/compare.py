@@ -1,5 +1,7 @@
 """`nrd compare`: named variants of a study over several seeds, sharing all that they can."""
 
+from dataclasses import replace
+
 from ..core.console import notice
 from ..core.errors import require
 from ..core.runs import hold
@@ -33,7 +35,9 @@ def compare(request: Resolved) -> None:
     requests = {}
     for key, config in configs.items():
         peers = request.folder, *(folder for folder in folders.values() if folder != folders[key])
-        requests[key] = Resolved(folders[key], request.source, config, config, peers)
+        requests[key] = replace(
+            request, folder=folders[key], config=config, remembered=config, peers=peers
+        )
         check_settings(Run(requests[key]), will_record=False)
     check_folder(request.folder)
     with hold(request.folder):

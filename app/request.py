@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..chrono_bridge.cluster import Cluster
 from ..core.errors import UserError, require
 from ..core.runs import CONFIG, find_run
 from ..core.studies import (
@@ -47,6 +48,7 @@ class Resolved:
     """What the folder keeps: `config` without the overrides that hold for this call alone."""
     peers: tuple[Path, ...] = ()
     """Further runs whose results may be reused."""
+    cluster: Cluster | None = None
 
 
 def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:

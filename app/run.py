@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ..chrono_bridge.cluster import Cluster
 from ..chrono_bridge.collect import Recorder, plan_episodes
 from ..chrono_bridge.install import chrono_python, why_unavailable
 from ..chrono_bridge.simulator import Scene
@@ -61,6 +62,7 @@ class Run:
         self.study, self.remembered = parse_study(self.config), request.remembered
         self.tracker = Tracker(self.folder, self.study.wandb, self.config)
         self.reuse_replays, self.peers = reuse_replays, request.peers
+        self.cluster = request.cluster
         self.current: dict[str, Path] = {}
         """Where each current result lies: here, under `superseded/`, or in the source."""
         self.stale: dict[str, str] = {}
@@ -207,3 +209,7 @@ class Run:
     @property
     def workers(self) -> int:
         return self.study.workers or usable_cores()
+
+    @property
+    def pool(self) -> int | Cluster:
+        return self.cluster or self.workers

@@ -8,6 +8,7 @@ import numpy as np
 from ..core.console import notice, progress
 from ..core.files import digest
 from ..datamodules.store import Columns, Episode, EpisodeStore
+from .cluster import Cluster
 from .manoeuvres import Manoeuvres
 from .pool import run_jobs
 from .simulator import EpisodeFailed, Scene, Simulator
@@ -79,7 +80,7 @@ def record_missing(
     scene: Scene,
     episodes: Sequence[Episode],
     record: Callable[[Simulator, Episode], Recording],
-    workers: int,
+    workers: int | Cluster,
     label: str,
 ) -> None:
     """Add to the store those of `episodes` that it lacks, each as soon as it ends."""

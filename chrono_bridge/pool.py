@@ -1,10 +1,12 @@
-"""Spreads episodes over worker processes."""
+"""Spreads episodes over worker processes, here or on a cluster."""
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from typing import TypeVar
 
+from .cluster import Cluster
 from .simulator import Scene, Simulator
 
 Job = TypeVar("Job")
@@ -16,9 +18,22 @@ def run_jobs(
     jobs: Sequence[Job],
     work: Callable[[Simulator, Job], Result],
     keep: Callable[[Result], None],
-    workers: int,
+    workers: int | Cluster,
 ) -> None:
-    """Call `work` for each job, on a thread per worker, and `keep` each result on this thread."""
+    """Call `work` for each job on some worker, and `keep` each result on this thread."""
+    if isinstance(workers, Cluster):
+        results = workers.results(scene, jobs, work)
+    else:
+        results = local_results(scene, jobs, work, workers)
+    with closing(results):
+        for result in results:
+            keep(result)
+
+
+def local_results(
+    scene: Scene, jobs: Sequence[Job], work: Callable[[Simulator, Job], Result], workers: int
+) -> Generator[Result, None, None]:
+    """In the order in which they finish. Each worker process has a thread of its own."""
     waiting = iter(list(jobs))
     finished: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
 
@@ -39,7 +54,7 @@ def run_jobs(
             result = finished.get()
             if isinstance(result, BaseException):
                 raise result
-            keep(result)
+            yield result
     finally:
         for simulator in simulators:
             simulator.cancel()

@@ -19,6 +19,7 @@ WORKER = Path(__file__).with_name("worker.py")
 START_TIMEOUT_S = 600.0
 EPISODES_PER_PROCESS = 50  # simulators leak memory
 HUNG = "the simulator gave no answer for"
+KILLED = [code for s in (signal.SIGKILL, signal.SIGTERM) for code in (-s, 128 + s)]
 LARGEST_FLOAT32 = 3.4e38
 
 
@@ -118,6 +119,8 @@ class Simulator:
         self.scene = scene
         self.physics_seconds = 0.0
         """Wall time spent inside the scene's `step`."""
+        self.kills = 0
+        """How often a worker was ended from outside."""
         self._worker: Worker | None = None
         self._episodes = 0
         self._cancelled = False
@@ -194,6 +197,7 @@ class Simulator:
         try:
             return self._worker.ask(timeout_s or self.scene.timeout_s, **request)
         except EpisodeFailed:
+            self.kills += self._worker.process.returncode in KILLED
             self.close()
             if self._cancelled:
                 raise InterruptedError from None

@@ -14,6 +14,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from .errors import UserError, check_known, require, unknown
 from .files import digest
 
+FILE_MODULES: set[str] = set()
+"""The names in `sys.modules` of those that a `file.py:Class` has loaded."""
+
 
 def split_class_path(class_path: str) -> tuple[Path, str]:
     """The file and name of `file.py:Class` or `package.module.Class`, without importing it."""
@@ -58,6 +61,7 @@ def load_class(class_path: str) -> Any:
             except Exception as error:
                 del sys.modules[module_name]
                 raise UserError(f"{file} does not import: {error!r}. Mend it.") from None
+        FILE_MODULES.add(module_name)
         module = sys.modules[module_name]
     else:
         module = importlib.import_module(class_path[: -len(name) - 1])

@@ -106,7 +106,7 @@ def record_references(run: Run, trial: Trial, task: Task, episodes: list[Episode
         store = simulator_store(run, run.folder / name, trial.condition, {})
         record = ReferenceRecorder(run.recorder(seconds), task.position_names, distance)
         scene = run.scene(trial.condition)
-        record_missing(store, scene, episodes, record, run.workers, "Recording references")
+        record_missing(store, scene, episodes, record, run.pool, "Recording references")
     for entry in (store.episodes[episode.id] for episode in episodes):
         require(
             not entry.failure,

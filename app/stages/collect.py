@@ -42,9 +42,7 @@ def collect(run: Run) -> None:
         for condition in study.collect.conditions:
             episodes = [episode for episode in planned if episode.condition == condition]
             label = f"Recording {condition}"
-            record_missing(
-                store, run.scene(condition), episodes, run.recorder(), run.workers, label
-            )
+            record_missing(store, run.scene(condition), episodes, run.recorder(), run.pool, label)
         store.source.pop("excerpt_of", None)
         store.save_index()
     failures = [episode.failure for episode in store.select() if episode.failure]

@@ -128,7 +128,7 @@ def replay_in_simulator(
     by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
     replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
     # A planner runs one episode at a time, which also keeps its timing true.
-    workers = 1 if isinstance(controller, Planner) else run.workers
+    workers = 1 if isinstance(controller, Planner) else run.pool
     record_missing(store, run.scene(trial.condition), episodes, replayer, workers, label)
     return store
 

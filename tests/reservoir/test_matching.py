@@ -128,7 +128,7 @@ def test_the_generated_series_follow_their_equations():
 
 
 def test_only_a_series_that_runs_away_gets_a_shorter_step():
-    loop = ClosedLoop.as_is(LAYOUT, 1, seed=1)
+    loop = ClosedLoop.as_is(LAYOUT, 1, seed=2)
     inputs, substeps = torch.cat([0 * INPUTS, 1e3 * INPUTS]), torch.tensor([2, 2])
     assert simulate(loop, inputs, 0.1, 2)[:, -1].isnan().any(-1).tolist() == [False, True]
     assert simulate_stably(loop, inputs, 0.1, substeps, 0, fused=True).isfinite().all()

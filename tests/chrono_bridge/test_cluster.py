@@ -1,0 +1,90 @@
+"""A real Ray cluster of two nodes, on loopback."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from nrd.chrono_bridge.cluster import LOOPBACK, Parcel, Station, on_loopback
+from nrd.chrono_bridge.simulator import EpisodeFailed, Scene, Simulator
+from nrd.datamodules.store import EpisodeStore
+
+NODE = {"num_cpus": 1, "node_ip_address": LOOPBACK, "object_store_memory": 80 << 20}
+
+
+@pytest.fixture
+def cluster():
+    with on_loopback():
+        from ray.cluster_utils import Cluster
+
+        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+        cluster = Cluster()
+        cluster.add_node(**NODE, include_dashboard=False, _system_config=quick)
+        cluster.add_node(**NODE)
+        yield cluster
+        cluster.shutdown()
+
+
+def fingerprints(run):
+    stores = (EpisodeStore.open(index.parent) for index in run.rglob("dataset.json"))
+    return {str(s.folder.relative_to(run)): s.fingerprint() for s in stores}
+
+
+def test_two_nodes_give_the_local_episodes_although_one_is_killed(
+    cluster, cart_run, fixtures, tmp_path, start_nrd, nrd
+):
+    (pids := tmp_path / "pids").mkdir()
+    slow = "--scene.pause=0.01", f"--scene.pids={pids}", "--scene.forkable=false"
+    arguments = "collect", "-c", fixtures / "cart.yaml", "--out", tmp_path / "cart", *slow
+    # Once two simulators have begun an episode, each node has one.
+    process = start_nrd(
+        *arguments, "--ray", cluster.address, until=lambda: len([*pids.iterdir()]) == 2
+    )
+    cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
+    assert process.wait(timeout=200) == 0, process.stderr.read()
+    assert fingerprints(tmp_path / "cart")["data"] == fingerprints(cart_run)["data"]
+
+    nrd("transfer", "--from", cart_run, "--out", tmp_path / "again", "--ray", cluster.address)
+    assert fingerprints(tmp_path / "again") == fingerprints(cart_run)
+
+
+def test_a_node_needs_none_of_the_users_files(fixtures, tmp_path):
+    (own := tmp_path / "own").mkdir()
+    shutil.copy(fixtures / "cart.py", own)
+    (own / "engine.json").write_text(json.dumps({"power": 7.0}))
+    (own / "tuned.py").write_text(
+        "import json\nfrom cart import Cart\n"
+        "class Tuned(Cart):\n"
+        "    def __init__(self, engine): super().__init__(**json.load(open(engine)))\n"
+    )
+    scene = Scene(sys.executable, own / "tuned.py", "Tuned", {"engine": str(own / "engine.json")})
+    parcel = Parcel.pack(scene, print)
+    shutil.rmtree(own)
+    with Simulator(parcel.unpack(tmp_path / "node")) as simulator:
+        simulator.reset(0)
+        assert simulator.step({"throttle": 1, "braking": 0}, 0.1)["vx"] == pytest.approx(0.7)
+
+
+def test_an_episode_is_repeated_if_its_simulator_is_ended_from_outside(fixtures):
+    attempts = []
+
+    def work(simulator, seed):
+        attempts.append(simulator.reset(seed))
+        if len(attempts) == 1:
+            simulator._worker.process.terminate()
+        try:
+            return simulator.step({"throttle": 1}, 0.1)["vx"]
+        except EpisodeFailed as failure:
+            return str(failure)
+
+    scene = Scene(sys.executable, fixtures / "cart.py", "Cart", {"forkable": False})
+    with (station := Station()).exits:
+        assert station.run("cart", lambda: Parcel.pack(scene, work), 0) == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    "address, message", [("head", "HOST:PORT"), (f"{LOOPBACK}:99999", "Nothing answers")]
+)
+def test_a_wrong_address_is_named(nrd, tmp_path, address, message):
+    assert message in nrd("collect", "-c", "demo", "--out", tmp_path, "--ray", address, status=2)
