@@ -16,6 +16,7 @@ from ..core.console import notice
 from ..core.errors import UserError, unknown
 from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, shipped_studies, to_yaml
 from . import importing
+from .folders import holds_reservoirs
 from .request import EVALUATING, Request, parse_overrides, resolve_request
 
 STAGE_COMMANDS = {
@@ -81,7 +82,7 @@ def _settings_help(name: str) -> str:
     if name == "reservoir":
         file, examples = RESERVOIR_DEFAULTS, "--starts=2 or --body.bounds.length=[0.05,0.2]"
     settings = file.read_text().partition("\n\n")[2]
-    return OVERRIDES_HELP.format(examples=examples) + settings.replace("%", "%%")
+    return OVERRIDES_HELP.format(examples=examples) + settings
 
 
 def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
@@ -121,10 +122,10 @@ def dispatch(arguments: Sequence[str]) -> int:
     options, rest = parser.parse_known_args(arguments)
     flags = [(key, getattr(options, key, None)) for key in SETTING_FLAGS]
     overrides = parse_overrides(rest) + [(key, value) for key, value in flags if value]
-    if options.command == "reservoir":
-        return run_reservoir(
-            Request(options.config, options.out, options.source, overrides), options
-        )
+    reports_on = options.command == "report" and options.out and options.out.expanduser()
+    if options.command == "reservoir" or (reports_on and holds_reservoirs(reports_on)):
+        request = Request(options.config, options.out, options.source, overrides)
+        return run_reservoir(request, options)
     if any(key.endswith(".help") for key, _ in overrides):
         options.config = options.config or ["demo"]
     request = Request(options.config, options.out, options.source, overrides)
@@ -153,12 +154,12 @@ def dispatch(arguments: Sequence[str]) -> int:
 
 
 def run_reservoir(request: Request, options: argparse.Namespace) -> int:
-    from .reservoir.command import run_reservoirs
+    from .reservoir.command import report_again, run_reservoirs
     from .reservoir.settings import resolve_reservoir
 
     resolved = resolve_reservoir(request)
     if options.print_config is None:
-        run_reservoirs(resolved)
+        (report_again if options.command == "report" else run_reservoirs)(resolved)
     else:
         sys.stdout.write(to_yaml(resolved.config))
     return 0

@@ -102,7 +102,8 @@ def read_labelled_series(path: Path) -> np.ndarray:
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     rows: list[np.ndarray] = []
     for number, line in enumerate(content.decode(encoding, "replace").splitlines(), start=1):
-        if not (cells := line.replace(",", " ").split()):
+        commas_separate = ", " in line or len(line.split()) == 1  # or else they are decimal marks
+        if not (cells := line.replace(",", " " if commas_separate else ".").split()):
             continue
         try:
             rows.append(np.array(cells, dtype=float))
@@ -123,6 +124,11 @@ def adiac_task(folder: Path | None, mirror: str | None) -> Task:
     files = [find(f"Adiac_{part}.txt", folder, mirror) for part in ("TRAIN", "TEST")]
     train, test = map(read_labelled_series, files)
     require(train.shape[1] == test.shape[1], f"{files[1]} has series of another length. Check it.")
+    classes, counts = np.unique(train[:, 0], return_counts=True)
+    require(
+        len(classes) > 1 and counts.min() > 1,
+        f"{files[0]} needs two classes or more, and two series of each. Fetch it again.",
+    )
     table = np.concatenate([train, test])
     return classification(table[:, 1:], table[:, 0].round().astype(int), len(train))
 

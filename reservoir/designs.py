@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .bodies import PARAMETERS, Layout, coordinates_per_strain, nominal_body, robots_of
+from .bodies import NOMINAL, PARAMETERS, Layout, coordinates_per_strain, nominal_body, robots_of
 from .loop import ClosedLoop, Layers
 
 HIDDEN = 64
@@ -115,8 +115,9 @@ class Designs(nn.Module):
         return (samples - self.centre) / self.reach
 
     def closed_loop(self) -> ClosedLoop:
-        n, place = self.size, (self.first_body + self.free * self.body_change).sigmoid()
+        n, place = self.size, (self.first_body + self.body_change).sigmoid()
         body = self.log_bounds[0].lerp(self.log_bounds[1], place).exp()
+        body = body.where(self.free, body.new_tensor(NOMINAL))
         units = coordinates_per_strain(body)
         rest = self.rest_strain * self.rest.tanh() * units
         # Triangular factors with positive diagonals, so the map stays invertible.

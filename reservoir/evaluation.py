@@ -1,13 +1,13 @@
 """Scores a closed loop on a task, at a step that is short enough not to matter."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .bodies import coordinates_per_strain
+from .bodies import PARAMETERS, coordinates_per_strain
 from .loop import ClosedLoop
 from .simulation import simulate
 from .tasks import Task, examples
@@ -15,6 +15,8 @@ from .tasks import Task, examples
 SHORTEST_STEP = 1e-4  # s; the paper's. A loop that runs away even then has diverged.
 RETRIED_TOGETHER = 32  # few, so that a loop that no step helps is soon found out
 SHOWN_SERIES = 32
+MODULUS_ERRORS = [10 ** (-power / 2) for power in range(2, 11)]
+AS_DESIGNED = 0.2  # the RMS change of the motion, as a share of its own
 KINDS = ("bending", "axial", "shear")
 
 
@@ -51,7 +53,8 @@ def evaluate(
         "diverged": False,
         "step_s": dt / int(substeps.min()),
         "change_on_halving": change,
-        "needs": needs(loop, states.flatten(0, 1), inputs.flatten(0, 1)),
+        "needs": needs(loop, states.flatten(0, 1), inputs.flatten(0, 1))
+        | {"modulus_tolerance": modulus_tolerance(loop, inputs[-1:], dt, int(substeps[-1]), fused)},
         "readout": readout(task, features),
         "states": states[-1, :, : len(loop.rest)],
     }
@@ -91,6 +94,30 @@ def needs(loop: ClosedLoop, states: Tensor, inputs: Tensor) -> dict[str, Any]:
         "peak_actuation": by_kind(load.abs().amax(0)),
         "rms_power_w": float((tau * qd).sum(-1).square().mean().sqrt()),
     }
+
+
+def modulus_tolerance(
+    loop: ClosedLoop, inputs: Tensor, dt: float, substeps: int, fused: bool
+) -> float:
+    """The largest error of the moduli, either way, under which the motion stays as designed.
+
+    The constant actuation is trimmed first, as a builder would, so that the robots keep their rest.
+    """
+
+    def motion(error: float) -> Tensor:
+        factors = [1 + error * ("modulus" in name) for name in PARAMETERS]
+        *hidden, (weight, bias) = loop.feedforward
+        trimmed = weight, bias + error * loop.robots.stiffness.flatten() * loop.rest
+        body = loop.body * loop.body.new_tensor(factors)
+        built = replace(loop, body=body, feedforward=[*hidden, trimmed])
+        return loop.features(simulate(built, inputs, dt, substeps, 0, fused)[0, :, : len(bias)])
+
+    designed = motion(0.0)
+    allowed = AS_DESIGNED * (designed - designed.mean(0)).norm()
+    for error in MODULUS_ERRORS:
+        if all((motion(sign * error) - designed).norm() <= allowed for sign in (-1, 1)):
+            return error
+    return 0.0
 
 
 def readout(task: Task, features: Tensor) -> dict[str, Any]:

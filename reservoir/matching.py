@@ -4,7 +4,7 @@ A sample is a row of y, y', u and the reference's y''. Shapes: Z starts, B sampl
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
-from .bodies import PARAMETERS
 from .designs import Designs
 from .loop import ClosedLoop
 from .oscillators import Oscillators, uniform
@@ -65,14 +64,6 @@ def acceleration_rmse(loop: ClosedLoop, samples: Tensor) -> Tensor:
     """(Z,), with the squares summed over the n components, as the paper has it."""
     squares = sum(mismatch(loop, chunk).square().sum((-2, -1)) for chunk in samples.split(CHUNK))
     return torch.as_tensor(squares / len(samples)).sqrt()
-
-
-@torch.no_grad()
-def rmse_if_stiffer(loop: ClosedLoop, samples: Tensor) -> Tensor:
-    """(Z,), with both moduli 1% higher than designed, once the constant error is trimmed away."""
-    factors = loop.body.new_tensor([1.01 if "modulus" in name else 1.0 for name in PARAMETERS])
-    error = mismatch(replace(loop, body=loop.body * factors), samples[:QUICK_SAMPLES])
-    return error.var(-2).sum(-1).sqrt()
 
 
 def additive_floor(reference: Oscillators, samples: Tensor) -> float:

@@ -27,17 +27,21 @@ struct World {
 };
 
 constexpr double ROUNDING = 0x1.8p52;  // adding it leaves no room for a fraction
-constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
+constexpr auto INVERSE_FACTORIALS = [] {
+  std::array<double, 25> table = {1};
+  for (int n = 1; n < 25; n++) table[n] = table[n - 1] / n;
+  return table;
+}();
 
 // The three `arc_moments`, and exp(i curvature arc).
 inline std::array<Complex, 4> arc_moments(Real curvature, double arc) {
   Real angle = curvature * arc, square = angle * angle, c3 = {}, c4 = {};
-  Real turns = (angle / (2 * M_PI) + ROUNDING) - ROUNDING;
+  Real turns = (angle * (0.5 / M_PI) + ROUNDING) - ROUNDING;
   Real rest = angle - 2 * M_PI * turns, small = rest * rest;
 #pragma GCC unroll 11
   for (int k = 10; k >= 0; k--) {
-    c3 = 1 / factorial(2 * k + 3) - small * c3;
-    c4 = 1 / factorial(2 * k + 4) - small * c4;
+    c3 = INVERSE_FACTORIALS[2 * k + 3] - small * c3;
+    c4 = INVERSE_FACTORIALS[2 * k + 4] - small * c4;
   }
   // Beyond half a turn, the series gives the sine and cosine for the closed forms.
   constexpr decltype(turns != 0) NONE = {};

@@ -103,20 +103,16 @@ def forecasting(
 
 
 def own_series(series: np.ndarray, lag: int, washout: int) -> Task:
-    """One unbroken series (T, U): 60% to train, 20% to validate and 20% to test, `lag` apart."""
-    targets = series[washout + lag :]
-    parts = np.split(np.arange(len(targets)), [len(targets) * 3 // 5, len(targets) * 4 // 5])
+    """One unbroken series (T, U): 60% to train, 20% to validate and 20% to test, `lag` apart.
+
+    Inputs and targets are standardised, so that no offset or unit decides the score.
+    """
+    count = len(series) - washout - lag
+    parts = np.split(np.arange(count), [count * 3 // 5, count * 4 // 5])
     train, validation, test = parts[0][:-lag], parts[1][:-lag], parts[2]
     seen = series[: washout + len(train)]
     mean, std = seen.mean(0), np.where(np.ptp(seen, axis=0) > 0, seen.std(0), 1.0)
-    inputs = torch.from_numpy((series[None, :-lag] - mean) / std)
-    scaling = {"mean": mean.tolist(), "std": std.tolist()}
-    return Task(
-        inputs,
-        washout,
-        targets,
-        (train, test),
-        [(train, validation)],
-        inputs[:, : len(seen)],
-        scaling,
-    )
+    series, scaling = (series - mean) / std, {"mean": mean.tolist(), "std": std.tolist()}
+    inputs, targets = torch.from_numpy(series[None, :-lag]), series[washout + lag :]
+    splits = (train, test), [(train, validation)]
+    return Task(inputs, washout, targets, *splits, inputs[:, : len(seen)], scaling)

@@ -30,7 +30,6 @@ from ...reservoir.matching import (
     acceleration_rmse,
     additive_floor,
     draw_samples,
-    rmse_if_stiffer,
 )
 from ...reservoir.oscillators import Oscillators
 from ...reservoir.tasks import Task
@@ -43,6 +42,13 @@ from .settings import GENERATED, ReservoirStudy
 STAGES = ("reference", "matching", "evaluation")
 VARIANTS = ("as-is", "partial", "full")
 SHOWN_SAMPLES = 400
+SERIES_KEYS = ("columns", "lag", "washout")
+DATA_KEYS: dict[str, tuple[str, ...]] = {
+    "smnist": ("training_images", "test_images"),
+    "adiac": (),
+    "mackey-glass": (),
+    "lorenz96": ("trajectories",),
+}
 
 
 @dataclass
@@ -68,7 +74,8 @@ class Cell:
         """What decides each stage's result."""
         study = self.study
         reference = {
-            "data": self._data_checksum(),
+            "checksum": self._data_checksum(),
+            "data": {key: vars(study.data)[key] for key in DATA_KEYS.get(self.label, SERIES_KEYS)},
             "reference": asdict(study.reference.get(self.label, study.reference["series"])),
             **{"task": self.label, "size": self.size, "draws": study.draws, "seed": study.seed},
         }
@@ -78,11 +85,9 @@ class Cell:
         return dict(zip(STAGES, (reference, matching, evaluation), strict=True))
 
     def _data_checksum(self) -> str:
-        """The same on any machine, although chaos makes generated series differ between them."""
-        if self.task is None:
+        """Generated series need none, and chaos would make theirs differ between machines."""
+        if self.task is None or self.label in GENERATED:
             return UNKNOWN
-        if self.label in GENERATED:
-            return digest(list(self.task.inputs.shape))
         parts = self.task.inputs.float().numpy(), self.task.targets, *self.task.test
         return digest([digest(part.tobytes()) for part in parts])
 
@@ -171,7 +176,6 @@ class Cell:
         figures = {
             "validation_rmse": acceleration_rmse(loop, samples[1][:QUICK_SAMPLES]),
             "rmse": acceleration_rmse(loop, samples[2]),
-            "rmse_if_stiffer": rmse_if_stiffer(loop, samples[2]),
             "floor": additive_floor(reference, samples[2]),
             "history": module.history,
         }

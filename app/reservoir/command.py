@@ -2,6 +2,7 @@
 
 import time
 from itertools import product
+from pathlib import Path
 
 from ...core.console import duration, notice
 from ...core.errors import require
@@ -15,7 +16,7 @@ from ..request import Resolved
 from .cell import Cell
 from .inputs import label_of, load_task
 from .report import write_report
-from .settings import TASKS, parse_reservoir_study
+from .settings import TASKS, ReservoirStudy, parse_reservoir_study
 
 
 def run_reservoirs(request: Resolved) -> None:
@@ -35,16 +36,25 @@ def run_reservoirs(request: Resolved) -> None:
                 started = time.monotonic()
                 cell.complete(tracker, request.source)
                 notice(f"{cell.folder.name}: done in {duration(time.monotonic() - started)}")
-            write_report(current_cells(cells[0]), tracker)
+            write_report(current_cells(folder, study), tracker)
             exit_code = 0
         finally:
             tracker.finish(exit_code)
 
 
-def current_cells(like: Cell) -> list[Cell]:
+def report_again(request: Resolved) -> None:
+    study, folder = parse_reservoir_study(request.config), request.folder
+    with hold(folder):
+        cells = current_cells(folder, study)
+        require(cells, f"{folder} has no finished cell. Go on with `nrd reservoir --out {folder}`.")
+        write_report(cells, tracker := Tracker(folder, study.wandb, request.config))
+        tracker.finish(0)
+
+
+def current_cells(run: Path, study: ReservoirStudy) -> list[Cell]:
     """Those of earlier calls too, in the paper's order."""
-    stamps = (Stamp.read(file.parent) for file in like.run.glob(f"cells/*/evaluation/{STAMP}"))
-    cells = [Cell(like.run, like.study, s.inputs["task"], s.inputs["size"]) for s in stamps if s]
+    stamps = (Stamp.read(file.parent) for file in run.glob(f"cells/*/evaluation/{STAMP}"))
+    cells = [Cell(run, study, s.inputs["task"], s.inputs["size"]) for s in stamps if s]
     order = {label: place for place, label in enumerate(TASKS)}
     cells.sort(key=lambda cell: (order.get(cell.label, len(order)), cell.label, cell.size))
     return [cell for cell in cells if cell.is_complete("evaluation")]

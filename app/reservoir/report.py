@@ -23,6 +23,14 @@ from .results import CellResults, Entry, ratios, summary
 UNITS = dict(
     zip(PARAMETERS, ("m", "m", "kg/m^3", "Pa", "Pa", "N m^3 s", "N m s", "N m s"), strict=True)
 )
+USE = {
+    "q": "Per robot and segment, from the base: curvature (1/m), axial strain, shear strain.",
+    "actuation": "tau = feedback([q, q']) + feedforward(u), in N m^2, N m and N m per segment.",
+    "mlp": "Each layer is x @ weight + bias, with tanh between layers.",
+    "u": "Samples are sample_period s apart, and linear in between. The robots begin at q = rest.",
+    "answer": "y = (q - rest) @ inverse(state_map), then y @ readout.weight + readout.bias.",
+    "input_scaling": "If given, u is (sample - mean) / std, and the forecast is answer std + mean.",
+}
 SCORES_CAPTION = "Test scores. A dot is one start, and a cross is the paper's mean."
 DESIGN_CAPTION = (
     "The robots to scale, the fit of all starts, and the last test series through the map."
@@ -57,7 +65,7 @@ def write_report(cells: list[Cell], tracker: Tracker) -> None:
                 continue
             write_json(
                 folder / "designs" / f"{name}.json",
-                start["design"] | {"units": UNITS, "needs": start["needs"]},
+                start["design"] | {"needs": start["needs"], "units": UNITS, "use": USE},
             )
             shown.append(Picture.of(name, name, DESIGN_CAPTION, pictures.design(each, start)))
             designs[name] = {"title": each.title, "body": body_table(start["design"])}
@@ -95,12 +103,15 @@ def headlines(figures: Entry, tolerance: float) -> list[str]:
         return percent(figures[key]) + published
 
     over = f", as a mean of {figures['cells']} cells" * (figures["cells"] > 1)
+    small_cut = (figures["rmse_cut"] or 0) < paper.RMSE_CUT / 2
+    closed = " Map and controllers alone close most of that gap." * small_cut
     kept, largest = beside_the_paper("kept"), percent(figures["largest_change_on_halving"])
     return [
         f"The designed robots keep {kept} of the reference's performance{over}.",
         f"They improve on as-is robots by {beside_the_paper('improvement')}.",
-        f"Designing the body cuts the acceleration RMSE by {percent(figures['rmse_cut'])}, and by "
-        f"{percent(figures['rmse_cut_if_stiffer'])} if the robots are built 1% too stiff.",
+        f"With the body left nominal, they keep {percent(figures['kept_by_partial'])}. Designing "
+        f"it cuts the acceleration RMSE by {percent(figures['rmse_cut'])}, where the paper states "
+        f"{percent(paper.RMSE_CUT)} over its tasks.{closed}",
         f"{figures['diverged']} of {figures['starts']} starts diverged.",
         f"The last halving of the step changed a score by at most {largest}, and "
         f"{figures['unconverged']} of them by more than the tolerance of {percent(tolerance)}.",
@@ -115,7 +126,8 @@ def score_table(results: list[CellResults]) -> Table:
             entry = entries.get(variant)
             cell = number(entry["mean"]) if entry else ""
             if entry and "ci95" in entry:
-                cell += f" ± {entry['ci95'][1] - entry['mean']:.2g}" + "*" * entry["diverged"]
+                cell += f" ± {entry['ci95'][1] - entry['mean']:.2g}"
+            cell += "*" * entry["diverged"] if entry else ""
             cells.append(
                 cell
                 + (f" ({number(each.published[variant])})" if variant in each.published else "")
@@ -130,17 +142,12 @@ def matching_table(results: list[CellResults]) -> Table:
     rows = [
         [
             *(each.cell.label, str(each.cell.size), number(each.matching["floor"])),
-            *(
-                number(plain(each.matched(f, v).mean()))
-                for f in ("rmse", "rmse_if_stiffer")
-                for v in VARIANTS[1:]
-            ),
+            *(number(plain(each.matched("rmse", variant).mean())) for variant in VARIANTS[1:]),
             duration(each.seconds),
         ]
         for each in results
     ]
-    stiffer = [f"{variant}, 1% stiffer" for variant in VARIANTS[1:]]
-    return Table(["task", "size", "additive floor", *VARIANTS[1:], *stiffer, "time"], rows)
+    return Table(["task", "size", "additive floor", *VARIANTS[1:], "time"], rows)
 
 
 def needs_table(results: list[CellResults]) -> Table:
@@ -152,10 +159,11 @@ def needs_table(results: list[CellResults]) -> Table:
                     np.max([list(need[part].values()) for need in needs], axis=0) for part in parts
                 )
                 cells = [" / ".join(f"{value:.2g}" for value in values) for values in worst]
-                power = f"{max(need['rms_power_w'] for need in needs):.2g}"
-                rows.append([each.cell.label, str(each.cell.size), variant, *cells, power])
+                cells.append(f"{max(need['rms_power_w'] for need in needs):.2g}")
+                cells.append(f"{100 * min(need['modulus_tolerance'] for need in needs):.2g}%")
+                rows.append([each.cell.label, str(each.cell.size), variant, *cells])
     header = ["peak strain", "swing of strain", "peak actuation (N m / N / N)", "RMS power (W)"]
-    return Table(["task", "size", "variant", *header], rows)
+    return Table(["task", "size", "variant", *header, "moduli within"], rows)
 
 
 def body_table(design: Entry) -> Table:

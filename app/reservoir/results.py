@@ -81,19 +81,18 @@ class CellResults:
                     entry[key] = [start.get(key) for start in starts]
             if variant in VARIANTS[1:]:
                 entry["acceleration_rmse"] = self.matched("rmse", variant)
-                entry["acceleration_rmse_if_stiffer"] = self.matched("rmse_if_stiffer", variant)
                 entry["additive_floor"] = self.matching["floor"]
             entries.append(entry)
         return entries
 
 
-def ratios(means: dict[str, float], metric: str) -> dict[str, float]:
+def ratios(means: dict[str, float], metric: str, variant: str = "full") -> dict[str, float]:
     """The paper's two measures of a cell."""
-    full, reference, as_is = (np.float64(means[name]) for name in ("full", "reference", "as-is"))
+    score, reference, as_is = (np.float64(means[name]) for name in (variant, "reference", "as-is"))
     with np.errstate(divide="ignore", invalid="ignore"):
         if metric == "accuracy":
-            return {"kept": full / reference, "improvement": full / as_is - 1}
-        return {"kept": reference / full, "improvement": 1 - full / as_is}
+            return {"kept": score / reference, "improvement": score / as_is - 1}
+        return {"kept": reference / score, "improvement": 1 - score / as_is}
 
 
 def summary(cells: list[CellResults]) -> Entry:
@@ -102,14 +101,17 @@ def summary(cells: list[CellResults]) -> Entry:
     def mean(rows: list[dict[str, float]]) -> dict[str, float]:
         return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
-    def cut(cell: CellResults, figure: str) -> float:
-        return 1 - cell.matched(figure, "full").mean() / cell.matched(figure, "partial").mean()
+    def measures(cell: CellResults) -> dict[str, float]:
+        metric, full, partial = (
+            cell.reference["metric"],
+            *(cell.matched("rmse", v).mean() for v in ("full", "partial")),
+        )
+        return ratios(cell.means, metric) | {
+            "kept_by_partial": ratios(cell.means, metric, "partial")["kept"],
+            "rmse_cut": 1 - full / partial,
+        }
 
-    ours = [
-        ratios(cell.means, cell.reference["metric"])
-        | {"rmse_cut": cut(cell, "rmse"), "rmse_cut_if_stiffer": cut(cell, "rmse_if_stiffer")}
-        for cell in cells
-    ]
+    ours = [measures(cell) for cell in cells]
     starts = [start for cell in cells for variant in cell.starts.values() for start in variant]
     changes = [start["change_on_halving"] for start in starts if not start["diverged"]]
     figures: Entry = mean(ours) | {

@@ -112,6 +112,8 @@ def resolve_reservoir(request: Request) -> Resolved:
     lightning = [pair for pair in request.overrides if pair[0].startswith("trainer.")]
     for key, value in (pair for pair in request.overrides if pair not in lightning):
         verbatim: Config = {"task": {"task": value}, "data": {"data": {"folder": value}}}
+        if not value.startswith("["):
+            verbatim["data.columns"] = {"data": {"columns": _listed(value)}}
         layer = verbatim.get(key) or override(key, value)
         check_keys(layer, "the command line", defaults)
         config = merge(config, _with_paths(layer, Path()))

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from nrd.app.cli import main
+from nrd.app.reservoir.series import read_series
+from nrd.core.errors import UserError
 from nrd.reservoir import ClosedLoop
 from nrd.reservoir.chaos import mackey_glass
 from nrd.reservoir.simulation import simulate
@@ -65,7 +67,8 @@ def test_the_design_file_alone_gives_a_reported_score(finished):
     )
     inputs = torch.from_numpy((SERIES[None, :-10, None] - scaling["mean"]) / scaling["std"])
     y = loop.features(simulate(loop, inputs, design["sample_period"], 16)[0, :, :3]).numpy()
-    forecast, true = (y @ readout["weight"] + readout["bias"])[-98:, 0], SERIES[-98:]
+    forecast = (y @ readout["weight"] + readout["bias"])[-98:, 0]
+    true = (SERIES[-98:] - scaling["mean"]) / scaling["std"]
     nrmse = np.sqrt(np.mean((forecast - true) ** 2) / np.mean(true**2))
     assert min(abs(nrmse / score - 1) for score in scores(finished)["full"]) < 0.01
 
@@ -89,8 +92,10 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(finished, tmp_path, nr
 def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
     shutil.unpack_archive(fixtures / "reservoir-format-1.zip", folder := tmp_path / "run")
     stored = scores(folder)
-    assert "stale" not in nrd("reservoir", "--out", folder)
-    assert scores(folder) == stored
+    for command in "report", "reservoir":
+        (folder / "report.json").unlink()
+        assert "stale" not in nrd(command, "--out", folder)
+        assert scores(folder) == stored
     nrd("reservoir", "--out", folder, "--evaluation.halvings=5")  # from the stored checkpoint
     assert scores(folder)["full"] == pytest.approx(stored["full"], rel=0.02)
 
@@ -109,3 +114,32 @@ def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
 def test_a_mistake_is_named_before_anything_is_written(nrd, tmp_path, arguments, message):
     assert message in nrd("reservoir", "--out", tmp_path / "run", *arguments, status=2)
     assert not (tmp_path / "run").exists()
+
+
+LEVELS = [0.5, -1.25, 3.0, 2.0, 0.0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",".join(map(str, LEVELS)),
+        ",level\n" + "".join(f"{i},{x}\n" for i, x in enumerate(LEVELS)),
+        "".join(f"{i / 10},{x}\n" for i, x in enumerate(LEVELS)),
+        "t,stamp,level\n" + "".join(f"{i * i},{i * i},{x}\n" for i, x in enumerate(LEVELS)),
+        "day,level\n" + "".join(f"2020-01-0{9 - i},{x}\n" for i, x in enumerate(LEVELS[::-1])),
+    ],
+    ids=["one line", "pandas", "no header", "two clocks", "newest first"],
+)
+def test_a_series_is_read_without_its_clock(tmp_path, text):
+    (file := tmp_path / "series.csv").write_text(text)
+    assert read_series(file, []).tolist() == [[x] for x in LEVELS]
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [("1,2,,5,3", "value 3"), ("t,x\n0,1\n1,5\n3,2\n2,4\n4,1\n", "line 5: 't' is out of order")],
+)
+def test_a_fault_in_a_series_is_placed(tmp_path, text, message):
+    (file := tmp_path / "series.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_series(file, [])

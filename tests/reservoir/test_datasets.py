@@ -58,11 +58,12 @@ def test_a_download_is_kept_only_with_the_right_checksum(mirror, tmp_path, monke
     "suffix, content",
     [
         (".tsv", as_text("\t").encode()),
+        (".tsv", as_text("\t").replace(".", ",").encode()),
         (".csv", as_text(",", "\r\n").encode("utf-8-sig")),
         (".txt", as_text("  ", "\n\n").encode("utf-16")),
         (".txt.gz", gzip.compress(as_text().encode())),
     ],
-    ids=["tsv", "excel", "utf-16", "gzip"],
+    ids=["tsv", "decimal commas", "excel", "utf-16", "gzip"],
 )
 def test_adiac_reads_alike_however_it_is_saved(tmp_path, suffix, content):
     for part in ("TRAIN", "TEST"):
@@ -103,4 +104,5 @@ def test_no_target_of_a_users_series_lies_among_later_parts_inputs():
     task = own_series(np.arange(500.0)[:, None], lag=10, washout=20)
     (train, validation), (_, test) = task.validation[0], task.test
     for earlier, later in (train, validation), (validation, test):
-        assert task.targets[earlier].max() < task.targets[later].min() - 10
+        apart = task.targets[later].min() - task.targets[earlier].max()
+        assert apart * task.input_scaling["std"][0] > 10.5
