@@ -26,9 +26,11 @@ class SimulatorPlant:
         self.simulator, self.abstraction, self.dt, self.seed = simulator, abstraction, dt, seed
         self.rows: list[dict[str, float]] = []
         self.failure: str | None = None
+        self.device = torch.device("cpu")
 
     def reset(self, mask: Tensor, start: Tensor) -> Tensor:
         """A scene cannot be placed: it begins where it always does."""
+        self.device = start.device
         if mask.item():
             try:
                 self.rows, self.failure = [self.simulator.reset(self.seed)], None
@@ -46,11 +48,11 @@ class SimulatorPlant:
         except EpisodeFailed as failure:
             self.failure = str(failure)
         self.rows.append(readings)
-        return self._readings(), torch.tensor([self.failure is not None])
+        return self._readings(), torch.tensor([self.failure is not None], device=self.device)
 
     def _readings(self) -> Tensor:
         values = [self.rows[-1][name] for name in self.abstraction.readings]
-        return torch.tensor([values], dtype=torch.float32)
+        return torch.tensor([values], dtype=torch.float32, device=self.device)
 
 
 @dataclass(frozen=True)
@@ -91,15 +93,19 @@ def simulator_speed(simulator: Simulator, record: Recorder, wall_seconds: float)
     """Simulated seconds per second of one process's physics, without start-up or read-out."""
     actions = simulator.describe().actions
     rows, dt, steps, episode = round(record.seconds * record.rate) + 1, 1 / record.rate, 0, 0
-    deadline = time.monotonic() + wall_seconds
+    deadline, simulator.physics_seconds = time.monotonic() + wall_seconds, 0.0
     while not steps or time.monotonic() < deadline:
         family = record.manoeuvres.family(episode)
         commands = record.manoeuvres.commands(family, episode, rows, record.rate, actions)
-        simulator.reset(episode)
-        for row in range(rows):
-            simulator.step({name: values[row] for name, values in commands.items()}, dt)
-            steps += 1
-            if time.monotonic() > deadline:
-                break
+        try:
+            simulator.reset(episode)
+            for row in range(rows):
+                simulator.step({name: values[row] for name, values in commands.items()}, dt)
+                steps += 1
+                if time.monotonic() > deadline:
+                    break
+        except EpisodeFailed:  # as a rollover on bumps is; the steps before it count
+            if not steps:
+                raise
         episode += 1
     return steps * dt / simulator.physics_seconds

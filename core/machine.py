@@ -4,6 +4,8 @@ import ctypes
 import math
 import os
 import platform
+import resource
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -21,6 +23,18 @@ def usable_cores() -> int:
         return min(cores or 1, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):  # no such file, or a quota of "max"
         return cores or 1
+
+
+def usable_memory() -> int:
+    """In bytes, under the container's limit and this process's own."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits.append(resource.getrlimit(resource.RLIMIT_DATA)[0])
+    with suppress(OSError):
+        group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
+        for folder in [Path(group), *Path(group).parents]:
+            with suppress(OSError, ValueError):  # no such file, or a limit of "max"
+                limits.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def processor() -> dict[str, str]:

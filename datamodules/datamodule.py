@@ -16,6 +16,8 @@ from .episodes import Episodes
 from .store import EpisodeStore
 
 EVALUATION_BATCHES = 4
+ENOUGH_ROWS = 1 << 20
+"""For all but the fit itself: scales, the ridge fit, and the cases that controllers learn from."""
 
 
 class Crops(Dataset):
@@ -32,10 +34,9 @@ class Crops(Dataset):
         self.length = min(length, int(episodes.lengths.max()))
         # Crops that reach back past an episode's start make its opening as likely as its middle.
         self.lead = self.length // 4
-        rows = episodes.start_rows(before=0, after=self.length - 1 - self.lead)
-        _, codes = np.unique([entry.condition for entry in episodes.entries], return_inverse=True)
-        condition = torch.from_numpy(codes)[episodes.episode_of_row[rows]]
-        self.pools = [rows[condition == code] for code in condition.unique()]
+        conditions = sorted({entry.condition for entry in episodes.entries})
+        pools = (episodes.starts(0, self.length - 1 - self.lead, name) for name in conditions)
+        self.pools = [pool for pool in pools if len(pool)]
 
     def __len__(self) -> int:
         return self.count
@@ -115,8 +116,15 @@ class EpisodeDataModule(LightningDataModule):
         return DataLoader(crops, batch_size=None)
 
 
-def load_split(store: EpisodeStore, abstraction: Abstraction, split: str) -> Episodes:
-    episodes = Episodes.load(store, abstraction, store.select(split))
+def load_split(
+    store: EpisodeStore, abstraction: Abstraction, split: str, most_rows: int | None = None
+) -> Episodes:
+    """Beyond `most_rows`, it draws episodes until it has about that many rows."""
+    entries = store.select(split)
+    if most_rows and (rows := sum(entry.rows for entry in entries)) > most_rows:
+        drawn = np.random.default_rng(0).permutation(len(entries))
+        entries = [entries[i] for i in sorted(drawn[: -(-len(entries) * most_rows // rows)])]
+    episodes = Episodes.load(store, abstraction, entries)
     require(
         len(episodes),
         f"{store.folder} has no usable {split} episode. Record or import more; "

@@ -1,8 +1,9 @@
-"""Episodes in memory, as one table of an abstraction's channels."""
+"""Episodes as one table of an abstraction's channels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from torch import Tensor
 
 from .abstraction import Abstraction
 from .store import Episode, EpisodeStore
+from .tables import joined
+
+MIRRORED_TOGETHER = 1 << 16  # rows
 
 
 class Rows(NamedTuple):
@@ -26,6 +30,26 @@ class Rows(NamedTuple):
         roles = abstraction.state, abstraction.recovered_channels, abstraction.context
         sizes = [len(names) for names in roles]
         return cls(*rows.split([*sizes, rows.shape[-1] - sum(sizes)], dim=-1))
+
+
+class Spans:
+    """The rows of several ranges in turn, without a list of them all."""
+
+    def __init__(self, first_rows: Tensor, counts: Tensor) -> None:
+        self.ends = counts.cumsum(0)
+        self.shifts = first_rows - (self.ends - counts)
+
+    def __len__(self) -> int:
+        return int(self.ends[-1]) if len(self.ends) else 0
+
+    def __getitem__(self, places: Tensor) -> Tensor:
+        return places + self.shifts[torch.searchsorted(self.ends, places, right=True)]
+
+    def spread(self, at_most: int | None = None) -> Tensor:
+        """All of them, or that many, evenly apart."""
+        if at_most is None or len(self) <= at_most:
+            return self[torch.arange(len(self))]
+        return self[torch.linspace(0, len(self) - 1, at_most).long().clamp(max=len(self) - 1)]
 
 
 @dataclass(frozen=True)
@@ -47,14 +71,14 @@ class Episodes:
         entries = [entry for entry in entries if entry.rows > 1]
         channels = abstraction.channels
         angles = [index for index, name in enumerate(channels) if name in abstraction.angles]
-        table = np.empty((sum(entry.rows for entry in entries), len(channels)), np.float32)
-        row = 0
-        for entry in entries:
+
+        def read(entry: Episode) -> Tensor:
             array = store.read_array(entry, channels)
             array[:, angles] = np.unwrap(array[:, angles], axis=0)
-            table[row : row + entry.rows] = array
-            row += entry.rows
-        return cls(abstraction, store.rate, entries, torch.from_numpy(table), store.logged)
+            return torch.from_numpy(array)
+
+        table = joined(map(read, entries), sum(entry.rows for entry in entries), len(channels))
+        return cls(abstraction, store.rate, entries, table, store.logged)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -71,15 +95,20 @@ class Episodes:
     def episode_of_row(self) -> Tensor:
         return torch.arange(len(self)).repeat_interleave(self.lengths)
 
+    def episode_of(self, rows: Tensor) -> Tensor:
+        """`episode_of_row[rows]`, without that list."""
+        return torch.searchsorted(self.first_rows, rows.contiguous(), right=True) - 1
+
     def tables(self) -> tuple[Tensor, ...]:
         return self.table.split(self.lengths.tolist())
 
     def by_condition(self) -> dict[str, "Episodes"]:
         groups = {}
         for name in sorted({entry.condition for entry in self.entries}):
-            keep = torch.tensor([entry.condition == name for entry in self.entries])
             entries = [entry for entry in self.entries if entry.condition == name]
-            table = self.table[keep[self.episode_of_row]]
+            pairs = zip(self.entries, self.tables(), strict=True)
+            parts = (table for entry, table in pairs if entry.condition == name)
+            table = joined(parts, sum(entry.rows for entry in entries), self.table.shape[1])
             groups[name] = replace(self, entries=entries, table=table)
         return groups
 
@@ -88,19 +117,24 @@ class Episodes:
         if reflection is None:
             return self
         order, signs = reflection
-        table = torch.cat([self.table, self.table[:, order] * torch.tensor(signs)])
+        parts = self.table.split(MIRRORED_TOGETHER)
+        images = (part[:, order] * torch.tensor(signs) for part in parts)
+        table = joined(chain(parts, images), 2 * len(self.table), len(order))
         return replace(self, entries=self.entries * 2, table=table)
 
-    def start_rows(self, before: int, after: int) -> Tensor:
+    def starts(self, before: int, after: int, condition: str | None = None) -> Spans:
         """Rows with at least `before` rows before and `after` rows after them in their episode."""
-        episode = self.episode_of_row
-        offset = torch.arange(len(self.table)) - self.first_rows[episode]
-        fits = (offset >= before) & (offset + after < self.lengths[episode])
-        return fits.nonzero()[:, 0]
+        counts = (self.lengths - before - after).clamp(min=0)
+        if condition is not None:
+            counts *= torch.tensor([entry.condition == condition for entry in self.entries])
+        return Spans(self.first_rows + before, counts)
+
+    def start_rows(self, before: int, after: int) -> Tensor:
+        return self.starts(before, after).spread()
 
     def rows_after(self, rows: Tensor) -> Tensor:
         """How many follow each row in its episode."""
-        return (self.first_rows + self.lengths - 1)[self.episode_of_row[rows]] - rows
+        return (self.first_rows + self.lengths - 1)[self.episode_of(rows)] - rows
 
     def commands_before(self, rows: Tensor) -> Tensor:
         """(len(rows), actions): those that led to each row."""
@@ -115,7 +149,7 @@ class Episodes:
         rows = self.first_rows
         if self.logged:
             whole = self.start_rows(0, steps)
-            later = whole[(whole - rows[self.episode_of_row[whole]]) % steps == 0]
+            later = whole[(whole - rows[self.episode_of(whole)]) % steps == 0]
             rows = torch.cat([rows, later]).unique()
         return rows, self.rows_after(rows).clamp(max=steps)
 
@@ -124,7 +158,7 @@ class Episodes:
 
         The one padding rule: before an episode begins, its first row stands repeated.
         """
-        first = self.first_rows[self.episode_of_row[rows]]
+        first = self.first_rows[self.episode_of(rows)]
         return self.table[
             (rows[:, None] + torch.arange(-before, after + 1)).maximum(first[:, None])
         ]

@@ -83,6 +83,10 @@ class Dynamics(nn.Module):
         self.frozen_network: Tensor | None
         self.register_buffer("frozen_network", None, persistent=False)
 
+    @property
+    def device(self) -> torch.device:
+        return self.token_scale.mean.device
+
     def fuse(self, wanted: bool = True) -> Self:
         """Use the fused kernel wherever it applies. Call it again if a frozen model changes."""
         self.fused = wanted and kernel.library(self.sizes) is not None

@@ -2,6 +2,7 @@
 
 import torch
 
+from ..datamodules.datamodule import ENOUGH_ROWS
 from ..datamodules.episodes import Episodes, Rows
 from .dynamics import Architecture, Dynamics
 from .rollout import CHUNK, LEAD_IN, rollout_errors, rollout_score, start_points
@@ -13,13 +14,13 @@ SELECTION_ROLLOUTS = 128
 @torch.no_grad()
 def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, steps: int) -> None:
     """Set the scales and the linear path, with the penalty that rolls out best on validation."""
-    rows = Rows.split(train.table, model.abstraction)
+    rows = Rows.split(train.table[train.starts(0, 0).spread(ENOUGH_ROWS)], model.abstraction)
     model.token_scale.fit(model.features(rows.state, rows.action, rows.context))
-    starts = train.start_rows(before=0, after=1)
-    model.increment_scale.fit(rows.state[starts + 1] - rows.state[starts])
+    starts, state = train.starts(0, 1).spread(ENOUGH_ROWS), train.table[:, : rows.state.shape[1]]
+    model.increment_scale.fit(state[starts + 1] - state[starts])
 
     lags, size = model.architecture.lags, model.linear.in_features + 1
-    starts = train.start_rows(min(lags - 1, int(train.lengths.max()) - 2), after=1)
+    starts = train.starts(min(lags - 1, int(train.lengths.max()) - 2), 1).spread(ENOUGH_ROWS)
     gram = torch.zeros(size, size, dtype=torch.float64)
     moment = torch.zeros(size, model.linear.out_features, dtype=torch.float64)
     for chunk in starts.split(8 * CHUNK):

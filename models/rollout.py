@@ -50,10 +50,7 @@ def horizon_steps(episodes: Episodes, seconds: float) -> int:
 
 def start_points(episodes: Episodes, steps: int, at_most: int | None = None) -> Tensor:
     lead_in = min(LEAD_IN, int(episodes.lengths.max()) - 1 - steps)
-    rows = episodes.start_rows(lead_in, steps)
-    if at_most is None or len(rows) <= at_most:
-        return rows
-    return rows[torch.linspace(0, len(rows) - 1, at_most).long()]
+    return episodes.starts(lead_in, steps).spread(at_most)
 
 
 def blocks(episodes: Episodes, steps: int) -> Tensor:

@@ -1,5 +1,7 @@
 """The one TorchRL environment: a task on a plant."""
 
+from typing import Any
+
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
@@ -7,6 +9,7 @@ from torchrl.data import Bounded, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from ..models.compiled import Compiled
+from .graphs import Graphed, pin
 from .plant import Plant
 from .task import OBSERVATION_LIMIT as OBSERVATION_LIMIT
 from .task import Cases, Memory, Outcome, Task
@@ -93,7 +96,7 @@ class TaskEnv(EnvBase):
         task: The same object serves a learned plant and a simulator.
         plant: With `num_envs` rows.
         cases: Each reset draws one at random or, with `in_order`, row i takes case i.
-        compiled: Use `torch.compile`. For learned plants only.
+        compiled: Use `torch.compile` and, on a GPU, CUDA graphs. For learned plants only.
     """
 
     def __init__(
@@ -110,8 +113,13 @@ class TaskEnv(EnvBase):
         self.arena = Arena(task, plant, cases, num_envs)
         self.generator = torch.Generator(self.device)
         self._set_seed(int(torch.randint(2**62, ())))
-        self._advance = Compiled(Arena.advance) if compiled else Arena.advance
-        self._restart = Compiled(Arena.restart) if compiled else Arena.restart
+        steps: list[Any] = [Arena.advance, Arena.restart]
+        if compiled:
+            steps = [Compiled(step) for step in steps]
+        if compiled and cases.start.is_cuda:
+            pin(self.arena)
+            steps = [Graphed(step) for step in steps]
+        self._advance, self._restart = steps
 
         def flags(*keys: str) -> Composite:
             flag = Categorical(2, (num_envs, 1), self.device, torch.bool)

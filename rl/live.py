@@ -159,7 +159,8 @@ def load_controller(source: str | PathLike, name: str = "ppo") -> LiveController
     MPPI predicts through the study's `plant.command_delay`.
     """
     check_known("controller", [name], CONTROLLERS)
-    model, config = load_dynamics(source), stored_study(source)
+    config = stored_study(source)
+    model = load_dynamics(source, fused=config["compile"] and name == "mppi")
     task = build_task(config["task"] | {"plant": config["plant"] | {"sensor_noise": {}}}, model)
     controller: Controller
     if name == "ppo":

@@ -101,10 +101,10 @@ class MPPI(Planner):
     ) -> None:
         self.model, self.task, self.settings = model, task, settings
         states = Rows.split(recorded.with_mirror_images().table, model.abstraction).state
-        low, high = states[:, model.others].aminmax(dim=0)
+        low, high = torch.stack(states[:, model.others].aminmax(dim=0)).to(model.device)
         self.low, self.high = low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
         self.imagine = Compiled(imagine) if compiled else imagine
-        self.copies = torch.zeros(settings.samples, dtype=torch.long)
+        self.copies = torch.zeros(settings.samples, dtype=torch.long, device=model.device)
         self.plant = LearnedPlant(model, settings.samples)
         self.samples: Arena | None = None
         self.reset()
@@ -116,14 +116,14 @@ class MPPI(Planner):
         self.last_readings: Tensor | None = None
         self.plan: Tensor | None = None  # (H, C) actions
         if history is not None and len(history):
-            past = Rows.split(history[None], self.model.abstraction)
+            past = Rows.split(history[None].to(self.model.device), self.model.abstraction)
             _, self.cache = self.model(past.state, past.action, past.context)
 
     @torch.no_grad()
     def warm_up(self, cases: Cases) -> None:
         """Plan a few steps of the first case, so that no later step waits for the compiler."""
         arena = Arena(self.task, LearnedPlant(self.model, 1), cases, 1)
-        observation = arena.restart(torch.tensor([True]), torch.tensor([0]))
+        observation = arena.restart(self.copies[:1] == 0, self.copies[:1])
         for _ in range(3):
             arena.step(self(arena, observation))
         self.reset()
@@ -138,7 +138,7 @@ class MPPI(Planner):
         hold = self.task.controls.action_for(setting, setting).expand(self.settings.steps, -1)
         # The last plan, a step on, is where the search starts.
         plan = hold if self.plan is None else torch.cat([self.plan[1:], self.plan[-1:]])
-        tried = (plan[:, None] + self._variations()).clamp(-1, 1)  # (H, K, C)
+        tried = (plan[:, None] + self._variations().to(plan)).clamp(-1, 1)  # (H, K, C)
         if fresh := self.settings.samples // FRESH_ONE_IN:
             tried[:, 1 : 1 + fresh] = self._fresh_plans(plan[0], fresh)
         weights = sample_weights(self._values(arena, tried), self.settings.temperature)
@@ -170,10 +170,10 @@ class MPPI(Planner):
         level = torch.rand(count, 1, generator=self.generator) * 2 - 1
         moved = F.one_hot(torch.arange(count) % len(first), len(first))
         ramp = (torch.arange(1, self.settings.steps + 1) / RAMP_STEPS).clamp(max=1)
-        return first + ramp[:, None, None] * moved * (level - first)
+        return first + (ramp[:, None, None] * moved).to(first) * (level.to(first) - first)
 
-    def _values(self, arena: Arena, tried: Tensor) -> Tensor:
-        """(K,): the reward of each plan, from where `arena` stands."""
+    def samples_at(self, arena: Arena) -> Arena:
+        """K copies of where `arena` stands, in the model. They last until the next call."""
         count = self.settings.samples
         if self.samples is None or self.samples.cases is not arena.cases:
             self.samples = Arena(self.task, self.plant, arena.cases, count, noisy=False)
@@ -184,7 +184,12 @@ class MPPI(Planner):
         samples.memory = {key: value[self.copies] for key, value in arena.memory.items()}
         samples.readings = self.plant.readings = arena.readings[self.copies]
         self.plant.cache = self.cache.select(self.copies)
-        value, alive = torch.zeros(count), torch.ones(count, dtype=torch.bool)
+        return samples
+
+    def _values(self, arena: Arena, tried: Tensor) -> Tensor:
+        """(K,): the reward of each plan."""
+        samples, count = self.samples_at(arena), self.settings.samples
+        value, alive = tried.new_zeros(count), tried.new_ones(count, dtype=torch.bool)
         for action in tried:
             value, alive = self.imagine(samples, action, value, alive)
         return value

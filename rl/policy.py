@@ -16,7 +16,7 @@ BEST_POLICY = "policy/best.pt"
 
 
 def mlp(sizes: Sequence[int]) -> nn.Sequential:
-    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), nn.ReLU())]
+    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), nn.ReLU(True))]
     return nn.Sequential(*layers[:-1])
 
 

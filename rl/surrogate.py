@@ -7,7 +7,7 @@ import torch
 from ..core.errors import UserError, require
 from ..core.runs import find_result
 from ..core.studies import stored_study
-from ..datamodules.datamodule import load_split
+from ..datamodules.datamodule import ENOUGH_ROWS, load_split
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import INDEX, EpisodeStore
 from ..models.checkpoint import load_dynamics
@@ -45,7 +45,7 @@ def training_env(
 
 def training_episodes(source: str | PathLike, model: Dynamics) -> Episodes:
     store = EpisodeStore.open(find_result(source, f"data/{INDEX}", "nrd collect").parent)
-    return load_split(store, model.abstraction, "train")
+    return load_split(store, model.abstraction, "train", ENOUGH_ROWS)
 
 
 def make_env(

@@ -17,6 +17,7 @@ from ...datamodules.logs.table import Column, Table
 
 MOST_SAMPLES, MOST_COLUMNS = 200_000, 32
 LARGEST_VALUE = 1e100  # its square is still finite
+DAY = re.compile(r"\d{4}-\d\d(-\d\d)?")
 GAP = 1.5  # times the usual step
 
 
@@ -72,6 +73,11 @@ def _columns(log: Log, wanted: list[str], notes: Notes) -> np.ndarray:
             f"{table.place(row)}: '{columns[index].name}' has no usable value. Fill the gap, "
             "or name other columns with --data.columns=[a,b]."
         )
+    for column in table.columns:
+        if column.labels and all(map(DAY.fullmatch, column.labels)):
+            days = np.array(list(column.labels)).argsort().argsort()  # by code, each one's rank
+            clocks.append(replace(table.blank_column(), name=column.name))
+            clocks[-1].append(days[np.nan_to_num(column.read()).astype(int)])
     # In a file of one column, an empty line is a missing sample.
     clock = next(iter(clocks), table.lines if len(table.columns) == 1 else None)
     return series[:: _direction(clock, table, notes)] if clock and table.rows > 1 else series

@@ -12,7 +12,7 @@ from ...chrono_bridge.replay import ReferenceRecorder
 from ...chrono_bridge.simulator import Simulator
 from ...core.errors import require
 from ...core.studies import find_file
-from ...datamodules.datamodule import load_split
+from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes
 from ...datamodules.paths import read_path
 from ...datamodules.store import Episode, EpisodeStore
@@ -69,7 +69,7 @@ def trial_cases(run: Run, trial: Trial, task: Task, count: int) -> tuple[list[Ep
 
 def recorded(run: Run, task: Task, split: str, condition: str) -> Episodes:
     """A split's episodes under the condition or, if it was never recorded, all of them."""
-    episodes = load_split(run.need_dataset(), task.abstraction, split)
+    episodes = load_split(run.need_dataset(), task.abstraction, split, ENOUGH_ROWS)
     return episodes.by_condition().get(condition, episodes)
 
 

@@ -1,5 +1,6 @@
 """Measures the model's open-loop error on the test episodes, beside baselines."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,7 @@ from ...models.rollout import (
     rollout_errors,
     start_points,
 )
+from ...rl.surrogate import choose_device
 from ..report.statistics import interval, plain, resamples
 from ..run import Run
 
@@ -45,7 +47,7 @@ def evaluate(run: Run) -> None:
         steps = horizon_steps(validation, max(horizons))
         start_from_ridge(linear, train.with_mirror_images(), validation, steps)
         predictors: dict[str, tuple[Dynamics, Predictor | None]] = {
-            "model": (model, None),
+            "model": (deepcopy(model).to(choose_device(run.study.device)), None),
             "linear": (linear, None),
             "hold": (model, hold_last_value(model)),
         }

@@ -14,7 +14,7 @@ from ...chrono_bridge.simulator import EpisodeFailed, Simulator
 from ...core.console import notice, progress
 from ...core.files import write_json
 from ...core.machine import hardware
-from ...datamodules.datamodule import load_split
+from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...models.checkpoint import load_checkpoint, load_dynamics, save_checkpoint
 from ...models.dynamics import Dynamics
 from ...rl.env import TaskEnv
@@ -44,7 +44,7 @@ def train_policy(run: Run) -> None:
     validation = validation_cases(run, model, settings.validation_cases)
     validation = [(task.to(device), cases.to(device)) for task, cases in validation]
     task = build_task(study.task_spec(), model)
-    episodes = load_split(run.learning_dataset(), model.abstraction, "train")
+    episodes = load_split(run.learning_dataset(), model.abstraction, "train", ENOUGH_ROWS)
 
     with run.working_on("policy"):
         saved = load_checkpoint(folder / "last.pt") if (folder / "last.pt").exists() else {}
@@ -126,11 +126,15 @@ def training_speed(ppo: PPO) -> float:
 
 
 def surrogate_speed(env: TaskEnv) -> float:
-    """Under random actions, which end episodes early and so include many resets."""
+    return calls_per_second(random_steps(env)) * env.batch_size.numel() * env.dt
+
+
+def random_steps(env: TaskEnv) -> Callable[[], None]:
+    """Each call takes a step. Random actions end episodes early, so there are many resets."""
     actions, state = cycle([env.action_spec.rand() for _ in range(16)]), env.reset()
 
     def step() -> None:
         nonlocal state
         _, state = env.step_and_maybe_reset(state.set("action", next(actions)))
 
-    return calls_per_second(step) * env.batch_size.numel() * env.dt
+    return step

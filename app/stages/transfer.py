@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,13 +14,14 @@ from ...chrono_bridge.replay import Replayer
 from ...core.console import notice
 from ...core.errors import require
 from ...core.studies import find_file
-from ...datamodules.datamodule import load_split
+from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.store import Episode, EpisodeStore, units_of
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
 from ...rl.evaluation import Controller, Planner, run_in_model
 from ...rl.mppi import MPPI
 from ...rl.policy import load_policy, policy_controller
+from ...rl.surrogate import choose_device
 from ...rl.task import Cases, Replay, Task, build_task
 from ..run import Run, Trial, paths_label
 from ..settings import PLANTS
@@ -69,8 +71,8 @@ def transfer(run: Run) -> None:
     require(planned, "This study has no task, or no such controller. Declare one.")
     run.need("model", "nrd fit")
     model = load_dynamics(run.folder, run.study.compile)
-    names = dict.fromkeys(trial.controller for trial in planned if trial.controller != "mppi")
-    controllers = {name: load_controller(run, model, name) for name in names}
+    for name in dict.fromkeys(trial.controller for trial in planned if trial.controller != "mppi"):
+        load_controller(run, model, name)  # tunes it, or says that it is missing
     run.refresh()
     for trial, store in run.trials():
         if len(store.episodes) > planned.get(trial, len(store.episodes)):
@@ -81,16 +83,24 @@ def transfer(run: Run) -> None:
     for trial, count in unfinished_trials(run).items():
         task = build_task(run.study.task_spec(trial.task, trial.condition), model)
         episodes, cases, warnings = protocol_of(run, trial, task, count)
-        cases = task.prepared(cases)
+        # A policy's one row at a time is quicker on the CPU, beside its simulator.
+        batched = trial.plant == "surrogate" or trial.controller == "mppi"
+        device = choose_device(run.study.device if batched else "cpu")
+        cases, task = task.prepared(cases).to(device), task.to(device)
+        placed = deepcopy(model).to(device)
         for line in sorted(set(warnings) - warned):
             warned.add(line)
             notice(line)
         with run.working_on(trial.name, trial.identity), one_torch_thread():
-            controller = controllers.get(trial.controller) or planner(run, model, task, cases)
+            controller: Controller
+            if trial.controller == "mppi":
+                controller = planner(run, placed, task, cases)
+            else:
+                controller = load_controller(run, placed, trial.controller)
             if trial.plant == "simulator":
                 store = replay_in_simulator(run, trial, task, controller, episodes, cases)
             else:
-                replays = run_in_model(model, task, cases, controller)
+                replays = run_in_model(placed, task, cases, controller)
                 store = save_model_replays(run, trial, task, episodes, replays, controller)
             store.source |= {"asked_for": count, "warnings": list(warnings)}
             store.source |= {"paths": list(map(str, path_files(run)))} if trial.paths else {}
@@ -101,11 +111,11 @@ def load_controller(run: Run, model: Dynamics, name: str) -> Controller:
     if name == "classical":
         return tuned_classical(run, model)
     run.need("policy", "nrd train-policy")
-    return policy_controller(load_policy(run.folder))
+    return policy_controller(load_policy(run.folder).to(model.device))
 
 
 def planner(run: Run, model: Dynamics, task: Task, cases: Cases) -> MPPI:
-    recorded = load_split(run.need_dataset(), model.abstraction, "train")
+    recorded = load_split(run.need_dataset(), model.abstraction, "train", ENOUGH_ROWS)
     mppi = MPPI(model, task, run.study.mppi, recorded, run.study.compile)
     mppi.warm_up(cases)
     return mppi
@@ -127,7 +137,7 @@ def replay_in_simulator(
     store = simulator_store(run, run.folder / trial.name, trial.condition, added)
     by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
     replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
-    # A planner runs one episode at a time, which also keeps its timing true.
+    # A planner runs one episode at a time and on this machine, which also keeps its timing true.
     workers = 1 if isinstance(controller, Planner) else run.pool
     record_missing(store, run.scene(trial.condition), episodes, replayer, workers, label)
     return store

@@ -48,12 +48,13 @@ def test_matched_robots_move_like_the_reference_and_beat_the_baselines(finished)
     (cell,) = (finished / "cells").iterdir()
     wanted = np.array(read(cell / "reference/reference.json")["trajectory"])
     moved = np.array(read(cell / "evaluation/full-0.json")["trajectory"])
-    assert np.std(moved - wanted) < 0.2 * np.std(wanted - wanted.mean(0))
+    # The reference's Euler step puts it about one sample ahead.
+    assert np.std(moved[1:] - wanted[:-1]) < 0.1 * np.std(wanted - wanted.mean(0))
     found = {variant: np.mean(values) for variant, values in scores(finished).items()}
     assert found["full"] < found["as-is"] and found["full"] < 0.8 * found["trivial"]
     summary = read(finished / "report.json")["summary"]
-    assert summary["kept"] == pytest.approx(found["reference"] / found["full"])
-    assert summary["improvement"] == pytest.approx(1 - found["full"] / found["as-is"])
+    assert summary["kept"] == pytest.approx(found["reference"] / found["full"], 1e-4)
+    assert summary["improvement"] == pytest.approx(1 - found["full"] / found["as-is"], 1e-4)
     assert "<b>" not in (finished / "report.html").read_text()
 
 

@@ -1,0 +1,103 @@
+"""Tensors on the `meta` device have no values, so reading one on the host fails there."""
+
+from copy import deepcopy
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from nrd.core.runs import ASSETS
+from nrd.core.studies import stored_study
+from nrd.models import load_dynamics
+from nrd.rl import make_env
+from nrd.rl.env import Arena
+from nrd.rl.graphs import in_place, pin, state_of
+from nrd.rl.mppi import MPPI, MPPISettings
+from nrd.rl.plant import LearnedPlant
+from nrd.rl.surrogate import training_episodes
+from nrd.rl.task import build_task
+
+SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
+IMPERFECT = {"sensor_noise": {"vx": 0.1}, "command_delay": 0.2}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+class NothingOnTheHost(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        tensors = filter(torch.is_tensor, tree_leaves((args, kwargs, result)))
+        assert all(tensor.is_meta or not tensor.ndim for tensor in tensors), operation
+        return result
+
+
+def arena_on(device, source, batch=4, plant=None):
+    model = load_dynamics(source)
+    task = build_task(stored_study(source)["task"] | {"plant": plant or {}}, model)
+    cases = task.evaluation_cases(training_episodes(source, model), 4, 0)
+    return Arena(task.to(device), LearnedPlant(model.to(device), batch), cases.to(device), batch)
+
+
+def step_and_restart(arena, action, case):
+    results = arena.advance(action)
+    return results, arena.restart(results["done"][:, 0], case)
+
+
+@pytest.mark.parametrize(
+    "source, plant", [*((name, None) for name in SHIPPED), ("hmmwv", IMPERFECT)]
+)
+@torch.no_grad()
+def test_the_core_step_stays_on_its_device_and_is_one_graph(source, plant):
+    arena = arena_on("meta", source, plant=plant)
+    inputs = arena.memory["setting"], arena.memory["steps"]
+    with NothingOnTheHost():
+        step_and_restart(arena, *inputs)
+    torch._dynamo.reset()
+    arena = arena_on("cpu", source, plant=plant)  # the compiler cannot trace `meta` tensors
+    inputs = arena.memory["setting"], torch.zeros(4, dtype=torch.long)
+    torch.compile(step_and_restart, backend="eager", fullgraph=True)(arena, *inputs)
+
+
+@torch.no_grad()
+def test_mppi_tries_its_plans_on_the_models_device(cart_run):
+    arena, settings = arena_on("meta", cart_run, batch=1), MPPISettings(8, 3, 2, 0.5, 0.1)
+    model = arena.plant.model
+    mppi = MPPI(model, arena.task, settings, training_episodes(cart_run, model))
+    tried = torch.empty(3, 8, 2, device="meta")
+    with NothingOnTheHost():
+        assert mppi._values(arena, tried).shape == (8,)
+
+
+@pytest.mark.parametrize("plant", [None, IMPERFECT])
+@torch.no_grad()
+def test_steps_in_place_equal_plain_ones_and_keep_their_addresses(cart_run, plant):
+    plain = arena_on("cpu", cart_run, plant=plant)
+    pin(pinned := deepcopy(plain))
+    addresses = [tensor.data_ptr() for tensor in tree_leaves(state_of(pinned))]
+    for _ in range(25):
+        inputs = 2 * torch.rand(4, 2) - 1, torch.randint(len(plain.cases), [4])
+        results = in_place(step_and_restart, pinned, *inputs)
+        torch.testing.assert_close(results, step_and_restart(plain, *inputs), atol=0, rtol=0)
+    assert [tensor.data_ptr() for tensor in tree_leaves(state_of(pinned))] == addresses
+
+
+@needs_cuda
+@pytest.mark.parametrize("study", SHIPPED)
+def test_cuda_graphs_equal_the_eager_step(study):
+    envs = [make_env(study, 64, "cuda", compiled) for compiled in (False, True)]
+    actions, observations = 0.3 * envs[0].action_spec.rand([20]), []
+    for env in envs:
+        env.set_seed(0)
+        state = env.reset()
+        for action in actions:
+            _, state = env.step_and_maybe_reset(state.set("action", action))
+        observations.append(state["observation"])
+    assert envs[1]._advance.graph is not None and envs[1]._restart.graph is not None
+    torch.testing.assert_close(*observations, atol=2e-2, rtol=1e-2)
+
+
+@needs_cuda
+def test_every_stage_runs_on_cuda(nrd, fixtures, tmp_path):
+    options = "--device=cuda", "--compile=true", "--transfer.controllers=[ppo,classical,mppi]"
+    nrd("run", "--config", fixtures / "cart.yaml", "--out", tmp_path, *options)
+    assert "would run" not in nrd("run", "--out", tmp_path, "--dry-run")
