@@ -11,6 +11,7 @@ from ..core.console import notice
 from ..core.machine import cache_folder
 
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+OPTIONS = {"cpp.dynamic_threads": True, "size_asserts": False}  # its guards check sizes too
 
 
 class Compiled:
@@ -23,9 +24,7 @@ class Compiled:
         if os.environ.get(CACHE_VARIABLE) in (None, default_cache_dir()):
             os.environ[CACHE_VARIABLE] = str(cache_folder() / "compiled")
         self.function = function
-        self.compiled = torch.compile(
-            function, dynamic=False, options={"cpp.dynamic_threads": True}
-        )
+        self.compiled = torch.compile(function, dynamic=False, options=OPTIONS)
 
     def __call__(self, *args: Any) -> Any:
         if Compiled.available:

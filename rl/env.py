@@ -14,6 +14,8 @@ from .plant import Plant
 from .task import OBSERVATION_LIMIT as OBSERVATION_LIMIT
 from .task import Cases, Memory, Outcome, Task
 
+FLAGS = "done", "terminated", "truncated", "failed", "diverged"
+
 
 class Arena:
     """A batch of running episodes. Its steps are plain tensor code, so they compile whole.
@@ -43,6 +45,23 @@ class Arena:
         if self.noisy:
             self.readings = self.task.imperfections.sense(self.memory, self.readings)
         return self.observe()
+
+    def restart_rows(self, mask: Tensor, rows: Tensor, case: Tensor, observation: Tensor) -> Tensor:
+        """`restart` without work for the rows that go on, given the last `observation`.
+
+        `rows` lists the mask's. It needs a plant that can be placed, and no sensor noise.
+        """
+        fresh = self.cases.select(case[rows])
+        begun = self.task.begin(fresh.memory, fresh.start)
+        start = fresh.start.new_zeros(len(mask), fresh.start.shape[1])
+        start = start.index_put((rows,), fresh.start)
+        self.readings = self.true_readings = self.plant.reset(mask, start)
+        self.memory = self.true_memory = {
+            key: self.memory[key].index_put((rows,), value.to(self.memory[key].dtype))
+            for key, value in begun.items()
+        }
+        opening = self.task.observation(begun, self.cases.shared, fresh.start)
+        return observation.index_put((rows,), opening)
 
     def step(self, action: Tensor) -> tuple[Outcome, Tensor]:
         """The true outcome, and the rows in which the plant broke down."""
@@ -109,7 +128,7 @@ class TaskEnv(EnvBase):
         compiled: bool = False,
     ) -> None:
         super().__init__(device=cases.start.device, batch_size=[num_envs])
-        self.dt, self.in_order = task.dt, in_order
+        self.dt, self.in_order, self.compiled = task.dt, in_order, compiled
         self.arena = Arena(task, plant, cases, num_envs)
         self.generator = torch.Generator(self.device)
         self._set_seed(int(torch.randint(2**62, ())))
@@ -120,36 +139,70 @@ class TaskEnv(EnvBase):
             pin(self.arena)
             steps = [Graphed(step) for step in steps]
         self._advance, self._restart = steps
+        # A CUDA graph needs fixed shapes, so only the CPU picks out the rows that have ended.
+        sparse = compiled and cases.start.is_cpu and not self.arena.noisy
+        self._restart_rows = Compiled(Arena.restart_rows) if sparse and num_envs > 1 else None
+        self._observation = self.arena.observe()
 
         def flags(*keys: str) -> Composite:
             flag = Categorical(2, (num_envs, 1), self.device, torch.bool)
             return Composite({key: flag.clone() for key in keys}, shape=[num_envs])
 
-        observation = Unbounded(self.arena.observe().shape, self.device)
+        observation = Unbounded(self._observation.shape, self.device)
         self.observation_spec = flags("failed", "diverged").set("observation", observation)
         self.action_spec = Bounded(-1.0, 1.0, (num_envs, len(task.controls)), self.device)
         self.reward_spec = Unbounded((num_envs, 1), self.device)
         self.done_spec = flags("done", "terminated", "truncated")
 
+    def step_and_maybe_reset(
+        self, tensordict: TensorDictBase
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        """As TorchRL's, whose general bookkeeping would take a fifth of the step."""
+        if self._is_customised(tensordict):
+            return super().step_and_maybe_reset(tensordict)
+        after = self._step(tensordict)
+        following, done = tensordict.copy(), after["done"]
+        # On a GPU, asking whether any row has ended would make the host wait.
+        begun = self._begin(done) if not done.is_cpu or done.any() else after.exclude("reward")
+        return tensordict.set("next", after), following.update(begun)
+
     @torch.no_grad()
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         results = self._advance(self.arena, tensordict["action"].detach().contiguous())
+        self._observation = results["observation"]
         return TensorDict(results, self.batch_size, self.device)
 
-    @torch.no_grad()
     def _reset(self, tensordict: TensorDictBase | None, **_: object) -> TensorDictBase:
-        size, count = self.batch_size, len(self.arena.cases)
         mask = None if tensordict is None else tensordict.get("_reset", None)
-        mask = torch.ones(size, dtype=torch.bool, device=self.device) if mask is None else mask
+        everywhere = torch.ones(self.batch_size, dtype=torch.bool, device=self.device)
+        return self._begin(everywhere if mask is None else mask)
+
+    @torch.no_grad()
+    def _begin(self, mask: Tensor) -> TensorDictBase:
+        size, count, mask = self.batch_size, len(self.arena.cases), mask.flatten()
         if self.in_order:
             case = torch.arange(size[0], device=self.device) % count
         else:
             case = torch.randint(count, size, generator=self.generator, device=self.device)
-        observation = self._restart(self.arena, mask.reshape(size), case)
-        flags = torch.zeros(5, *size, 1, dtype=torch.bool, device=self.device)
-        keys = "done", "terminated", "truncated", "failed", "diverged"
-        results = {"observation": observation, **dict(zip(keys, flags, strict=True))}
+        if self._restart_rows and len(rows := mask.nonzero()[:, 0]):
+            rows = rows.repeat(2 if len(rows) == 1 else 1)  # a size of 1 would be compiled anew
+            torch._dynamo.maybe_mark_dynamic(rows, 0)
+            observation = self._restart_rows(self.arena, mask, rows, case, self._observation)
+        else:
+            observation = self._restart(self.arena, mask, case)
+        self._observation = observation
+        flags = torch.zeros(len(FLAGS), *size, 1, dtype=torch.bool, device=self.device)
+        results = {"observation": observation, **dict(zip(FLAGS, flags, strict=True))}
         return TensorDict(results, size, self.device)
+
+    def _is_customised(self, tensordict: TensorDictBase) -> bool:
+        """Whether a subclass, a hook or the input asks TorchRL for more than a plain step."""
+        return (
+            type(self) is not TaskEnv
+            or self._post_step_mdp_hooks is not None
+            or tensordict.device != self.device
+            or any(key in tensordict for key in ("_step", "next"))
+        )
 
     def _set_seed(self, seed: int | None) -> None:
         if seed is not None:

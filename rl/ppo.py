@@ -15,6 +15,7 @@ from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
 
 from ..core.errors import require, require_positive
+from ..models.compiled import Compiled
 from .env import TaskEnv
 from .policy import Actor, mlp
 
@@ -54,6 +55,10 @@ def advantage_estimator(critic: TensorDictModule, gamma: float, gae_lambda: floa
     )
 
 
+def losses_of(loss: ClipPPOLoss, minibatch: TensorDictBase) -> TensorDictBase:
+    return loss(minibatch)
+
+
 class PPO:
     """Each call of `iterate` collects one batch and learns from it."""
 
@@ -83,6 +88,7 @@ class PPO:
             functional=False,
             log_explained_variance=False,
         )
+        self.compiled_loss = Compiled(losses_of) if env.compiled else losses_of
         self.networks = [self.actor, self.critic]
         parameters = [p for network in self.networks for p in network.parameters()]
         self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
@@ -129,11 +135,14 @@ class PPO:
         share_left = max(FINAL_RATE, 1 - self.iteration / settings.iterations)
         self.optimiser.param_groups[0]["lr"] = settings.learning_rate * share_left
         history = defaultdict(list)
+        usual = settings.num_envs * settings.steps // settings.minibatches
         for _ in range(settings.epochs if len(samples) >= 2 * settings.minibatches else 0):
             for rows in torch.randperm(len(samples)).tensor_split(settings.minibatches):
                 # Several times quicker than indexing.
                 select = partial(torch.index_select, dim=0, index=rows)
-                losses = self.loss(samples.apply(select, batch_size=rows.shape))
+                # Diverged rows leave odd sizes, each of which would be compiled anew.
+                compute = self.compiled_loss if len(rows) == usual else losses_of
+                losses = compute(self.loss, samples.apply(select, batch_size=rows.shape))
                 self.optimiser.zero_grad()
                 (
                     losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]

@@ -2,16 +2,19 @@ import math
 import runpy
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
 import torch
+from torchrl.envs import EnvBase
 from torchrl.envs.utils import check_env_specs
 
 from nrd.core.runs import ASSETS
 from nrd.models.compiled import Compiled
 from nrd.rl import load_policy, make_env
 from nrd.rl.controls import Controls
+from nrd.rl.graphs import state_of
 
 SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
 
@@ -37,7 +40,7 @@ def test_each_shipped_environment_meets_its_specs_and_takes_its_policy(study):
     check_env_specs(env)
     rollout = env.rollout(5, load_policy(study), break_when_any_done=False)
     assert rollout["action"].abs().max() <= 1 and rollout["next", "reward"].isfinite().all()
-    assert env.dt == {"hmmwv": 0.05, "m113": 0.1, "arm": 0.02}[study]
+    assert env.dt == {"hmmwv": 0.05, "hmmwv-terrain": 0.05, "m113": 0.1, "arm": 0.02}[study]
 
 
 def test_a_partial_reset_is_a_fresh_start_and_leaves_the_other_rows(cart_run):
@@ -67,6 +70,30 @@ def test_the_compiled_step_equals_the_eager_one(cart_run):
     )
     assert Compiled.available and eager["done"].any()
     torch.testing.assert_close(compiled.to_dict(), eager.to_dict(), atol=2e-3, rtol=1e-3)
+
+
+def test_the_short_way_through_a_step_and_its_resets_equals_torchrls_own(cart_run):
+    ours, general = envs = [seeded_env(cart_run, num_envs=8) for _ in range(2)]
+    states, ended = [env.reset() for env in envs], 0
+    for action in ours.action_spec.rand([40]):
+        taken, states[0] = ours.step_and_maybe_reset(states[0].set("action", action))
+        wanted, states[1] = EnvBase.step_and_maybe_reset(general, states[1].set("action", action))
+        for got, right in (taken, wanted), [state.exclude("action") for state in states]:
+            torch.testing.assert_close(got.to_dict(), right.to_dict(), atol=0, rtol=0)
+        ended += taken["next", "done"].sum()
+    assert ended > 0
+
+
+@pytest.mark.parametrize("study", SHIPPED)
+@torch.no_grad()
+def test_restarting_some_rows_equals_restarting_under_a_mask(study):
+    masked = make_env(study, num_envs=5).arena
+    observation = masked.advance(torch.rand_like(masked.memory["setting"]))["observation"]
+    sparse, rows, case = deepcopy(masked), torch.tensor([1, 4]), torch.arange(5) + 7
+    mask = torch.isin(torch.arange(5), rows)
+    restarted = sparse.restart_rows(mask, rows, case, observation), masked.restart(mask, case)
+    torch.testing.assert_close(*restarted)
+    torch.testing.assert_close(state_of(sparse), state_of(masked))
 
 
 def test_without_a_compiler_there_is_one_notice_and_the_right_result(tmp_path, monkeypatch):

@@ -8,9 +8,10 @@ from tensordict.nn import TensorDictModule
 
 from nrd.core.studies import defaults
 from nrd.models.checkpoint import load_checkpoint, save_checkpoint
+from nrd.models.compiled import Compiled
 from nrd.rl import make_env
 from nrd.rl.evaluation import run_in_model
-from nrd.rl.ppo import PPO, PPOSettings, advantage_estimator
+from nrd.rl.ppo import PPO, PPOSettings, advantage_estimator, losses_of
 
 SETTINGS = replace(PPOSettings(**defaults()["ppo"]), num_envs=8, steps=8, minibatches=2)
 
@@ -52,6 +53,18 @@ def test_a_diverged_environment_is_counted_and_kept_out(cart_run):
     assert ppo.iterate()["diverged"] == 1
     assert ppo.iterate()["diverged"] == 0
     assert finite(ppo)
+
+
+def test_the_compiled_loss_learns_as_the_eager_one_does(cart_run):
+    learned = []
+    for loss in (losses_of, Compiled(losses_of)):
+        torch.manual_seed(0)
+        ppo = PPO(make_env(cart_run, num_envs=8), replace(SETTINGS, epochs=1))
+        ppo.compiled_loss = loss
+        metrics = ppo.iterate() | {"seconds": 0}
+        learned.append((metrics, ppo.actor.log_std, ppo.actor.mean[-1].bias))
+    assert Compiled.available
+    torch.testing.assert_close(*learned, atol=1e-4, rtol=1e-3)
 
 
 def test_a_saturated_policy_has_finite_losses(cart_run):
