@@ -1,6 +1,6 @@
 # One policy drives Chrono's HMMWV on rigid ground and on soil, and is also tried on bumps.
 extends: hmmwv
-expected_minutes: 45
+expected_minutes: 40
 
 conditions:
   flat: {pass_score: 0.157}  # m; the paper's medians
