@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := core datamodules models rl chrono_bridge reservoir app
 
-.PHONY: demo test lint format
+.PHONY: demo test bench lint format
 
 demo: .venv/installed
 	$(BIN)/nrd run --config demo $(ARGS)
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=2 $(ARGS)
+
+bench: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench,onnx]'
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # The folders install under one namespace, so mypy needs a folder in which `nrd` is this one.
 lint: .venv/installed

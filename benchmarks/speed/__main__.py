@@ -1,0 +1,73 @@
+"""Speed against Chrono, the processor's limit and other libraries. Keep the machine quiet.
+
+Groups that the folder already holds are shown, not measured again, unless they are named.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+from matplotlib import rc_context
+
+from nrd.app.report import plots
+from nrd.app.report.text import format_table, number
+from nrd.core.console import notice
+from nrd.core.files import read_json, write_bytes, write_json
+from nrd.core.machine import hardware
+
+from .groups import GROUPS, measure
+from .timing import Figure, afresh
+
+
+def row(group: str, figure: Figure) -> list[str]:
+    name, values, unit, target = figure
+    spread = f"{number(min(values))} to {number(max(values))}" if len(values) > 1 else ""
+    verdict = f"{target:,g}, {'met' if median(values) >= target else 'MISSED'}" if target else ""
+    return [group, name, number(median(values)), unit, spread, verdict]
+
+
+@rc_context(plots.STYLE)
+def plot_batches(figures: list[Figure]) -> bytes:
+    speeds = {int(name): values for name, values, *_ in figures if name.isdigit()}
+    picture, (axes,) = plots.panels(1, 1, height=3.2)
+    low, middle, high = ([pick(v) for v in speeds.values()] for pick in (min, median, max))
+    axes.loglog(list(speeds), middle, "o-", color=plots.BLUE)
+    axes.fill_between(list(speeds), low, high, color=plots.BLUE, alpha=0.2, linewidth=0)
+    axes.set(xlabel="Copies of the HMMWV environment", ylabel="Simulated seconds per second")
+    axes.set_xticks(list(speeds))
+    axes.minorticks_off()
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:,.0f}")
+    return plots.encode([plots.to_image(picture)])[1]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, metavar=",".join(GROUPS))
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
+    options, rows, failed = parser.parse_args(), [], []
+    for group in options.groups or GROUPS:
+        file = options.out / f"{group}.json"
+        if options.groups or not file.exists():
+            notice(f"Measuring {group}")
+            try:
+                figures = afresh(measure, group, CUDA_VISIBLE_DEVICES="")
+            except subprocess.CalledProcessError:
+                failed.append(group)
+                continue
+            write_json(file, {"hardware": hardware(), "figures": figures})
+        figures = [Figure(*figure) for figure in read_json(file)["figures"]]
+        rows += [row(group, figure) for figure in figures]
+        if group == "batches":
+            write_bytes(options.out / "batches.png", plot_batches(figures))
+    print(hardware())
+    print(format_table(["group", "figure", "median", "unit", "range", "target"], rows))
+    if failed:
+        notice(f"Not measured, for the errors above: {', '.join(failed)}")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
