@@ -1,5 +1,5 @@
 # For `nrd compare`: what each part of the hmmwv-terrain model is worth.
-# By rollout error alone, over more seeds: --task.class_path=null --compare.seeds=[0,1,2]
+# By rollout error alone, over more seeds: --task.class_path=null "--compare.seeds=[0,1,2]"
 extends: hmmwv-terrain
 
 transfer:

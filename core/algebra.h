@@ -15,7 +15,9 @@ constexpr int LANES = 4, BLOCK_ROWS = 4;
 #endif
 typedef float Lanes __attribute__((vector_size(4 * LANES), may_alias));
 
-constexpr int round_up(int size, int multiple) { return (size + multiple - 1) / multiple * multiple; }
+constexpr int round_up(int size, int multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
 
 // Padded with zeros to 8 rows and 16 columns, so that no loop has a remainder.
 template <int M, int N>

@@ -119,11 +119,14 @@ class EpisodeDataModule(LightningDataModule):
 def load_split(
     store: EpisodeStore, abstraction: Abstraction, split: str, most_rows: int | None = None
 ) -> Episodes:
-    """Beyond `most_rows`, it draws episodes until it has about that many rows."""
+    """Beyond `most_rows`, each condition keeps a random share of its episodes, and at least one."""
     entries = store.select(split)
     if most_rows and (rows := sum(entry.rows for entry in entries)) > most_rows:
-        drawn = np.random.default_rng(0).permutation(len(entries))
-        entries = [entries[i] for i in sorted(drawn[: -(-len(entries) * most_rows // rows)])]
+        rng, drawn = np.random.default_rng(0), set()
+        for condition in sorted({entry.condition for entry in entries}):
+            ids = [entry.id for entry in entries if entry.condition == condition]
+            drawn.update(rng.permutation(ids)[: -(-len(ids) * most_rows // rows)])
+        entries = [entry for entry in entries if entry.id in drawn]
     episodes = Episodes.load(store, abstraction, entries)
     require(
         len(episodes),

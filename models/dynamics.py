@@ -82,13 +82,14 @@ class Dynamics(nn.Module):
         self.sizes, self.fused = kernel.Sizes(size, states, *astuple(architecture)), False
         self.frozen_network: Tensor | None
         self.register_buffer("frozen_network", None, persistent=False)
+        self.register_load_state_dict_post_hook(Dynamics._repack)
 
     @property
     def device(self) -> torch.device:
         return self.token_scale.mean.device
 
     def fuse(self, wanted: bool = True) -> Self:
-        """Use the fused kernel wherever it applies. Call it again if a frozen model changes."""
+        """Use the fused kernel wherever it applies. Call it again after editing frozen weights."""
         self.fused = wanted and kernel.library(self.sizes) is not None
         frozen = not any(parameter.requires_grad for parameter in self.parameters())
         self.frozen_network = self._network() if self.fused and frozen else None
@@ -137,7 +138,7 @@ class Dynamics(nn.Module):
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
         token = self.token_scale(self.features(state, action, context))
-        if self.frozen_network is not None and self._fusable(token):
+        if self.frozen_network is not None and self._fusable(token, self.linear.weight):
             rings = [cache.tokens, *cache.rings]
             output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
             return state + self.increment_scale.inverse(output), cache._replace(
@@ -195,6 +196,9 @@ class Dynamics(nn.Module):
             for x in (*inputs, self.token_scale.mean)
         )
         return self.fused and plain and not self.transformer.regularised
+
+    def _repack(self, _: object) -> None:
+        self.fuse(self.fused)
 
     def _network(self) -> Tensor:
         increment = torch.stack([self.increment_scale.std, self.increment_scale.mean])

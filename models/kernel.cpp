@@ -25,9 +25,9 @@ struct Linear {
   }
   // Adds to d_x and to d_this.
   void backward(const Tile<IN>& x, const Tile<OUT>& d_y, Tile<IN>& d_x, Linear& d_this) const {
-    auto& d_weight = d_this.weight;
-    multiply(d_x, [&](int m) { return d_x[m]; }, [&](int m, int k) { return d_y[m][k]; }, transposed);
-    multiply(d_weight, [&](int m) { return d_weight[m]; }, [&](int m, int k) { return x[k][m]; }, d_y);
+    auto so_far = [](auto& sum) { return [&](int m) { return sum[m]; }; };
+    multiply(d_x, so_far(d_x), [&](int m, int k) { return d_y[m][k]; }, transposed);
+    multiply(d_this.weight, so_far(d_this.weight), [&](int m, int k) { return x[k][m]; }, d_y);
     for (int row = 0; row < TILE; row++) add_scaled<OUT>(d_this.bias[0], 1, d_y[row]);
   }
 };
@@ -74,7 +74,8 @@ inline void softmax_over_ages(Attention& scores) {
     for (int i = 0; i < COLUMNS; i++) largest[i] = std::max(largest[i], scores[age][i]);
   for (int age = 0; age < WINDOW; age++)
 #pragma omp simd
-    for (int i = 0; i < COLUMNS; i++) sum[i] += scores[age][i] = exponential(scores[age][i] - largest[i]);
+    for (int i = 0; i < COLUMNS; i++)
+      sum[i] += scores[age][i] = exponential(scores[age][i] - largest[i]);
   for (float& s : sum) s = 1 / s;
   for (int age = 0; age < WINDOW; age++)
     for (int i = 0; i < COLUMNS; i++) scores[age][i] *= sum[i];
@@ -123,7 +124,8 @@ struct Block {
 
   // `d_past(age)` gathers the gradient for keys and values. Later steps have added theirs already.
   template <class Past, class PastGradient>
-  void backward(Tile<WIDTH>& d_x, const Activations& now, Past past, PastGradient d_past, Block& d) const {
+  void backward(Tile<WIDTH>& d_x, const Activations& now, Past past, PastGradient d_past,
+                Block& d) const {
     Tile<2 * WIDTH> d_hidden = {};
     contract.backward(now.hidden, d_x, d_hidden, d.contract);
     for (int i = 0; i < d_hidden.SIZE; i++)
@@ -179,14 +181,17 @@ struct Network {
         std::copy_n(token(row, age), INPUTS, now.lagged[row] + age * INPUTS);
     embed.forward(now.token, now.x);
     for (int layer = 0; layer < LAYERS; layer++)
-      blocks[layer].forward(now.x, now.layers[layer], [&](int r, int age) { return past(layer, r, age); });
+      blocks[layer].forward(now.x, now.layers[layer],
+                            [&](int row, int age) { return past(layer, row, age); });
     linear.forward(now.lagged, now.output);
     head.add_to(now.x, now.output);
   }
 };
 
 // The last tile fills up with copies of the last row.
-inline int64_t row_of(int tile, int row, int batch) { return std::min(tile * TILE + row, batch - 1); }
+inline int64_t row_of(int tile, int row, int batch) {
+  return std::min(tile * TILE + row, batch - 1);
+}
 inline int tiles_of(int batch) { return (batch + TILE - 1) / TILE; }
 // Before the first token, every layer sees that token repeated.
 inline int64_t ago(int64_t time, int age) { return std::max<int64_t>(time - age, 0); }
@@ -236,7 +241,8 @@ void unroll(int threads, int batch, int steps, int known, const Network* network
     for (int tile = 0; tile < tiles_of(batch); tile++)
       for (int time = 0; time < steps; time++) {
         auto frame = [&](int age) -> Frame& {
-          return tape ? tape[int64_t(tile) * steps + ago(time, age)] : recent[ago(time, age) % RECENT];
+          int64_t then = ago(time, age);
+          return tape ? tape[int64_t(tile) * steps + then] : recent[then % RECENT];
         };
         auto place = [&](int row) { return row_of(tile, row, batch) * steps + time; };
         Frame &now = frame(0), &last = frame(1);
@@ -273,7 +279,8 @@ void unroll_backward(int threads, int batch, int steps, int known, const Network
       const Frame& now = frames[time];
       Tile<OUTPUTS> d_output = {};
       for (int row = 0; row < TILE && tile * TILE + row < batch; row++) {
-        std::copy_n(d_outputs + (row_of(tile, row, batch) * steps + time) * OUTPUTS, OUTPUTS, d_output[row]);
+        int64_t place = row_of(tile, row, batch) * steps + time;
+        std::copy_n(d_outputs + place * OUTPUTS, OUTPUTS, d_output[row]);
         for (int i = 0; time + 1 >= known && i < OUTPUTS; i++) {
           float d_next = d_frames[time + 1].token[row][i];
           d_output[row][i] += d_next * network->feedback[0][i];

@@ -1,6 +1,6 @@
 // The closed loop of simulation.py and the robots of pcs.py, fused. Eight series run side by side,
-// one in each lane of a `Real`. simulation.py packs the structs and fixes the sizes ROBOTS, SEGMENTS,
-// INPUTS, HIDDEN and DEPTH (of the MLPs) and FEEDBACK (0 or 1).
+// one in each lane of a `Real`. simulation.py packs the structs and fixes the sizes ROBOTS,
+// SEGMENTS, INPUTS, HIDDEN and DEPTH (of the MLPs) and FEEDBACK (0 or 1).
 #include <array>
 #include <bitset>
 
@@ -17,7 +17,9 @@ struct Complex {
 };
 inline Complex operator+(Complex a, Complex b) { return {a.x + b.x, a.y + b.y}; }
 inline Complex operator-(Complex a, Complex b) { return {a.x - b.x, a.y - b.y}; }
-inline Complex operator*(Complex a, Complex b) { return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x}; }
+inline Complex operator*(Complex a, Complex b) {
+  return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
+}
 template <class Factor>
 inline Complex operator*(Factor factor, Complex a) { return {factor * a.x, factor * a.y}; }
 inline Real inner(Complex a, Complex b) { return a.x * b.x + a.y * b.y; }
@@ -90,8 +92,8 @@ struct Robot {
   double rest[N], constant_force[N];
 
   // Gives the mass matrix, and turns the actuation into the acceleration.
-  void forward_dynamics(const World& world, Complex direction, const Real* q, const Real* qd, Real* tau,
-                        Symmetric& mass) const {
+  void forward_dynamics(const World& world, Complex direction, const Real* q, const Real* qd,
+                        Real* tau, Symmetric& mass) const {
     Vector<N> force;
     for (int i = 0; i < N; i++) {
       force[i] = tau[i] + constant_force[i] - stiffness[i] * q[i] - damping[i] * qd[i];
@@ -185,7 +187,8 @@ struct Loop {
                             Symmetric* masses) const {
     if (FEEDBACK) {
       Vector<2 * SIZE> state;
-      for (int i = 0; i < SIZE; i++) state[i] = q[i] - robots[i / N].rest[i % N], state[SIZE + i] = qd[i];
+      for (int i = 0; i < SIZE; i++)
+        state[i] = q[i] - robots[i / N].rest[i % N], state[SIZE + i] = qd[i];
       Vector<SIZE> more = feedback(state);
       for (int i = 0; i < SIZE; i++) tau[i] += more[i];
     }
@@ -208,12 +211,15 @@ struct Loop {
     Vector<SIZE> a2 = acceleration(ahead, v2, after, unused);
     for (int i = 0; i < SIZE; i++) v2[i] -= 2 * v1[i], a2[i] -= 2 * a1[i];
     implicit(v2, a2);
-    for (int i = 0; i < SIZE; i++) q[i] += h * (1.5 * v1[i] + 0.5 * v2[i]), qd[i] += h * (1.5 * a1[i] + 0.5 * a2[i]);
+    for (int i = 0; i < SIZE; i++) {
+      q[i] += h * (1.5 * v1[i] + 0.5 * v2[i]);
+      qd[i] += h * (1.5 * a1[i] + 0.5 * a2[i]);
+    }
   }
 };
 
-// Inputs (batch, samples, INPUTS) to states (batch, samples - first, 2 SIZE), which start as NaN and
-// stay so from where a series diverges.
+// Inputs (batch, samples, INPUTS) to states (batch, samples - first, 2 SIZE), which start as NaN
+// and stay so from where a series diverges.
 extern "C" void simulate(int threads, int batch, int samples, int first, int substeps, double dt,
                          const World* world, const Robot* robots, const Mlp<INPUTS>* feedforward,
                          const Mlp<2 * SIZE>* feedback, const double* inputs, double* states) {
@@ -227,10 +233,12 @@ extern "C" void simulate(int threads, int batch, int samples, int first, int sub
     std::bitset<TILE> lost;
     for (int time = 0; time < samples && !lost.all(); time++, last = now) {
       for (int lane = 0; lane < TILE; lane++)
-        for (int i = 0; i < INPUTS; i++) now[i][lane] = inputs[(series(lane) * samples + time) * INPUTS + i];
+        for (int i = 0; i < INPUTS; i++)
+          now[i][lane] = inputs[(series(lane) * samples + time) * INPUTS + i];
       if (!time) actuation = (*feedforward)(now);
       for (int part = 1; time && part <= substeps; part++) {
-        for (int i = 0; i < INPUTS; i++) between[i] = last[i] + double(part) / substeps * (now[i] - last[i]);
+        for (int i = 0; i < INPUTS; i++)
+          between[i] = last[i] + double(part) / substeps * (now[i] - last[i]);
         Vector<SIZE> after = (*feedforward)(between);
         loop.step(dt / substeps, q, qd, actuation, after);
         actuation = after;

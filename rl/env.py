@@ -10,7 +10,7 @@ from torchrl.envs import EnvBase
 
 from ..models.compiled import Compiled
 from .graphs import Graphed, pin
-from .plant import Plant
+from .plant import LearnedPlant, Plant
 from .task import OBSERVATION_LIMIT as OBSERVATION_LIMIT
 from .task import Cases, Memory, Outcome, Task
 
@@ -49,18 +49,18 @@ class Arena:
     def restart_rows(self, mask: Tensor, rows: Tensor, case: Tensor, observation: Tensor) -> Tensor:
         """`restart` without work for the rows that go on, given the last `observation`.
 
-        `rows` lists the mask's. It needs a plant that can be placed, and no sensor noise.
+        `rows` lists the mask's. There must be no sensor noise.
         """
         fresh = self.cases.select(case[rows])
-        begun = self.task.begin(fresh.memory, fresh.start)
         start = fresh.start.new_zeros(len(mask), fresh.start.shape[1])
         start = start.index_put((rows,), fresh.start)
         self.readings = self.true_readings = self.plant.reset(mask, start)
+        begun = self.task.begin(fresh.memory, self.readings[rows])
         self.memory = self.true_memory = {
             key: self.memory[key].index_put((rows,), value.to(self.memory[key].dtype))
             for key, value in begun.items()
         }
-        opening = self.task.observation(begun, self.cases.shared, fresh.start)
+        opening = self.task.observation(begun, self.cases.shared, self.readings[rows])
         return observation.index_put((rows,), opening)
 
     def step(self, action: Tensor) -> tuple[Outcome, Tensor]:
@@ -135,7 +135,8 @@ class TaskEnv(EnvBase):
         steps: list[Any] = [Arena.advance, Arena.restart]
         if compiled:
             steps = [Compiled(step) for step in steps]
-        if compiled and cases.start.is_cuda:
+        # Another kind of plant may have state that a graph would not know of.
+        if compiled and cases.start.is_cuda and type(plant) is LearnedPlant:
             pin(self.arena)
             steps = [Graphed(step) for step in steps]
         self._advance, self._restart = steps

@@ -70,21 +70,32 @@ class Graphed:
     def _capture(self, arena: "Arena", inputs: tuple[Tensor, ...]) -> None:
         self.inputs, state = [tensor.clone() for tensor in inputs], state_of(arena)
         saved = [tensor.clone() for tensor in tree_leaves(state)]
-        (aside := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(aside):
-            for _ in range(WARM_UP_CALLS):
-                in_place(self.step, arena, *self.inputs)
-        torch.cuda.current_stream().wait_stream(aside)
         try:
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-                self.results = in_place(self.step, arena, *self.inputs)
-            self.graph = graph
+            self._warm_up(arena)
         except RuntimeError as error:  # as when a user's task reads a value on the host
             reason = str(error).partition("\n")[0]
             notice(f"Running without a CUDA graph, which is slower: {reason}")
+        else:
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph):
+                self.results = in_place(self.step, arena, *self.inputs)
         set_state(arena, state)
         for tensor, value in zip(tree_leaves(state), saved, strict=True):
             tensor.copy_(value)
+
+    def _warm_up(self, arena: "Arena") -> None:
+        """Raises if the step waits for the GPU, since a capture that fails cannot be undone."""
+        mode, aside = torch.cuda.get_sync_debug_mode(), torch.cuda.Stream()
+        aside.wait_stream(torch.cuda.current_stream())
+        try:
+            with torch.cuda.stream(aside):
+                for _ in range(WARM_UP_CALLS):
+                    in_place(self.step, arena, *self.inputs)
+                torch.cuda.set_sync_debug_mode("error")
+                in_place(self.step, arena, *self.inputs)
+        finally:
+            torch.cuda.set_sync_debug_mode(mode)
+            torch.cuda.current_stream().wait_stream(aside)
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Graphed, (self.step,)

@@ -137,7 +137,8 @@ class PPO:
         history = defaultdict(list)
         usual = settings.num_envs * settings.steps // settings.minibatches
         for _ in range(settings.epochs if len(samples) >= 2 * settings.minibatches else 0):
-            for rows in torch.randperm(len(samples)).tensor_split(settings.minibatches):
+            order = torch.randperm(len(samples), device=self.env.device)
+            for rows in order.tensor_split(settings.minibatches):
                 # Several times quicker than indexing.
                 select = partial(torch.index_select, dim=0, index=rows)
                 # Diverged rows leave odd sizes, each of which would be compiled anew.

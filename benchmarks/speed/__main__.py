@@ -1,6 +1,6 @@
 """Speed against Chrono, the processor's limit and other libraries. Keep the machine quiet.
 
-Groups that the folder already holds are shown, not measured again, unless they are named.
+The exit status is 1 if a figure misses its target or could not be measured.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from .timing import Figure, afresh
 def row(group: str, figure: Figure) -> list[str]:
     name, values, unit, target = figure
     spread = f"{number(min(values))} to {number(max(values))}" if len(values) > 1 else ""
-    verdict = f"{target:,g}, {'met' if median(values) >= target else 'MISSED'}" if target else ""
+    verdict = f"{target:,g}, {'MISSED' if figure.missed else 'met'}" if target else ""
     return [group, name, number(median(values)), unit, spread, verdict]
 
 
@@ -47,10 +47,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--groups", nargs="+", choices=GROUPS, metavar=",".join(GROUPS))
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
-    options, rows, failed = parser.parse_args(), [], []
+    parser.add_argument("--resume", action="store_true", help="keep the groups that --out holds")
+    options, rows, failed, machines, missed = parser.parse_args(), [], [], set(), False
     for group in options.groups or GROUPS:
         file = options.out / f"{group}.json"
-        if options.groups or not file.exists():
+        if not (options.resume and file.exists()):
             notice(f"Measuring {group}")
             try:
                 figures = afresh(measure, group, CUDA_VISIBLE_DEVICES="")
@@ -58,15 +59,18 @@ def main() -> int:
                 failed.append(group)
                 continue
             write_json(file, {"hardware": hardware(), "figures": figures})
-        figures = [Figure(*figure) for figure in read_json(file)["figures"]]
+        stored = read_json(file)
+        figures = [Figure(*figure) for figure in stored["figures"]]
+        machines.add(stored["hardware"])
+        missed |= any(figure.missed for figure in figures)
         rows += [row(group, figure) for figure in figures]
         if group == "batches":
             write_bytes(options.out / "batches.png", plot_batches(figures))
-    print(hardware())
+    print(*sorted(machines), sep="\n")
     print(format_table(["group", "figure", "median", "unit", "range", "target"], rows))
     if failed:
         notice(f"Not measured, for the errors above: {', '.join(failed)}")
-    return int(bool(failed))
+    return int(missed or bool(failed))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from nrd.models.module import DynamicsModule
 from .chrono import shipped
 from .timing import Figure, afresh, figure, seconds_of, status
 
-STEPS = 100
+STEPS, WITHIN_NOISE = 100, 0.9
 CAP = 1_500_000_000  # bytes, of which PyTorch and the other libraries take about half
 LONG = 100  # times an episode's length, since many short files would only slow the reading
 
@@ -64,10 +64,13 @@ def growth() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         stores = {n: enlarged(Path(folder, str(n)), n).folder for n in (1, 10)}
         rounds = [[afresh(load_and_fit, store) for store in stores.values()] for _ in range(3)]
-    kinds = ("loading", "s"), ("memory for the data", "MB"), ("a fitting step", "ms")
-    for (name, unit), (once, tenfold) in zip(kinds, np.transpose(rounds), strict=True):
+    kinds = ("loading", "s", 10), ("memory for the data", "MB", 10), ("a fitting step", "ms", 1)
+    for (name, unit, allowed), (once, tenfold) in zip(kinds, np.transpose(rounds), strict=True):
         yield figure(f"{name}, shipped data", once, unit)
         yield figure(f"{name}, ten times that", tenfold, unit)
+        yield figure(
+            f"{name}, allowed growth over seen", allowed * once / tenfold, "x", WITHIN_NOISE
+        )
 
 
 def fit_briefly(folder: Path) -> float:

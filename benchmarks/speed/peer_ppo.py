@@ -38,7 +38,7 @@ class Adapter(VecEnv):
     @torch.inference_mode(False)  # which would compile the steps again
     @torch.no_grad()
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict]:
-        step = TensorDict({"action": actions.clone()}, [self.num_envs])
+        step = TensorDict({"action": actions.clone()}, [self.num_envs], self.env.device)
         step, following = self.env.step_and_maybe_reset(step)
         self.observation, after = following["observation"], step["next"]
         reward, done, late = (after[key][:, 0] for key in ("reward", "done", "truncated"))

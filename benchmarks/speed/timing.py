@@ -21,6 +21,10 @@ class Figure(NamedTuple):
     unit: str
     target: float | None = None  # the least that is good enough
 
+    @property
+    def missed(self) -> bool:
+        return self.target is not None and not np.median(self.values) >= self.target
+
 
 def figure(name: str, values: Any, unit: str, target: float | None = None) -> Figure:
     return Figure(name, np.atleast_1d(values).tolist(), unit, target)
@@ -67,7 +71,7 @@ def status(key: str) -> float:
 
 
 def afresh(function: Callable[..., Any], *arguments: Any, cap: int = 0, **environment: str) -> Any:
-    """A call in a new process, whose memory `cap` is in bytes."""
+    """A call in a new process, which may allocate `cap` bytes. Mapped files do not count."""
 
     def limit() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))

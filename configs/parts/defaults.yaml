@@ -3,8 +3,8 @@
 study: null  # its name; by default that of the file
 seed: 0  # of fitting and PPO
 rate: 20.0  # Hz: of the data, the model and the controller
-device: auto  # of the model and PPO: auto, cpu, cuda, cuda:1, ...
-compile: true  # torch.compile the environment's step
+device: auto  # for PyTorch: auto (the best one present), cpu, cuda, cuda:1, ...
+compile: true  # use the fused kernel, torch.compile and CUDA graphs
 workers: null  # simulator processes; by default one per usable core
 expected_minutes: null  # of a whole run on two cores, to tell the user at the start
 

@@ -1,6 +1,7 @@
 """Bring an arm's tip to a point, behind a safety shield."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,8 @@ class ArmReaching(Task):
             "Reaching needs the ArmTip recovery, and four angles, rates, controls and limits.",
         )
         assert isinstance(model.recovery, ArmTip)
-        self.geometry = ArmGeometry(model.recovery, **geometry)
+        # A copy, so that moving the task to a device leaves the model where it is.
+        self.geometry = ArmGeometry(deepcopy(model.recovery), **geometry)
         self.tip = self.abstraction.indices(self.position_names)
         self.goal_ranges, self.whole_workspace = torch.tensor(goal_ranges).T, whole_workspace
         self.tolerance, self.seconds, self.smoothness = tolerance, seconds, smoothness

@@ -45,3 +45,9 @@ def test_spans_list_their_ranges_in_turn():
     spans = Spans(torch.tensor([5, 20, 30]), torch.tensor([2, 0, 3]))
     assert spans.spread().tolist() == [5, 6, 30, 31, 32]
     assert spans.spread(3).tolist() == [5, 30, 32]
+
+
+def test_a_limit_on_rows_keeps_every_condition():
+    store = EpisodeStore.open(ASSETS / "hmmwv-terrain/data")
+    episodes = load_split(store, load_dynamics("hmmwv-terrain").abstraction, "train", 1)
+    assert [entry.condition for entry in episodes.entries] == ["flat", "soil"]

@@ -58,6 +58,13 @@ def test_the_core_step_stays_on_its_device_and_is_one_graph(source, plant):
     torch.compile(step_and_restart, backend="eager", fullgraph=True)(arena, *inputs)
 
 
+@pytest.mark.parametrize("study", SHIPPED)
+def test_moving_a_task_leaves_its_model_where_it_is(study):
+    model = load_dynamics(study)
+    build_task(stored_study(study)["task"], model).to("meta")
+    assert all(buffer.is_cpu for buffer in model.buffers())
+
+
 @torch.no_grad()
 def test_mppi_tries_its_plans_on_the_models_device(cart_run):
     arena, settings = arena_on("meta", cart_run, batch=1), MPPISettings(8, 3, 2, 0.5, 0.1)

@@ -11,6 +11,7 @@ from torchrl.envs import EnvBase
 from torchrl.envs.utils import check_env_specs
 
 from nrd.core.runs import ASSETS
+from nrd.models import load_dynamics
 from nrd.models.compiled import Compiled
 from nrd.rl import load_policy, make_env
 from nrd.rl.controls import Controls
@@ -94,6 +95,15 @@ def test_restarting_some_rows_equals_restarting_under_a_mask(study):
     restarted = sparse.restart_rows(mask, rows, case, observation), masked.restart(mask, case)
     torch.testing.assert_close(*restarted)
     torch.testing.assert_close(state_of(sparse), state_of(masked))
+
+
+@torch.no_grad()
+def test_a_fused_model_steps_with_the_weights_that_it_was_last_given():
+    fused, plain = (load_dynamics("m113", fused=fused) for fused in (True, False))
+    plain.linear.bias += 1.0
+    fused.load_state_dict(plain.state_dict())
+    inputs = torch.ones(4, 3), torch.ones(4, 3), torch.ones(4, 0)
+    torch.testing.assert_close(*(m.step(*inputs, m.empty_cache(4))[0] for m in (fused, plain)))
 
 
 def test_without_a_compiler_there_is_one_notice_and_the_right_result(tmp_path, monkeypatch):
