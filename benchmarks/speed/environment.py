@@ -1,7 +1,6 @@
 """The HMMWV environment: where a step goes, small and large batches, and compiling."""
 
 import contextlib
-import io
 import tempfile
 import time
 from collections import Counter
@@ -70,7 +69,7 @@ def exported_policy() -> Iterator[Figure]:
     """With its observation, on a reference of 181 rows, in ONNX Runtime on one thread."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
         nrd(["export", "--from=hmmwv", f"--out={folder}", "--wandb.mode=disabled"])
         session = onnxruntime.InferenceSession(Path(folder, "export/policy.onnx"), options)
     sizes = {"batch": 1, "steps": 181}

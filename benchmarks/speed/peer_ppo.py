@@ -1,6 +1,7 @@
 """PPO against rsl-rl-lib, on the HMMWV environment with the same networks and batch."""
 
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 
@@ -73,7 +74,8 @@ def theirs(env: TaskEnv, settings: PPOSettings, schedule: str) -> Learner:
         "num_steps_per_env": settings.steps,
         "check_for_nan": False,
     }
-    runner = OnPolicyRunner(Adapter(env, settings.gamma), config)
+    with redirect_stdout(None):
+        runner = OnPolicyRunner(Adapter(env, settings.gamma), config)
 
     def policy(observation: Tensor) -> Tensor:
         return runner.alg.actor(TensorDict({"policy": observation}, len(observation))).clamp(-1, 1)
