@@ -122,7 +122,8 @@ def load_split(
     """Beyond `most_rows`, each condition keeps a random share of its episodes, and at least one."""
     entries = store.select(split)
     if most_rows and (rows := sum(entry.rows for entry in entries)) > most_rows:
-        rng, drawn = np.random.default_rng(0), set()
+        rng = np.random.default_rng(0)
+        drawn: set[str] = set()
         for condition in sorted({entry.condition for entry in entries}):
             ids = [entry.id for entry in entries if entry.condition == condition]
             drawn.update(rng.permutation(ids)[: -(-len(ids) * most_rows // rows)])

@@ -11,7 +11,8 @@ from ..core.console import notice
 from ..core.machine import cache_folder
 
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
-OPTIONS = {"cpp.dynamic_threads": True, "size_asserts": False}  # its guards check sizes too
+# Its guards check sizes too.
+OPTIONS: dict[str, Any] = {"cpp.dynamic_threads": True, "size_asserts": False}
 
 
 class Compiled:

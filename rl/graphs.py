@@ -38,10 +38,13 @@ def in_place(step: Callable[..., Any], arena: "Arena", *inputs: Tensor) -> Any:
     pinned = state_of(arena)
     results = step(arena, *inputs)
     changes: list[tuple[Tensor, Tensor]] = []
+
+    def note(old: Tensor, new: Tensor) -> None:
+        if old is not new:
+            changes.append((old, new.clone()))
+
     # A new value may be another's old tensor, so all are read before any is written.
-    tree_map(
-        lambda old, new: old is new or changes.append((old, new.clone())), pinned, state_of(arena)
-    )
+    tree_map(note, pinned, state_of(arena))
     for old, new in changes:
         old.copy_(new)
     set_state(arena, pinned)

@@ -143,7 +143,9 @@ class PPO:
                 select = partial(torch.index_select, dim=0, index=rows)
                 # Diverged rows leave odd sizes, each of which would be compiled anew.
                 compute = self.compiled_loss if len(rows) == usual else losses_of
-                losses = compute(self.loss, samples.apply(select, batch_size=rows.shape))
+                minibatch = samples.apply(select, batch_size=rows.shape)
+                assert minibatch is not None
+                losses = compute(self.loss, minibatch)
                 self.optimiser.zero_grad()
                 (
                     losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
