@@ -24,6 +24,9 @@ from .settings import DEFAULT
 
 def check_needs(run: Run, command: str, needs: list[str]) -> None:
     """A command that cannot make a result again must not set it aside."""
+    if command == "refine":
+        require(run.study.task.class_path, "This study has no policy to refine. Declare a task.")
+        require(run.has_simulator, f"`nrd refine` needs a simulator. {run.why_no_simulator()}")
     for name in needs:
         if name in run.stale and name not in run.current:
             hint = " For other references, use --transfer.seed." if command == "transfer" else ""

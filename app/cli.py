@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import json
 import signal
 import sys
 from collections.abc import Sequence
@@ -31,10 +32,12 @@ STAGE_COMMANDS = {
     "report": "write report.html and report.json again",
     "export": "write the model and the policy as ONNX files",
     "compare": "run named variants of a study over several seeds, and set them side by side",
+    "abstract": "search the recorded channels for the smallest abstraction that predicts well",
+    "refine": "replay the policy in the simulator, learn from the replays, and repeat",
     "reservoir": "design soft robots that match a digital reservoir, and score them on a task",
 }
 LIGHTNING_COMMANDS = ("fit", *EVALUATING)
-SIMULATING = ("run", "collect", "transfer", "compare")
+SIMULATING = ("run", "collect", "transfer", "compare", "refine")
 SETTING_FLAGS = ("seed", "device", "task", "size", "data")
 OVERRIDES_HELP = """\
 Any setting can be overridden, as in {examples}.
@@ -103,6 +106,8 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--device", help="for PyTorch: cpu, cuda, cuda:1, ... (default: the best one present)")
     if name in SIMULATING:
         add("--ray", metavar="ADDRESS", help="simulate on a Ray cluster: HOST:PORT, auto or local")
+    if name == "abstract":
+        add("--need", metavar="A,B", help="the channels to predict well (default: the task's)")
     if name == "run":
         add("--dry-run", action="store_true", help="say what would run, and why")
     if name in LIGHTNING_COMMANDS:
@@ -122,6 +127,9 @@ def dispatch(arguments: Sequence[str]) -> int:
     options, rest = parser.parse_known_args(arguments)
     flags = [(key, getattr(options, key, None)) for key in SETTING_FLAGS]
     overrides = parse_overrides(rest) + [(key, value) for key, value in flags if value]
+    if need := getattr(options, "need", None):
+        names = [name.strip() for name in need.strip("[]").split(",")]
+        overrides.append(("abstract.need", json.dumps(names)))
     reports_on = options.command == "report" and options.out and options.out.expanduser()
     if options.command == "reservoir" or (reports_on and holds_reservoirs(reports_on)):
         request = Request(options.config, options.out, options.source, overrides)

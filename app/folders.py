@@ -7,7 +7,10 @@ from ..core.runs import ASSETS, CONFIG, SUPERSEDED
 from ..core.studies import read_yaml
 from ..datamodules.store import EpisodeStore
 
-RESULTS = ("data", "model", "evaluation", "policy", "classical", "export")
+RESULTS = (
+    *("data", "abstractions", "model", "evaluation", "uncertainty"),
+    *("policy", "classical", "export", "rounds"),
+)
 """In the order in which they build on each other. `references/*` and `transfer/*` follow."""
 OUR_NAMES = (
     CONFIG,

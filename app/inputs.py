@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .run import Run
 
 FIT_SECTIONS = ("seed", "data", "model", "optimizer", "lr_scheduler")
+ROUND_SETTINGS = ("episodes", "checks", "effort", "source")
 NOT_AFFECTING_THE_FIT = ("enable_progress_bar", "enable_model_summary", "default_root_dir")
 
 
@@ -43,8 +44,27 @@ def evaluation(run: "Run") -> Config:
     return {"model": _model_checksum(run), "dataset": _dataset(run), "rollout": rollout}
 
 
+def uncertainty(run: "Run") -> Config:
+    horizons = run.remembered["rollout"]["horizons_s"]
+    return {"model": _model_checksum(run), "dataset": _dataset(run), "horizons_s": horizons}
+
+
+def abstractions(run: "Run") -> Config:
+    """Not the time, nor the seeds and windows to try: a search can grow."""
+    settings = asdict(run.study.abstract)
+    settings = {k: v for k, v in settings.items() if k not in ("minutes", "seeds", "windows")}
+    needs = {"task": _task(run, DEFAULT, DEFAULT), "tolerances": list(run.study.rollout.tolerances)}
+    return model(run) | needs | {"abstract": settings}
+
+
 def policy(run: "Run") -> Config:
-    return _selection(run) | {"seed": run.study.seed, "ppo": asdict(run.study.ppo)}
+    return _selection(run) | _caution(run) | {"seed": run.study.seed, "ppo": asdict(run.study.ppo)}
+
+
+def rounds(run: "Run") -> Config:
+    """Not what ends them, nor the data and the model, which the best of them replaces."""
+    settings = {key: getattr(run.study.refine, key) for key in ROUND_SETTINGS}
+    return policy(run) | {"model": model(run) | {"dataset": None}, "refine": settings}
 
 
 def classical(run: "Run") -> Config:
@@ -69,7 +89,7 @@ def references(run: "Run", identity: Config) -> Config:
 def transfer(run: "Run", identity: Config) -> Config:
     controller = {
         "ppo": _checksum(run, "policy", "best.pt"),
-        "mppi": asdict(run.study.mppi),
+        "mppi": asdict(run.study.mppi) | _caution(run),
         "classical": _checksum(run, "classical", "gains.json"),
     }
     return references(run, identity) | {
@@ -85,7 +105,7 @@ def of(run: "Run", name: str, identity: Config) -> Config:
     kind, nested, _ = name.partition("/")
     if nested:
         return {"references": references, "transfer": transfer}[kind](run, identity)
-    results = data, model, evaluation, policy, classical, export
+    results = data, abstractions, model, evaluation, uncertainty, policy, classical, export, rounds
     return {function.__name__: function for function in results}[kind](run)
 
 
@@ -95,6 +115,11 @@ def _selection(run: "Run") -> Config:
     under = {name: _task(run, DEFAULT, name) for name in study.collect.conditions}
     under = {name: spec for name, spec in under.items() if spec != task}
     return {"model": _model_checksum(run), "task": task, "tasks": study.tasks, "under": under}
+
+
+def _caution(run: "Run") -> Config:
+    settings = run.study.uncertainty
+    return {"uncertainty": {"penalty": settings.penalty or None, "cut_off": settings.cut_off}}
 
 
 def _task(run: "Run", option: str, condition: str) -> Config:

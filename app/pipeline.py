@@ -12,9 +12,11 @@ from ..core.errors import require
 from ..core.machine import keep_freed_memory, usable_cores
 from ..core.runs import hold
 from ..core.studies import save_config, to_yaml
+from .abstract.command import abstract
 from .checks import check_needs, check_settings
 from .folders import check_folder
 from .lightning import with_lightning_overrides
+from .refine.command import refine
 from .report.write import write_report
 from .request import EVALUATING, Resolved
 from .run import Run
@@ -35,6 +37,7 @@ STAGES = {
     "train-policy": Stage(policy.reason, policy.train_policy),
     "transfer": Stage(transfer.reason, transfer.transfer),
 }
+RECORDING = ("run", "collect", "abstract", "refine")
 NEEDS = {
     "fit": ["data"],
     **{command: ["data", "model"] for command in ("train-policy", *EVALUATING)},
@@ -59,7 +62,7 @@ def execute(command: str, request: Resolved, ckpt_path: Path | None, dry_run: bo
         run.survey()
         needs = NEEDS.get(command, [])
         check_needs(run, command, needs if command == "fit" or not ckpt_path else [])
-        check_settings(run, will_record=command in ("run", "collect") and bool(collect.reason(run)))
+        check_settings(run, will_record=command in RECORDING and bool(collect.reason(run)))
         # Read now: the checkpoint's folder may be about to move.
         start = fit.read_checkpoint(run, ckpt_path, command == "fit") if ckpt_path else None
         save_config(run.folder, request.remembered)
@@ -90,6 +93,12 @@ def run_command(run: Run, command: str, start: dict[str, bytes] | None) -> None:
         if run.study.scene.class_path:
             run.scene(run.study.transfer.conditions[0])  # says why, if it cannot be had
         timed(run, command, "as asked", transfer.transfer)
+    elif command == "abstract":
+        run_stage(run, "collect")
+        timed(run, command, "as asked", abstract)
+    elif command == "refine":
+        timed(run, command, "as asked", refine)
+        run_stage(run, "transfer")
     elif command == "export":
         timed(run, command, "as asked", export.export)
     elif command != "report":
@@ -99,7 +108,7 @@ def run_command(run: Run, command: str, start: dict[str, bytes] | None) -> None:
         run_stage(run, command)
     if command in ("run", "fit") and run.is_complete("model"):
         fit.log_best_error(run)
-    if command in ("run", "transfer", "report"):
+    if command in ("run", "transfer", "report", "abstract", "refine"):
         if run.is_complete("model") and run.dataset() and evaluate.reason(run):
             run_stage(run, "evaluate")
         write_report(run)

@@ -49,6 +49,8 @@ class Resolved:
     peers: tuple[Path, ...] = ()
     """Further runs whose results may be reused."""
     cluster: Cluster | None = None
+    parent: Path | None = None
+    """The run whose model and policy this one fine-tunes."""
 
 
 def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """A study in its run folder, and which of the results there are current."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -23,6 +23,9 @@ from . import inputs
 from .folders import RESULTS
 from .request import Resolved
 from .settings import DEFAULT, parse_study
+
+ADDED = "refined+"
+"""Begins the id of an episode that `nrd refine` added to a dataset, and no condition's name."""
 
 
 def paths_label(files: list[Path]) -> str | None:
@@ -62,7 +65,7 @@ class Run:
         self.study, self.remembered = parse_study(self.config), request.remembered
         self.tracker = Tracker(self.folder, self.study.wandb, self.config)
         self.reuse_replays, self.peers = reuse_replays, request.peers
-        self.cluster = request.cluster
+        self.cluster, self.parent = request.cluster, request.parent
         self.current: dict[str, Path] = {}
         """Where each current result lies: here, under `superseded/`, or in the source."""
         self.stale: dict[str, str] = {}
@@ -85,9 +88,11 @@ class Run:
                     elif place == self.folder:
                         self.stale[name] = reason
 
-    def refresh(self) -> None:
+    def refresh(self, only: Collection[str] | None = None) -> None:
         """Set stale results aside, and bring in the current ones that lie elsewhere."""
         self.survey()
+        if only is not None:
+            self.current = {name: place for name, place in self.current.items() if name in only}
         for name, reason in self.stale.items():
             notice(
                 f"{name} is stale ({reason}): moved to {supersede(self.folder, self.folder / name)}"
@@ -139,7 +144,7 @@ class Run:
         changes = [key for key in stamp.changes(wanted) if not self._by_name(stamp, key)]
         if not changes and name == "data" and EpisodeStore.exists(folder):
             surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
-            changes = ["collect.episodes"] if surplus else []
+            changes = ["collect.episodes"] * any(not id.startswith(ADDED) for id in surplus)
         if (label := stamp.inputs.get("identity", {}).get("paths")) and EpisodeStore.exists(folder):
             files = [Path(name) for name in EpisodeStore.open(folder).source.get("paths", [])]
             if files and all(map(Path.is_file, files)) and paths_label(files) != label:

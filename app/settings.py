@@ -1,6 +1,7 @@
 """A study's settings, typed and checked. Their defaults are in `configs/parts/defaults.yaml`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -12,8 +13,9 @@ from ..core.classes import declared_arguments
 from ..core.errors import UserError, check_known, require, unknown
 from ..core.studies import Config, defaults, merge
 from ..core.tracking import WandbSettings
-from ..datamodules.abstraction import Abstraction
+from ..datamodules.abstraction import Abstraction, Mirror
 from ..models.rigid_body import RigidBodySettings
+from ..rl.caution import UncertaintySettings
 from ..rl.live import CONTROLLERS
 from ..rl.mppi import MPPISettings
 from ..rl.ppo import PPOSettings
@@ -143,6 +145,33 @@ class CompareSettings:
     seeds: Annotated[list[Seed], Field(min_length=1)]
 
 
+@dataclass(frozen=True)
+class AbstractSettings:
+    need: list[str]
+    groups: dict[str, list[str]]
+    exclude: list[str]
+    mirror: Mirror | None
+    windows: list[Count]
+    seeds: Count
+    steps: Count
+    minutes: Positive
+
+
+@dataclass(frozen=True)
+class RefineSettings:
+    rounds: Annotated[int, Field(ge=0)]
+    episodes: Count
+    checks: Count
+    simulator_seconds: Positive | None
+    patience: Count
+    effort: Positive
+    source: Literal["policy", "manoeuvres"]
+
+
+def _default(kind: type, section: str) -> Callable[[], Any]:
+    return lambda: kind(**defaults()[section])
+
+
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True))
 @dataclass(frozen=True)
 class Study:
@@ -173,6 +202,11 @@ class Study:
     transfer: TransferSettings
     compare: CompareSettings
     wandb: WandbSettings
+    uncertainty: UncertaintySettings = field(
+        default_factory=_default(UncertaintySettings, "uncertainty")
+    )
+    abstract: AbstractSettings = field(default_factory=_default(AbstractSettings, "abstract"))
+    refine: RefineSettings = field(default_factory=_default(RefineSettings, "refine"))
 
     def __post_init__(self) -> None:
         for name in [*self.conditions, *self.tasks, *self.compare.variants, *self.robustness.over]:

@@ -9,14 +9,14 @@ from ..core.studies import read_study
 from ..datamodules.store import EpisodeStore
 
 DATA_BYTES = 4_000_000
-RESULTS = ("model", "evaluation", "policy", "classical")
+RESULTS = ("model", "evaluation", "uncertainty", "policy", "classical")
 
 
 def ship(run: Path, replays: bool) -> None:
     target = ASSETS / read_study(run / CONFIG)["study"]
     shutil.rmtree(target, ignore_errors=True)
     simulated = [f for f in run.glob("transfer/*") if replays and "-surrogate" not in f.name]
-    for folder in [*(run / name for name in RESULTS), *simulated]:
+    for folder in [*(run / name for name in RESULTS if (run / name).exists()), *simulated]:
         copy_result(folder, target / folder.relative_to(run))
     for resumable in target.glob("*/last.*"):
         resumable.unlink()

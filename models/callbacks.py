@@ -29,6 +29,16 @@ class RidgeStart(Callback):
             start_from_ridge(module.dynamics, train, validation, steps)
 
 
+class WarmStart(Callback):
+    """Begins with the weights and scales of a checkpoint, and with a new optimiser and schedule."""
+
+    def __init__(self, checkpoint: Path) -> None:
+        self.checkpoint = checkpoint
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        module.load_state_dict(load_checkpoint(self.checkpoint)["state_dict"])
+
+
 class RolloutCallback(Callback):
     """Logs `<split>/rollout_error`, the mean over conditions of the open-loop error."""
 

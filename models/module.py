@@ -25,6 +25,10 @@ STEP_SAMPLES = 65536
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples' fractions spread evenly
 
 
+class Diverged(UserError):
+    """A fit's loss is no longer finite."""
+
+
 class DynamicsModule(LightningModule):
     """Trains a `Dynamics` model.
 
@@ -104,7 +108,7 @@ class DynamicsModule(LightningModule):
             share = max(SHORTEST_UNROLL, ((progress - start) / (1 - start)) ** 2)
             loss = self.unrolled_loss(crops, math.ceil(share * self.hparams["unroll"]))
         if not loss.isfinite():
-            raise UserError(
+            raise Diverged(
                 f"The loss is not finite at step {self.global_step}. Lower model.learning_rate."
             )
         self.log("train/loss", loss)

@@ -9,6 +9,7 @@ from torchrl.data import Bounded, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from ..models.compiled import Compiled
+from .caution import Caution
 from .graphs import Graphed, pin
 from .plant import LearnedPlant, Plant
 from .task import OBSERVATION_LIMIT as OBSERVATION_LIMIT
@@ -26,9 +27,15 @@ class Arena:
     """
 
     def __init__(
-        self, task: Task, plant: Plant, cases: Cases, batch: int, noisy: bool = True
+        self,
+        task: Task,
+        plant: Plant,
+        cases: Cases,
+        batch: int,
+        noisy: bool = True,
+        caution: Caution | None = None,
     ) -> None:
-        self.task, self.plant, self.cases = task, plant, task.prepared(cases)
+        self.task, self.plant, self.cases, self.caution = task, plant, task.prepared(cases), caution
         self.noisy = noisy and task.imperfections.noisy
         first = self.cases.select(cases.start.new_zeros(batch, dtype=torch.long))
         self.readings, self.memory = first.start, task.begin(first.memory, first.start)
@@ -73,6 +80,8 @@ class Arena:
         shaped = {key: value for key, value in memory.items() if value is not self.memory.get(key)}
         truth = self.true_memory | shaped if self.noisy else memory
         outcome = task.follow(truth, shared, readings, setting)
+        if self.caution is not None:
+            outcome = self.caution(outcome, readings, self.command)
         self.readings = self.true_readings = readings
         self.memory = self.true_memory = outcome.memory
         if self.noisy:
@@ -116,6 +125,7 @@ class TaskEnv(EnvBase):
         plant: With `num_envs` rows.
         cases: Each reset draws one at random or, with `in_order`, row i takes case i.
         compiled: Use `torch.compile` and, on a GPU, CUDA graphs. For learned plants only.
+        caution: Penalises or ends the episodes that leave the model's data.
     """
 
     def __init__(
@@ -126,10 +136,11 @@ class TaskEnv(EnvBase):
         num_envs: int,
         in_order: bool = False,
         compiled: bool = False,
+        caution: Caution | None = None,
     ) -> None:
         super().__init__(device=cases.start.device, batch_size=[num_envs])
         self.dt, self.in_order, self.compiled = task.dt, in_order, compiled
-        self.arena = Arena(task, plant, cases, num_envs)
+        self.arena = Arena(task, plant, cases, num_envs, caution=caution)
         self.generator = torch.Generator(self.device)
         self._set_seed(int(torch.randint(2**62, ())))
         steps: list[Any] = [Arena.advance, Arena.restart]

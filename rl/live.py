@@ -16,6 +16,7 @@ from ..core.studies import stored_study
 from ..datamodules.episodes import Rows
 from ..datamodules.store import EpisodeStore, units_of
 from ..models.checkpoint import load_dynamics
+from .caution import UncertaintySettings, load_caution
 from .env import Arena
 from .evaluation import Controller, Planner
 from .mppi import MPPI, MPPISettings, planning_statistics
@@ -167,7 +168,9 @@ def load_controller(source: str | PathLike, name: str = "ppo") -> LiveController
         controller = policy_controller(load_policy(source))
     elif name == "mppi":
         recorded = training_episodes(source, model)
-        controller = MPPI(model, task, MPPISettings(**config["mppi"]), recorded, config["compile"])
+        caution = load_caution(source, model, UncertaintySettings(**config["uncertainty"]))
+        settings = MPPISettings(**config["mppi"])
+        controller = MPPI(model, task, settings, recorded, config["compile"], caution)
     else:
         require(config["classical"]["class_path"], f"{source} has no classical controller.")
         gains = read_json(find_result(source, "classical/gains.json", "nrd transfer"))["gains"]

@@ -17,6 +17,7 @@ from ..datamodules.episodes import Episodes, Rows
 from ..datamodules.store import Columns
 from ..models.compiled import Compiled
 from ..models.dynamics import Dynamics
+from .caution import Caution
 from .env import Arena
 from .evaluation import Planner
 from .plant import LearnedPlant
@@ -87,6 +88,7 @@ class MPPI(Planner):
     Args:
         recorded: The training episodes. A state beyond their range is flagged `outside_data`.
         compiled: Use `torch.compile`.
+        caution: Penalises or ends the plans that leave the model's data.
     """
 
     channels = {"plan_ms": "ms", "outside_data": "1", "plan_failed": "1"}  # noqa: RUF012
@@ -98,8 +100,9 @@ class MPPI(Planner):
         settings: MPPISettings,
         recorded: Episodes,
         compiled: bool = False,
+        caution: Caution | None = None,
     ) -> None:
-        self.model, self.task, self.settings = model, task, settings
+        self.model, self.task, self.settings, self.caution = model, task, settings, caution
         states = Rows.split(recorded.with_mirror_images().table, model.abstraction).state
         low, high = torch.stack(states[:, model.others].aminmax(dim=0)).to(model.device)
         self.low, self.high = low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
@@ -176,7 +179,9 @@ class MPPI(Planner):
         """K copies of where `arena` stands, in the model. They last until the next call."""
         count = self.settings.samples
         if self.samples is None or self.samples.cases is not arena.cases:
-            self.samples = Arena(self.task, self.plant, arena.cases, count, noisy=False)
+            self.samples = Arena(
+                self.task, self.plant, arena.cases, count, noisy=False, caution=self.caution
+            )
             self.samples.cases = arena.cases
             for table in arena.cases.shared.values():  # a new reference must not recompile
                 torch._dynamo.maybe_mark_dynamic(table, 0)

@@ -12,6 +12,7 @@ from ..datamodules.episodes import Episodes
 from ..datamodules.store import INDEX, EpisodeStore
 from ..models.checkpoint import load_dynamics
 from ..models.dynamics import Dynamics
+from .caution import Caution, UncertaintySettings, load_caution
 from .env import TaskEnv
 from .plant import LearnedPlant
 from .task import Task, build_task
@@ -36,11 +37,14 @@ def training_env(
     num_envs: int,
     device: torch.device,
     compiled: bool,
+    caution: Caution | None = None,
 ) -> TaskEnv:
     """Moves `model` and `task` to the device."""
     cases = task.training_cases(episodes.with_mirror_images(), torch.Generator().manual_seed(0))
     plant = LearnedPlant(model.to(device), num_envs)
-    return TaskEnv(task.to(device), plant, cases.to(device), num_envs, compiled=compiled)
+    return TaskEnv(
+        task.to(device), plant, cases.to(device), num_envs, compiled=compiled, caution=caution
+    )
 
 
 def training_episodes(source: str | PathLike, model: Dynamics) -> Episodes:
@@ -65,4 +69,6 @@ def make_env(
     model = load_dynamics(source, fused=compiled)
     episodes = training_episodes(source, model)
     task = build_task(config["task"] | {"plant": config["plant"]}, model)
-    return training_env(model, task, episodes, num_envs, choose_device(device), compiled)
+    device = choose_device(device)
+    caution = load_caution(source, model.to(device), UncertaintySettings(**config["uncertainty"]))
+    return training_env(model, task, episodes, num_envs, device, compiled, caution)

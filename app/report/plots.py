@@ -12,6 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ...models.uncertainty import POSITION
 from ...rl.task import Replay, Task
 from .results import Replays
 
@@ -28,7 +29,6 @@ STYLE: Any = {
 BLUE, ORANGE, GREY, RED = "#1f63b5", "#d9822b", "#8a8f98", "#c0392b"
 GREEN, PURPLE = "#2e8b57", "#7d4fa8"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, GREY, RED)
-POSITION = "the position"  # no channel has a space in its name
 COLOURS = {"model": BLUE, "linear": ORANGE, "hold": GREY, "ppo": BLUE, "classical": ORANGE}
 COLOURS |= {"mppi": GREEN, "rigid body": GREEN}
 PREDICTORS = {"linear": "linear (ARX)", "hold": "hold last value"}
@@ -146,6 +146,25 @@ def learning_curves(fit: dict[str, Any], ppo: dict[str, Any], score: str) -> Fig
             axes.plot(millions[known], values[known], color=BLUE, marker="." * (key != "reward"))
             axes.set(title=title, xlabel="environment steps (millions)")
         log_scale(all_axes[2])
+    return figure
+
+
+def rounds(refinement: dict[str, Any], score: tuple[str, str]) -> Figure:
+    figure, (axes,) = panels(1, 1, 3.2)
+    entries = refinement["rounds"]
+    seconds = [entry["simulator_s"] for entry in entries]
+    for plant, colour in ("simulator", BLUE), ("surrogate", GREY):
+        means, ends = (
+            numbers([e[plant] for e in entries]),
+            numbers([e["ci95"][plant] for e in entries]),
+        )
+        axes.plot(seconds, means, color=colour, marker="o", label=f"in the {plant}")
+        axes.vlines(seconds, *ends.T, color=colour, linewidth=4, alpha=0.3)
+    best = entries[refinement["best"]]
+    style: Any = {"color": GREEN, "markersize": 14, "fillstyle": "none", "label": "kept"}
+    axes.plot(best["simulator_s"], best["simulator"], "o", **style)
+    axes.set(xlabel="simulated in all (s)", ylabel="mean {} ({})".format(*score), ylim=(0, None))
+    axes.legend()
     return figure
 
 

@@ -20,6 +20,7 @@ from ..settings import CONTROLLERS, DEFAULT
 from .statistics import summarise
 
 STAGE_OF = {"data": "collect", "model": "fit", "evaluation": "evaluate", "policy": "train-policy"}
+STAGE_OF |= {"uncertainty": "evaluate", "abstractions": "abstract", "rounds": "refine"}
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,8 @@ def gather(run: Run, replays: list[Replays]) -> dict[str, Any]:
         "transfer": [each.entry() for each in replays],
         "throughput": stored(run, "policy", "throughput.json").get("throughput"),
         "pose_floor": pose_floor(run),
+        **stored(run, "abstractions", "search.json"),
+        **stored(run, "rounds", "rounds.json"),
     }
     report = {key: value for key, value in report.items() if value}
     if trust := trusted_horizons(run):

@@ -57,6 +57,90 @@ def trust_table(report: dict[str, Any]) -> Table:
     return Table(["condition", "channel", "tolerance on RMSE", "trusted for"], rows)
 
 
+def share(value: float | None, ci95: Sequence[float] | None = None) -> str:
+    ends = f" [{ci95[0]:.1%}, {ci95[1]:.1%}]" if ci95 and ci95[0] != ci95[1] else ""
+    return "" if value is None else f"{value:.1%}{ends}"
+
+
+def coverage_table(report: dict[str, Any]) -> Table:
+    rows = []
+    for entry in report["uncertainty"]["coverage"]:
+        of, last = entry["coverage_of"], list(entry["coverage_of"])[-1]
+        worst = min(of, key=of.get)
+        rows.append(
+            [
+                *(entry["condition"], f"{entry['horizon_s']:g} s"),
+                share(entry["coverage"], entry["ci95"]["coverage"]),
+                f"{worst}: {share(of[worst])}",
+                f"{last}: ±{number(entry['half_width'][last])}",
+            ]
+        )
+    return Table(["condition", "horizon", "inside the bands", "least often", "median band"], rows)
+
+
+def outside_table(report: dict[str, Any]) -> Table:
+    labels = ["cases", "controller", "plant"]
+    rows = [
+        [*(entry[key] for key in labels), share(entry.get("share"), entry["ci95"].get("share"))]
+        for entry in report["uncertainty"]["outside_data"]
+    ]
+    return Table([*labels, "time outside the data"], rows)
+
+
+def candidates_table(report: dict[str, Any], marked_only: bool = False) -> Table:
+    rows = [
+        [
+            *(", ".join(entry["marks"]), with_interval(entry["error"], entry["ci95"])),
+            *(str(len(entry["state"])), str(entry["window"]), number(entry["step_us"])),
+            ", ".join(entry["groups"]),
+        ]
+        for entry in report["abstraction_search"]["candidates"]
+        if entry["marks"] or not marked_only
+    ]
+    return Table(["", "validation error", "states", "window", "step (µs)", "groups added"], rows)
+
+
+def worth_table(report: dict[str, Any]) -> Table:
+    groups = report["abstraction_search"]["groups"]
+    rows = [
+        [
+            *(entry["group"], str(len(entry["channels"])), "yes" * entry["suggested"]),
+            *(
+                "" if entry[key] is None else f"{entry[key]:+.0%}"
+                for key in ("change_alone", "change_in_suggested")
+            ),
+        ]
+        for entry in sorted(groups, key=lambda entry: entry["change_alone"] or 0)
+    ]
+    header = ["group", "channels", "suggested", "error beside the needed", "beside the suggested"]
+    return Table(header, rows)
+
+
+def suggestion(report: dict[str, Any]) -> str:
+    found, search = report["suggested_abstraction"], report["abstraction_search"]
+    context = f", with the context {', '.join(found['context'])}" * bool(found["context"])
+    return (
+        f"To predict {', '.join(search['need'])}, the smallest abstraction within noise "
+        f"({search['noise']:.0%}) of the best is {', '.join(found['state'])}{context}, and a "
+        f"window of {found['window']}. Its study file is {found['study_file']}."
+    ) + " The search ran out of time." * search["cut_short"]
+
+
+def rounds_table(report: dict[str, Any]) -> Table:
+    refinement, figures = report["refinement"], ("simulator", "surrogate", "gap")
+    rows = [
+        [
+            str(entry["round"]) + " (kept)" * (entry["round"] == refinement["best"]),
+            *(str(entry["episodes"]), f"{entry['simulator_s']:,.0f}"),
+            *(with_interval(entry[key], entry["ci95"][key]) for key in figures),
+        ]
+        for entry in refinement["rounds"]
+    ]
+    return Table(
+        ["round", "episodes", "simulated (s)", "in the simulator", "in the model", "gap"], rows
+    )
+
+
 def pose_floor(report: dict[str, Any]) -> str:
     floor = report["pose_floor"]
     return (
@@ -125,6 +209,13 @@ def terminal_summary(report: dict[str, Any]) -> str:
     if report.get("throughput"):
         tables["Simulated seconds per second, measured when the policy was trained"] = (
             throughput_table(report)
+        )
+    if "refinement" in report:
+        tables["Refinement: each round's mean score on the same checks"] = rounds_table(report)
+    if search := report.get("abstraction_search"):
+        tables["What each group does to the error"] = worth_table(report)
+        tables["\n".join([*search["warnings"], suggestion(report)])] = candidates_table(
+            report, True
         )
     parts += [f"{title}\n{format_table(*table)}" for title, table in tables.items()]
     return "\n\n".join(parts)

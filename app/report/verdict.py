@@ -8,6 +8,7 @@ from ..settings import DEFAULT
 from .results import Replays
 from .statistics import interval, resamples
 from .text import number
+from .uncertainty import warnings_of
 
 LEVELS = ("bad", "caution", "good")
 TOLERATED_FAILURES = 0.05
@@ -28,7 +29,8 @@ def judge(
     simulated = [each for each in tested if each.trial.plant == "simulator"]
     lead = "ppo" if any(each.trial.controller == "ppo" for each in simulated) else "mppi"
     judged = [each for each in simulated if each.trial.controller == lead]
-    findings, reasons = [], model_losses(report) + trust_lines(report)
+    findings, reasons = [], warnings_of(report.get("uncertainty", {}).get("outside_data", []))
+    reasons += model_losses(report) + trust_lines(report)
     for each in (each for each in judged if not each.swept):
         mark = mark_for(each, pass_score)
         reasons.append(summary(each, mark))

@@ -17,10 +17,11 @@ from ...core.files import write_json, write_text
 from ...core.runs import flatten
 from ...datamodules.store import units_of
 from ..run import Run
-from . import plots, text
+from . import abstractions, plots, text
 from .results import Replays, gather, pose_floor, read_replays, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
 from .statistics import plain
+from .uncertainty import bands_figure, gather_uncertainty
 from .verdict import judge
 
 MOST_CHANNELS = 12
@@ -44,15 +45,24 @@ class Picture(NamedTuple):
 
 
 def write_report(run: Run) -> None:
-    run.need("model", "nrd fit")
+    if not run.is_complete("abstractions"):
+        run.need("model", "nrd fit")
     replays = read_replays(run)
-    report = gather(run, replays)
+    uncertainty = gather_uncertainty(run, replays)  # first, since its time is part of the rest
+    report = gather(run, replays) | uncertainty
     report = plain(report | {"verdict": judge(report, replays, run.study.transfer.pass_score)})
     with matplotlib.rc_context(plots.STYLE):
         shown = [each for each in replays if not each.swept]
         pictures = [*transfer_pictures(shown), *model_pictures(run, replays)]
         if figure := robustness_figure(run.study, {"": [replays]}):
             pictures.append(Picture.of("robustness", "robustness", ROBUSTNESS_CAPTION, figure))
+        if search := report.get("abstraction_search"):
+            figure = abstractions.search_figure(search)
+            pictures.append(Picture.of("search", "search", abstractions.CAPTION, figure))
+        if refinement := report.get("refinement"):
+            caption = "Each round's policy on the same checks, with 95% intervals."
+            figure = plots.rounds(refinement, replays[0].task.score if replays else ("score", ""))
+            pictures.append(Picture.of("rounds", "rounds", caption, figure))
     write_json(run.folder / "report.json", report)
     write_text(run.folder / "report.html", render(report, pictures))
     send_to_wandb(run, report, pictures)
@@ -104,6 +114,11 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
             caption = "The openings of the first test episodes. A dot marks each path's end."
             figure = plots.predicted_paths(evaluation["examples"])
             yield Picture.of("model", "predicted-paths", caption, figure)
+    if run.study.uncertainty.enabled and (bands := stored(run, "uncertainty", "bands.json")):
+        names = abstraction.recovered.inputs if abstraction.recovered else abstraction.state
+        figure = bands_figure(bands["examples"], units_of(data, names))
+        caption = "The openings of the first test episodes, with the model's bands."
+        yield Picture.of("uncertainty", "bands", caption, figure)
     if (fit := stored(run, "model", "history.json")).get("history"):
         score = "{} ({})".format(*replays[0].task.score) if replays else "score"
         figure = plots.learning_curves(fit, stored(run, "policy", "history.json"), score)

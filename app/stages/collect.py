@@ -11,7 +11,7 @@ from ...core.files import write_bytes
 from ...core.runs import ASSETS, Stamp
 from ...datamodules.store import Episode, EpisodeStore
 from .. import inputs
-from ..run import Run
+from ..run import ADDED, Run
 
 
 def reason(run: Run) -> str | None:
@@ -20,13 +20,18 @@ def reason(run: Run) -> str | None:
     store = run.dataset()
     if store is None:
         return run.stale.get("data", "nothing is recorded")
-    missing = len(run.planned()) - len(store.episodes) + len(worth_retrying(run, store))
+    missing = missing_episodes(run) + len(worth_retrying(run, store))
     shipped_model_serves = run.is_from_whole_dataset(
         Stamp.read(run.current.get("model", run.folder))
     )
     if not missing or shipped_model_serves or not run.has_simulator:
         return None
     return f"{missing} episodes are missing"
+
+
+def missing_episodes(run: Run) -> int:
+    recorded = store.episodes if (store := run.dataset()) else {}
+    return sum(episode.id not in recorded for episode in run.planned())
 
 
 def collect(run: Run) -> None:
@@ -58,7 +63,8 @@ def worth_retrying(run: Run, store: EpisodeStore) -> list[Episode]:
     """A failure stands, unless nothing at all was recorded or the time limit has changed."""
     if all(episode.rows < 2 for episode in store.select()):
         return store.select()
-    hung = [episode for episode in store.select() if (episode.failure or "").startswith(HUNG)]
+    planned = [episode for episode in store.select() if not episode.id.startswith(ADDED)]
+    hung = [episode for episode in planned if (episode.failure or "").startswith(HUNG)]
     return [e for e in hung if e.failure != f"{HUNG} {run.study.scene.timeout_s:g} s"]
 
 

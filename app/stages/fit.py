@@ -1,5 +1,6 @@
 """Fits, validates and tests the dynamics model, and predicts with it, through LightningCLI."""
 
+import math
 import re
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -13,9 +14,9 @@ from ...core.console import notice, progress
 from ...core.errors import require
 from ...core.files import read_json, write_bytes, write_json
 from ...core.runs import Stamp, supersede
-from ...core.studies import Config
+from ...core.studies import Config, merge
 from ...datamodules.store import EpisodeStore
-from ...models.callbacks import MONITOR, RidgeStart, RolloutCallback, checkpoints
+from ...models.callbacks import MONITOR, RidgeStart, RolloutCallback, WarmStart, checkpoints
 from ...models.checkpoint import BEST_MODEL, load_checkpoint
 from ...models.dynamics import Architecture
 from ...rl.surrogate import choose_device
@@ -81,7 +82,8 @@ def train(run: Run) -> None:
     folder, horizon_s = run.folder / "model", max(run.study.rollout.horizons_s)
     rollout, last = _rollout_callback(run), folder / "last.ckpt"
     with ExitStack() as exits:
-        callbacks = [RidgeStart(horizon_s), rollout, EpochProgress(exits)]
+        start = WarmStart(run.parent / BEST_MODEL) if run.parent else RidgeStart(horizon_s)
+        callbacks: list[Callback] = [start, rollout, EpochProgress(exits)]
         callbacks += checkpoints(folder, run.study.rollout.monitor)
         cli = _call(run, "fit", last if last.exists() else None, callbacks)
     if cli.trainer.is_global_zero and last.exists():
@@ -136,16 +138,29 @@ def _model_settings(run: Run) -> Config:
     return asdict(study.model) | {"abstraction": asdict(study.abstraction), "rate": study.rate}
 
 
+def _fine_tuning(run: Run) -> Config:
+    """A shorter and gentler fit, on rollouts from its start."""
+    study, effort = run.study, run.study.refine.effort
+    lengths = {key: study.trainer.get(key) or -1 for key in ("max_epochs", "max_steps")}
+    model = {"learning_rate": effort * study.model.learning_rate}
+    return {
+        "trainer": {key: math.ceil(effort * n) for key, n in lengths.items() if n > 0},
+        "model": model | {"unroll_from": 1 if study.model.unroll_from == 1 else 0},
+    }
+
+
 def _call(run: Run, subcommand: str, ckpt_path: Path | None, callbacks: list[Callback]) -> StudyCLI:
     study, device = run.study, choose_device(run.study.device)
     data = {"folder": str(run.need_dataset().folder), "abstraction": asdict(study.abstraction)}
-    config = {
+    config: Config = {
         "seed_everything": study.seed,
         "ckpt_path": ckpt_path and str(ckpt_path),
         "model": _model_settings(run),
         "data": asdict(study.data) | data | {"seed": study.seed},
         "trainer": trainer_settings(study.trainer, device, run.folder),
     } | {key: run.config[key] for key in ("optimizer", "lr_scheduler") if run.config[key]}
+    if run.parent:
+        config = merge(config, _fine_tuning(run))
     fuse = LambdaCallback(setup=lambda _, module, stage: module.dynamics.fuse(study.compile))
     return StudyCLI(subcommand, config, [*callbacks, fuse], TrackerLogger(run.tracker, subcommand))
 

@@ -1,8 +1,11 @@
 """Trains the policy in the frozen model, keeping the one that does best on validation cases."""
 
+import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,7 @@ from ...rl.task import Cases, Task, build_task
 from ..report.statistics import plain
 from ..run import Run
 from .selection import validation_cases
+from .uncertainty import caution_of
 
 TIMING_SECONDS = 3.0
 TIMED_CONDITIONS = 3
@@ -41,6 +45,10 @@ def train_policy(run: Run) -> None:
     study, folder = run.study, run.folder / "policy"
     model = load_dynamics(run.folder, study.compile)
     settings, device = study.ppo, choose_device(study.device)
+    if run.parent:
+        effort = study.refine.effort
+        iterations, rate = math.ceil(effort * settings.iterations), effort * settings.learning_rate
+        settings = replace(settings, iterations=iterations, learning_rate=rate)
     validation = validation_cases(run, model, settings.validation_cases)
     validation = [(task.to(device), cases.to(device)) for task, cases in validation]
     task = build_task(study.task_spec(), model)
@@ -51,10 +59,13 @@ def train_policy(run: Run) -> None:
         torch.manual_seed(derive_seed("ppo", study.seed, saved.get("iteration", 0)))
         if study.compile:
             notice("Compiling the environment, which takes up to a minute the first time.")
-        env = training_env(model, task, episodes, settings.num_envs, device, study.compile)
+        caution = caution_of(run, model.to(device))
+        env = training_env(model, task, episodes, settings.num_envs, device, study.compile, caution)
         ppo = PPO(env, settings)
         if saved:
             ppo.load_state_dict(saved)
+        elif run.parent:
+            warm_start(ppo, run.parent / "policy")
         history: list[dict[str, float]] = saved.get("history", [])
         best = saved.get("best")
         note = ""
@@ -80,6 +91,13 @@ def train_policy(run: Run) -> None:
         write_json(folder / "history.json", plain({"frames": frames, "history": history}))
         write_json(folder / "throughput.json", throughput(run, ppo))
     run.tracker.log_artifact("policy", folder / "best.pt")
+
+
+def warm_start(ppo: PPO, folder: Path) -> None:
+    """From the best actor and, where it was kept, the last critic."""
+    ppo.actor.load_state_dict(load_checkpoint(folder / "best.pt")["actor"])
+    if (folder / "last.pt").exists():
+        ppo.critic.load_state_dict(load_checkpoint(folder / "last.pt")["critic"])
 
 
 def validate(ppo: PPO, model: Dynamics, validation: list[tuple[Task, Cases]]) -> float:

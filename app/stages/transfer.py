@@ -23,12 +23,14 @@ from ...rl.mppi import MPPI
 from ...rl.policy import load_policy, policy_controller
 from ...rl.surrogate import choose_device
 from ...rl.task import Cases, Replay, Task, build_task
+from ..report.uncertainty import time_outside, warnings_of
 from ..run import Run, Trial, paths_label
 from ..settings import PLANTS
 from .cases import protocol_of, simulator_store, with_added
 from .cases import record_references as record_references
 from .cases import trial_cases as trial_cases
 from .selection import tuned_classical
+from .uncertainty import caution_of, estimated
 
 
 def path_files(run: Run) -> list[Path]:
@@ -102,9 +104,18 @@ def transfer(run: Run) -> None:
             else:
                 replays = run_in_model(placed, task, cases, controller)
                 store = save_model_replays(run, trial, task, episodes, replays, controller)
+                warn_if_outside(run, model, trial, replays)
             store.source |= {"asked_for": count, "warnings": list(warnings)}
             store.source |= {"paths": list(map(str, path_files(run)))} if trial.paths else {}
             store.save_index()
+
+
+def warn_if_outside(run: Run, model: Dynamics, trial: Trial, replays: list[Replay]) -> None:
+    """Now, since the simulator's turn on the same cases may take long."""
+    if uncertainty := estimated(run, model):
+        entry = time_outside(uncertainty, trial.controller, trial.condition, trial.plant, replays)
+        for line in warnings_of([entry]):
+            notice(line)
 
 
 def load_controller(run: Run, model: Dynamics, name: str) -> Controller:
@@ -116,7 +127,7 @@ def load_controller(run: Run, model: Dynamics, name: str) -> Controller:
 
 def planner(run: Run, model: Dynamics, task: Task, cases: Cases) -> MPPI:
     recorded = load_split(run.need_dataset(), model.abstraction, "train", ENOUGH_ROWS)
-    mppi = MPPI(model, task, run.study.mppi, recorded, run.study.compile)
+    mppi = MPPI(model, task, run.study.mppi, recorded, run.study.compile, caution_of(run, model))
     mppi.warm_up(cases)
     return mppi
 
@@ -135,12 +146,24 @@ def replay_in_simulator(
 ) -> EpisodeStore:
     added = added_channels(task, controller)
     store = simulator_store(run, run.folder / trial.name, trial.condition, added)
+    record_replays(run, store, task, controller, episodes, cases)
+    return store
+
+
+def record_replays(
+    run: Run,
+    store: EpisodeStore,
+    task: Task,
+    controller: Controller,
+    episodes: list[Episode],
+    cases: Cases,
+) -> None:
+    """The episodes share one condition."""
     by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
-    replayer, label = Replayer(task, controller, by_id), f"Replaying {Path(trial.name).name}"
+    replayer, label = Replayer(task, controller, by_id), f"Replaying {store.folder.name}"
     # A planner runs one episode at a time and on this machine, which also keeps its timing true.
     workers = 1 if isinstance(controller, Planner) else run.pool
-    record_missing(store, run.scene(trial.condition), episodes, replayer, workers, label)
-    return store
+    record_missing(store, run.scene(episodes[0].condition), episodes, replayer, workers, label)
 
 
 def save_model_replays(

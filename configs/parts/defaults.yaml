@@ -78,6 +78,11 @@ rollout:
   tolerances: {}  # per channel, the RMSE up to which the model counts as trustworthy
   rigid_body: null  # {urdf, positions, velocities, torques}: a further baseline; needs the pin extra
 
+uncertainty:  # a step's novelty is its distance from the training data, which ends at 1
+  enabled: true  # report error bands, and the controllers' time outside the data
+  penalty: null  # for PPO and MPPI: the reward that a step loses, from none at 1 to all of it at 2
+  cut_off: null  # for PPO and MPPI: the novelty at which a rollout in the model fails
+
 task:
   class_path: null  # a subclass of nrd.rl.Task; null to stop after the fit
   init_args: {}
@@ -126,6 +131,25 @@ transfer:  # on `nrd transfer`, these hold for that call alone
 compare:  # for `nrd compare`
   variants: {}  # named sets of settings; the first is what the others are measured against
   seeds: [0]
+
+abstract:  # for `nrd abstract`
+  need: []  # the channels to predict well (--need); by default those that the task cannot do without
+  groups: {}  # named lists of channels that go together; names like load_fl and load_fr do anyway
+  exclude: []  # channels that are no candidates
+  mirror: null  # {negate, swap}: abstraction.mirror, extended to every candidate
+  windows: [1, 4, 8]
+  seeds: 3  # fits of each candidate
+  steps: 500  # of each fit
+  minutes: 40.0  # raising it goes on with a search that ran out of time
+
+refine:  # for `nrd refine`
+  rounds: 4  # at most, after the first check
+  episodes: 16  # replays that a round adds to the training data
+  checks: 8  # replays that judge a round, on the same cases in each; they join the validation data
+  simulator_seconds: null  # the most to simulate in all, the first dataset included
+  patience: 2  # rounds without a smaller gap between the model and the simulator, before it stops
+  effort: 0.5  # of a round's fine-tuning, as a share of the study's epochs, iterations and rates
+  source: policy  # or manoeuvres: add as much random data instead, to compare
 
 wandb:
   mode: null  # offline, online or disabled; by default WANDB_MODE, or else offline

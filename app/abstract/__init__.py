@@ -1,0 +1,1 @@
+"""`nrd abstract`: the search for the smallest abstraction that predicts what the task needs."""

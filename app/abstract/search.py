@@ -1,0 +1,111 @@
+"""The search itself: add the groups that help, drop those that do not, then shorten the window."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+STANDARD_ERRORS = 1.5
+LEAST_MARGIN = 0.03
+ADDING_ENDS = 0.7  # of the time
+RETRIED_TOGETHER = 4
+
+
+class Candidate(NamedTuple):
+    groups: frozenset[str]
+    window: int
+
+    def toggled(self, group: str) -> "Candidate":
+        return self._replace(groups=self.groups ^ {group})
+
+
+Measure = Callable[[Sequence[Candidate], float], dict[Candidate, list[float]]]
+"""Gives each candidate's error for every seed. It leaves out those that it cannot begin before the
+given share of the time is spent."""
+
+
+class Search:
+    """Scores are mean logarithms of the error, so a difference between two is a ratio.
+
+    Args:
+        sizes: The number of channels in each group.
+    """
+
+    def __init__(self, sizes: dict[str, int], measure: Measure) -> None:
+        self.sizes, self.measure = sizes, measure
+        self.errors: dict[Candidate, list[float]] = {}
+        self.cut_short = False
+
+    def run(self, own: Candidate, windows: Iterable[int]) -> None:
+        bare = own._replace(groups=frozenset())
+        self._try([own, bare], math.inf)
+        self._try([own._replace(groups=frozenset(self.sizes))], ADDING_ENDS)
+        gains = self._add(bare)
+        self._try([self.suggested._replace(window=window) for window in windows])
+        self._drop(sorted(self.sizes, key=lambda group: gains.get(group, 0.0)))
+        self._try([self.suggested._replace(window=window) for window in windows])
+
+    def score(self, candidate: Candidate) -> float:
+        return float(np.log(self.errors.get(candidate, math.inf)).mean())
+
+    def size(self, candidate: Candidate) -> tuple[int, int]:
+        return sum(self.sizes[group] for group in candidate.groups), candidate.window
+
+    @property
+    def margin(self) -> float:
+        """The difference of two scores that the seeds alone could make."""
+        logs = [np.log(e) for e in self.errors.values() if len(e) > 1 and np.isfinite(e).all()]
+        # The median, since a few poor candidates scatter far more than the good ones.
+        variance = np.median([2 * each.var(ddof=1) / len(each) for each in logs] or [0.0])
+        return max(LEAST_MARGIN, STANDARD_ERRORS * math.sqrt(variance))
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.errors, key=self.score)
+
+    @property
+    def suggested(self) -> Candidate:
+        """The smallest that is within noise of the best."""
+        limit = self.score(self.best) + self.margin
+        close = [candidate for candidate in self.errors if self.score(candidate) <= limit]
+        return min(close, key=lambda candidate: (self.size(candidate), self.score(candidate)))
+
+    def _add(self, current: Candidate) -> dict[str, float]:
+        """Take the most helpful group while any helps. Gives what each was worth at first.
+
+        After the first round, only the groups that last helped most are tried again.
+        """
+        first = gains = self._gains(current, list(self.sizes))
+        fresh = set(gains)
+        while ranked := sorted(gains, key=gains.__getitem__, reverse=True):
+            if stale := [group for group in ranked[:RETRIED_TOGETHER] if group not in fresh]:
+                gains = {g: gains[g] for g in gains if g not in stale} | self._gains(current, stale)
+                fresh |= set(stale)
+            elif gains[ranked[0]] > self.margin:
+                current, fresh = current.toggled(ranked[0]), set()
+                gains = {group: gains[group] for group in ranked[1:]}
+            else:
+                break
+        return first
+
+    def _gains(self, current: Candidate, groups: list[str]) -> dict[str, float]:
+        self._try([current.toggled(group) for group in groups], ADDING_ENDS)
+        scores = {g: self.score(current.toggled(g)) for g in groups}
+        return {g: self.score(current) - score for g, score in scores.items() if score < math.inf}
+
+    def _drop(self, groups: list[str]) -> None:
+        """Until the suggestion has been tried without each of its groups."""
+        while True:
+            current = self.suggested
+            smaller = (current.toggled(group) for group in groups if group in current.groups)
+            untried = next((each for each in smaller if each not in self.errors), None)
+            if untried is None or not self._try([untried]):
+                return
+
+    def _try(self, candidates: list[Candidate], until: float = 1.0) -> bool:
+        """Whether there was time for all of them."""
+        new = [each for each in dict.fromkeys(candidates) if each not in self.errors]
+        self.errors |= (measured := self.measure(new, until))
+        self.cut_short |= len(measured) < len(new)
+        return len(measured) == len(new)

@@ -1,0 +1,135 @@
+"""What a search may choose from."""
+
+import re
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from ...core.errors import UserError, check_known, require
+from ...datamodules.abstraction import Abstraction, Mirror
+from ...datamodules.leaks import find_leaks
+from ...datamodules.store import EpisodeStore
+from ...models.module import DynamicsModule
+from ...rl.task import build_task
+from ..settings import DEFAULT, Study
+from .search import Candidate
+
+ONE_OF_SEVERAL = re.compile(r"[_./ ]([frm][lr]|[lr]|left|right)$", re.IGNORECASE)
+SURVEYED_EPISODES = 200
+
+
+@dataclass(frozen=True)
+class Space:
+    own: Abstraction
+    need: list[str]
+    """The channels whose error is the score."""
+    kept: list[str]
+    """The state of every candidate."""
+    groups: dict[str, list[str]]
+    labels: list[str]
+    """The channels that join the context, where the others join the state."""
+    mirror: Mirror | None
+    warnings: list[str]
+
+    def abstraction(self, candidate: Candidate) -> Abstraction:
+        added = [
+            name
+            for group in self.groups
+            if group in candidate.groups
+            for name in self.groups[group]
+        ]
+        state = self.kept + [name for name in added if name not in self.labels]
+        context = [name for name in added if name in self.labels]
+        return replace(self.own, state=state, context=context, mirror=self.mirror)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {group: len(channels) for group, channels in self.groups.items()}
+
+    @property
+    def own_groups(self) -> frozenset[str]:
+        """Those that the study's own abstraction draws on."""
+        return frozenset(g for g, names in self.groups.items() if {*names} & {*self.own.readings})
+
+
+def space_of(study: Study, store: EpisodeStore) -> Space:
+    own, settings = study.abstraction, study.abstract
+    named = [name for channels in settings.groups.values() for name in channels]
+    for key, names in ("need", settings.need), ("exclude", settings.exclude), ("groups", named):
+        check_known("channel", names, store.channels, f"abstract.{key}")
+    commands = [*own.action, *store.source.get("actions", [])]
+    for name in settings.need:
+        require(name not in commands, f"abstract.need holds '{name}', a command. Name a state.")
+
+    required = [name for name in own.state if not works_without(study, name)]
+    need = settings.need or required or own.state
+    asked = [name for name in need if name not in own.recovered_channels]
+    kept = list(dict.fromkeys([*required, *asked]))
+    taken = {*kept, *commands, *own.recovered_channels, *settings.exclude}
+    moving, labels = variation(store, [name for name in store.channels if name not in taken])
+    labels += [name for name in own.context if name in moving]
+    candidates = [name for name in store.channels if name in {*moving, *labels}]
+
+    unvouched = [name for name in candidates if name not in {*own.readings, *named}]
+    leaks = find_leaks(store, unvouched, own.state, own.action) if store.logged else {}
+    warnings = [
+        f"Warning: '{name}' gives away the future: it is made of later rows of '{source}'. It is "
+        "left out. If a controller can know it at the time, name it in abstract.groups."
+        for name, source in leaks.items()
+    ]
+    candidates = [name for name in candidates if name not in leaks]
+
+    mirror = settings.mirror or own.mirror
+    replace(own, mirror=mirror).check(store.channels)
+    pairs = mirror.swap if mirror else []
+    if own.mirror and not settings.mirror:
+        declared = {*own.readings, *own.mirror.negate, *(name for pair in pairs for name in pair)}
+        if unknown := [name for name in [*kept, *candidates] if name not in declared]:
+            mirror = None
+            warnings.append(
+                f"The search uses no mirror images, since the symmetry of '{unknown[0]}' is not "
+                "known. Give that of all channels as abstract.mirror."
+            )
+    groups = grouped(candidates, settings.groups, pairs)
+    return Space(own, need, kept, groups, labels, mirror, warnings)
+
+
+def works_without(study: Study, name: str) -> bool:
+    """Whether the recovery rule, the tolerances and every option of the task do without it."""
+    own = study.abstraction
+    if name in [*study.rollout.tolerances, *(own.recovered.inputs if own.recovered else [])]:
+        return False
+    try:
+        smaller = replace(own, state=[other for other in own.state if other != name])
+        model = DynamicsModule(asdict(smaller), study.rate, **asdict(study.model)).dynamics
+        for option in [DEFAULT, *study.tasks] if study.task.class_path else []:
+            build_task(study.task_spec(option), model)
+    except UserError:
+        return False
+    return True
+
+
+def variation(store: EpisodeStore, names: list[str]) -> tuple[list[str], list[str]]:
+    """The channels that move in a training episode, and those that differ only between them."""
+    if not names:
+        return [], []
+    entries = [entry for entry in store.select("train") if entry.rows]
+    tables = (store.read_array(e, names) for e in entries[:: 1 + len(entries) // SURVEYED_EPISODES])
+    low, high = np.stack([[table.min(0), table.max(0)] for table in tables], axis=1)
+    moves, differs = (low < high).any(0), low.min(0) < high.max(0)
+    return np.array(names)[moves].tolist(), np.array(names)[differs & ~moves].tolist()
+
+
+def grouped(
+    candidates: list[str], named: dict[str, list[str]], pairs: list[list[str]]
+) -> dict[str, list[str]]:
+    """By the given names, or else by what precedes a side or a corner. Pairs stay together."""
+    group_of = {name: ONE_OF_SEVERAL.sub("", name) or name for name in candidates}
+    group_of |= {name: group for group in named for name in named[group] if name in group_of}
+    for first, second in (pair for pair in pairs if set(pair) <= group_of.keys()):
+        old, new = group_of[second], group_of[first]
+        group_of = {name: new if group == old else group for name, group in group_of.items()}
+    return {
+        group: [name for name in candidates if group_of[name] == group]
+        for group in dict.fromkeys(group_of.values())
+    }

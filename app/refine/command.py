@@ -1,0 +1,114 @@
+"""The rounds. Each is a run folder whose model and policy go on from those of the one before."""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ...chrono_bridge.collect import derive_seed
+from ...core.console import notice
+from ...core.files import write_json
+from ...core.runs import Stamp, copy_result, supersede
+from ...core.studies import merge, save_config
+from ..report.statistics import plain, summarise
+from ..request import Resolved
+from ..run import Run
+from ..stages import collect, fit, policy
+from .data import grow_dataset, record_manoeuvres, replay_stores, simulated_seconds
+from .replays import replay
+
+RESULT = "rounds"
+ADOPTED = ("data", "model", "policy")
+LEAST_GAIN = 0.05
+
+Entry = dict[str, Any]
+
+
+def refine(run: Run) -> None:
+    """Leaves the best round's data, model and policy in the run's own folder."""
+    settings = run.study.refine
+    rounds: list[Run] = []
+    entries: list[Entry] = []
+    with run.working_on(RESULT):
+        for number in count():
+            notice(f"\nRound {number}")
+            rounds.append(current := trained_round(run, rounds))
+            scores = replay(current, rounds[0], "validation", settings.checks, run.study.seed)
+            entries.append(entry := described(rounds, scores))
+            notice(
+                f"Round {number}: {entry['simulator']:.3g} in the simulator and "
+                f"{entry['surrogate']:.3g} in the model; {entry['simulator_s']:.0f} s simulated."
+            )
+            run.tracker.log("refine", number, {k: v for k, v in entry.items() if k != "ci95"})
+            if reason := why_stop(run, rounds, entries):
+                break
+            seed = derive_seed(run.study.seed, current.need_dataset().fingerprint())
+            if settings.source == "policy":
+                replay(current, current, "train", settings.episodes, seed)
+            else:
+                record_manoeuvres(current, settings.episodes, seed)
+        best = min(entries, key=lambda entry: entry["simulator"])["round"]
+        refinement = {"rounds": entries, "best": best, "stopped": reason, "source": settings.source}
+        write_json(run.folder / RESULT / "rounds.json", plain({"refinement": refinement}))
+    notice(f"\nStopped, since {reason}. Round {best} is the best.")
+    adopt(run, rounds[best])
+
+
+def trained_round(whole: Run, earlier: list[Run]) -> Run:
+    """The first takes what is current from the whole run, and makes the rest as `nrd run` would."""
+    folder = whole.folder / RESULT / str(len(earlier))
+    config = merge(whole.config, {"wandb": {"group": whole.tracker.group}})
+    request = Resolved(folder, None, config, config, cluster=whole.cluster)
+    if earlier:
+        run = Run(replace(request, parent=earlier[-1].folder))
+    else:
+        run = Run(replace(request, peers=tuple(whole.places())))
+    save_config(folder, config)
+    try:
+        run.refresh(only=ADOPTED)
+        if earlier and not run.is_complete("data"):
+            grow_dataset(run, earlier[-1])
+        elif not earlier and collect.missing_episodes(run):
+            collect.collect(run)
+        for reason, work in (fit.reason, fit.fit), (policy.reason, policy.train_policy):
+            run.refresh(only=ADOPTED)
+            if reason(run):
+                work(run)
+    finally:
+        run.tracker.finish(0)
+    return run
+
+
+def described(rounds: list[Run], scores: dict[str, list[float]]) -> Entry:
+    """`simulator_s` is all that was simulated up to here, this round's own check included."""
+    run, data = rounds[-1], rounds[-1].need_dataset()
+    gaps = np.subtract(scores["simulator"], scores["surrogate"]).tolist()
+    figures, ci95 = summarise({k: ("mean", v) for k, v in (scores | {"gap": gaps}).items()})
+    seconds = simulated_seconds(run, [data, *replay_stores(run, "validation")])
+    sizes = {"round": len(rounds) - 1, "episodes": len(data.episodes), "simulator_s": seconds}
+    return sizes | figures | {"ci95": ci95}
+
+
+def why_stop(run: Run, rounds: list[Run], entries: list[Entry]) -> str | None:
+    settings, gaps = run.study.refine, [abs(entry["gap"]) for entry in entries]
+    recent, earlier = gaps[-settings.patience :], gaps[: -settings.patience]
+    if earlier and min(recent) > (1 - LEAST_GAIN) * min(earlier):
+        return "the gap between the model and the simulator has stopped shrinking"
+    if len(entries) > settings.rounds:
+        return f"refine.rounds is {settings.rounds}"
+    checked = simulated_seconds(run, replay_stores(rounds[-1], "validation"))
+    following = entries[-1]["simulator_s"] + checked * (1 + settings.episodes / settings.checks)
+    if (budget := settings.simulator_seconds) and following > budget:
+        return f"another round would simulate more than {budget:g} s in all"
+    return None
+
+
+def adopt(run: Run, best: Run) -> None:
+    for name in ADOPTED:
+        ours, theirs = run.folder / name, best.folder / name
+        if Stamp.read(ours) != Stamp.read(theirs):
+            if ours.exists():
+                notice(f"The earlier {name} is moved to {supersede(run.folder, ours)}")
+            copy_result(theirs, ours)
+    run.refresh()

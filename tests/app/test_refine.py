@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from nrd.datamodules.store import EpisodeStore
+from nrd.models import load_dynamics
+
+QUICK = "--refine.episodes=3", "--refine.checks=2", "--workers=1"
+
+
+def refinement(run):
+    return json.loads((run / "report.json").read_text())["refinement"]
+
+
+def paths(folder, x, y):
+    store = EpisodeStore.open(folder)
+    return [np.stack(list(store.read(e, [x, y]).values())) for e in store.select()]
+
+
+def test_rounds_learn_from_replays_and_the_best_is_kept(nrd, run):
+    nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
+    found, rounds = refinement(run), run / "rounds"
+    assert [entry["episodes"] for entry in found["rounds"]] == [14, 19]
+    assert found["rounds"][1]["simulator_s"] == pytest.approx(14 * 4 + (2 + 3 + 2) * 2)
+
+    # The score is that of what the simulator reported.
+    checks = rounds / "1/replays/validation-default"
+    driven, targets = paths(checks, "x", "y"), paths(checks, "target_x", "target_y")
+    rmse = [np.sqrt(((a - b) ** 2).sum(0).mean()) for a, b in zip(driven, targets, strict=True)]
+    assert found["rounds"][1]["simulator"] == pytest.approx(np.mean(rmse), rel=1e-4)
+    earlier = paths(rounds / "0/replays/validation-default", "target_x", "target_y")
+    np.testing.assert_array_equal(targets, earlier)
+    learnt = paths(rounds / "0/replays/train-default", "target_x", "target_y")
+    tests = paths(run / "transfer/ppo-default-test-0", "target_x", "target_y")
+    assert not any(np.allclose(a, b) for a in learnt + targets for b in tests)
+    before, after = (EpisodeStore.open(rounds / name / "data") for name in "01")
+    assert before.select("test") == after.select("test")
+    assert len(after.select("train")) == len(before.select("train")) + 3
+
+    # A fit from nothing would have taken new scales from the larger dataset.
+    first, second = (load_dynamics(rounds / name) for name in "01")
+    assert torch.equal(first.token_scale.std, second.token_scale.std)
+    assert not torch.equal(first.linear.weight, second.linear.weight)
+
+    best = np.argmin([entry["simulator"] for entry in found["rounds"]])
+    for file in "model/best.ckpt", "policy/best.pt", "data/dataset.json":
+        assert (run / file).read_bytes() == (rounds / str(best) / file).read_bytes()
+    assert "would run" not in nrd("run", "--out", run, "--dry-run")
+
+
+def test_it_goes_on_after_a_kill_and_keeps_to_its_budget(nrd, start_nrd, run):
+    options = "--out", run, "--refine.simulator_seconds=75", "--refine.source=manoeuvres", *QUICK
+    start_nrd("refine", *options, until=(run / "rounds/1/model").exists).kill()
+    recorded = run / "rounds/0/replays/train-default/default-00000.parquet"
+    written = recorded.stat().st_mtime_ns
+    nrd("refine", *options)
+    found = refinement(run)
+    assert recorded.stat().st_mtime_ns == written
+    assert [entry["simulator_s"] for entry in found["rounds"]] == pytest.approx([60, 70])
+    assert "more than 75 s" in found["stopped"]
+
+
+def test_without_a_simulator_it_says_so(nrd, run):
+    output = nrd("refine", "--out", run, "--scene.class_path=null", status=2)
+    assert "no simulator" in output
+    assert not (run / "superseded").exists()
