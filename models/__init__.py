@@ -2,5 +2,6 @@
 
 from .checkpoint import load_dynamics
 from .dynamics import Cache, Dynamics
+from .uncertainty import Uncertainty, load_uncertainty
 
-__all__ = ["Cache", "Dynamics", "load_dynamics"]
+__all__ = ["Cache", "Dynamics", "Uncertainty", "load_dynamics", "load_uncertainty"]
