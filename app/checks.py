@@ -27,6 +27,10 @@ def check_needs(run: Run, command: str, needs: list[str]) -> None:
     if command == "refine":
         require(run.study.task.class_path, "This study has no policy to refine. Declare a task.")
         require(run.has_simulator, f"`nrd refine` needs a simulator. {run.why_no_simulator()}")
+        require(
+            run.study.trainer.get("devices", 1) == 1,
+            "`nrd refine` fits on one device. Set --trainer.devices=1.",
+        )
     for name in needs:
         if name in run.stale and name not in run.current:
             hint = " For other references, use --transfer.seed." if command == "transfer" else ""

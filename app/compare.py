@@ -36,7 +36,12 @@ def compare(request: Resolved) -> None:
     for key, config in configs.items():
         peers = request.folder, *(folder for folder in folders.values() if folder != folders[key])
         requests[key] = replace(
-            request, folder=folders[key], config=config, remembered=config, peers=peers
+            request,
+            folder=folders[key],
+            config=config,
+            remembered=config,
+            peers=peers,
+            takes_refined=False,
         )
         check_settings(Run(requests[key]), will_record=False)
     check_folder(request.folder)

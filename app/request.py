@@ -51,6 +51,8 @@ class Resolved:
     cluster: Cluster | None = None
     parent: Path | None = None
     """The run whose model and policy this one fine-tunes."""
+    takes_refined: bool = True
+    """Whether what `nrd refine` made of these settings may stand for the plain results."""
 
 
 def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:

@@ -24,9 +24,6 @@ from .folders import RESULTS
 from .request import Resolved
 from .settings import DEFAULT, parse_study
 
-ADDED = "refined+"
-"""Begins the id of an episode that `nrd refine` added to a dataset, and no condition's name."""
-
 
 def paths_label(files: list[Path]) -> str | None:
     return digest([(f.name, digest(f.read_bytes())) for f in files])[:6] if files else None
@@ -66,6 +63,7 @@ class Run:
         self.tracker = Tracker(self.folder, self.study.wandb, self.config)
         self.reuse_replays, self.peers = reuse_replays, request.peers
         self.cluster, self.parent = request.cluster, request.parent
+        self.takes_refined = request.takes_refined
         self.current: dict[str, Path] = {}
         """Where each current result lies: here, under `superseded/`, or in the source."""
         self.stale: dict[str, str] = {}
@@ -108,7 +106,13 @@ class Run:
 
     def places(self) -> list[Path]:
         aside = sorted((self.folder / SUPERSEDED).glob("*"), reverse=True)
-        return [self.folder, *([self.source] if self.source else []), *self.peers, *aside]
+        places = [self.folder, *([self.source] if self.source else []), *self.peers, *aside]
+        return places + [first for place in places if (first := place / "rounds" / "0").is_dir()]
+
+    @property
+    def is_refined(self) -> bool:
+        stamp = Stamp.read(self.current["data"]) if "data" in self.current else None
+        return stamp is not None and "refined" in stamp.inputs
 
     def is_complete(self, name: str) -> bool:
         stamp = Stamp.read(self.current[name]) if name in self.current else None
@@ -122,7 +126,10 @@ class Run:
 
     def working_on(self, name: str, identity: Config | None = None) -> AbstractContextManager[None]:
         self.current[name] = self.folder / name
-        return working_on(self.folder / name, inputs.of(self, name, identity or {}))
+        made_from = inputs.of(self, name, identity or {})
+        if name == "data" and self.parent:
+            made_from["refined"] = inputs.rounds(self)
+        return working_on(self.folder / name, made_from)
 
     def trials(self) -> Iterator[tuple[Trial, EpisodeStore]]:
         for name, folder in self.current.items():
@@ -139,12 +146,14 @@ class Run:
         wanted = inputs.of(self, name, stamp.inputs.get("identity", {}))
         if stamp.inputs.get("simulated"):  # what Chrono did holds on a machine without it too
             wanted["simulated"] = True
+        if (refined := "refined" in stamp.inputs) and self.takes_refined:
+            wanted["refined"] = inputs.rounds(self)
         if self.is_from_whole_dataset(stamp):
             wanted["dataset"] = stamp.inputs["dataset"]
         changes = [key for key in stamp.changes(wanted) if not self._by_name(stamp, key)]
-        if not changes and name == "data" and EpisodeStore.exists(folder):
+        if not changes and name == "data" and not refined and EpisodeStore.exists(folder):
             surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
-            changes = ["collect.episodes"] * any(not id.startswith(ADDED) for id in surplus)
+            changes = ["collect.episodes"] if surplus else []
         if (label := stamp.inputs.get("identity", {}).get("paths")) and EpisodeStore.exists(folder):
             files = [Path(name) for name in EpisodeStore.open(folder).source.get("paths", [])]
             if files and all(map(Path.is_file, files)) and paths_label(files) != label:

@@ -1,6 +1,5 @@
 """Keeps PPO and MPPI away from where the model knows nothing, and where they could exploit it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 
@@ -63,9 +62,8 @@ def load_caution(
     return Caution(load_uncertainty(source, model), settings) if settings.cautious else None
 
 
-def shares_outside(uncertainty: Uncertainty, replays: Sequence[Replay]) -> list[float]:
-    """Of each episode's steps, the share outside the data."""
-    channels = uncertainty.model.abstraction.channels
-    tables = (np.stack([replay.columns[name] for name in channels], 1) for replay in replays)
-    rows = (torch.from_numpy(table).to(uncertainty.centres) for table in tables)
-    return [float((uncertainty.novelty(each) > 1).float().mean()) for each in rows]
+def share_outside(uncertainty: Uncertainty, replay: Replay) -> float:
+    """Of an episode's steps, the share outside the data."""
+    rows = np.stack([replay.columns[name] for name in uncertainty.model.abstraction.channels], 1)
+    novelty = uncertainty.novelty(torch.from_numpy(rows).to(uncertainty.centres))
+    return float((novelty > 1).float().mean())

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..report.statistics import plain, student_interval
 from ..run import Run
 from .fits import Fit, parallel_map, run_fit
 from .search import Candidate, Search
-from .space import Space, space_of
+from .space import Space, space_of, unmirrored
 
 RESULT = "abstractions"
 SUGGESTION = "suggested.yaml"
@@ -149,7 +149,10 @@ def findings(search: Search, scores: Scores, own: Candidate) -> dict[str, Any]:
 
 
 def study_file(run: Run, space: Space, suggested: Candidate) -> str:
-    roles = asdict(space.abstraction(suggested))
+    chosen = space.abstraction(suggested)
+    if not unmirrored(space.own, chosen.readings):
+        chosen = replace(chosen, mirror=space.own.mirror)
+    roles = asdict(chosen)
     settings = {
         "format": FORMAT,
         "extends": f"../{CONFIG}",

@@ -82,22 +82,34 @@ def space_of(study: Study, store: EpisodeStore) -> Space:
     mirror = settings.mirror or own.mirror
     replace(own, mirror=mirror).check(store.channels)
     pairs = mirror.swap if mirror else []
-    if own.mirror and not settings.mirror:
-        declared = {*own.readings, *own.mirror.negate, *(name for pair in pairs for name in pair)}
-        if unknown := [name for name in [*kept, *candidates] if name not in declared]:
-            mirror = None
-            warnings.append(
-                f"The search uses no mirror images, since the symmetry of '{unknown[0]}' is not "
-                "known. Give that of all channels as abstract.mirror."
-            )
+    if not settings.mirror and (unknown := unmirrored(own, [*kept, *candidates])):
+        mirror = None
+        warnings.append(
+            f"The search uses no mirror images, since the symmetry of '{unknown[0]}' is not known; "
+            "nor does a suggestion with such a channel. Give that of all as abstract.mirror."
+        )
     groups = grouped(candidates, settings.groups, pairs)
     return Space(own, need, kept, groups, labels, mirror, warnings)
 
 
+def unmirrored(own: Abstraction, names: list[str]) -> list[str]:
+    """Those that the abstraction's symmetry, if it has one, says nothing about."""
+    if own.mirror is None:
+        return []
+    known = {
+        *own.readings,
+        *own.mirror.negate,
+        *(name for pair in own.mirror.swap for name in pair),
+    }
+    return [name for name in names if name not in known]
+
+
 def works_without(study: Study, name: str) -> bool:
-    """Whether the recovery rule, the tolerances and every option of the task do without it."""
+    """Whether the recovery rule, the baselines, the tolerances and the task do without it."""
     own = study.abstraction
     if name in [*study.rollout.tolerances, *(own.recovered.inputs if own.recovered else [])]:
+        return False
+    if (body := study.rollout.rigid_body) and name in [*body.positions, *body.velocities]:
         return False
     try:
         smaller = replace(own, state=[other for other in own.state if other != name])

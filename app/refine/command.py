@@ -49,8 +49,14 @@ def refine(run: Run) -> None:
             else:
                 record_manoeuvres(current, settings.episodes, seed)
         best = min(entries, key=lambda entry: entry["simulator"])["round"]
-        refinement = {"rounds": entries, "best": best, "stopped": reason, "source": settings.source}
-        write_json(run.folder / RESULT / "rounds.json", plain({"refinement": refinement}))
+        refinement: Entry = {
+            "rounds": entries,
+            "best": best,
+            "stopped": reason,
+            "source": settings.source,
+        }
+        refinement["dataset"] = rounds[best].need_dataset().fingerprint()
+        write_json(run.folder / RESULT / "rounds.json", plain(refinement))
     notice(f"\nStopped, since {reason}. Round {best} is the best.")
     adopt(run, rounds[best])
 
@@ -63,7 +69,7 @@ def trained_round(whole: Run, earlier: list[Run]) -> Run:
     if earlier:
         run = Run(replace(request, parent=earlier[-1].folder))
     else:
-        run = Run(replace(request, peers=tuple(whole.places())))
+        run = Run(replace(request, peers=tuple(whole.places()), takes_refined=False))
     save_config(folder, config)
     try:
         run.refresh(only=ADOPTED)

@@ -9,7 +9,9 @@ import numpy as np
 from ...chrono_bridge.collect import derive_seed, record_missing
 from ...core.files import write_bytes
 from ...datamodules.store import Episode, EpisodeStore
-from ..run import ADDED, Run
+from ..run import Run
+
+ADDED = "refined+"  # begins the id of an added episode, and no condition's name
 
 
 def replay_folder(run: Run, split: str, condition: str) -> Path:

@@ -7,6 +7,7 @@ import torch
 
 from ...chrono_bridge.collect import derive_seed
 from ...chrono_bridge.simulator import Simulator
+from ...core.errors import require
 from ...datamodules.episodes import Episodes, Rows
 from ...datamodules.store import Episode
 from ...models.checkpoint import load_dynamics
@@ -50,12 +51,18 @@ def imagined(
     predicted = model.predict(windows, 1)
     windows[:, 1:, : predicted.shape[-1]] = predicted
     low, high = data.with_mirror_images().table[:, model.others].aminmax(dim=0)
-    margin, states = RANGE_MARGIN * (high - low) + 0.01, windows[..., model.others]
-    windows = windows[((states >= low - margin) & (states <= high + margin)).flatten(1).all(1)]
+    offsets = (windows[..., model.others] - (low + high) / 2).abs()
+    within = (offsets <= (0.5 + RANGE_MARGIN) * (high - low)) | (low == high)
+    windows = windows[within.flatten(1).all(1) & windows.isfinite().flatten(1).all(1)]
     entries = [
         Episode(str(index), "train", condition, rows=steps + 1) for index in range(len(windows))
     ]
-    return replace(data, entries=entries, table=windows.flatten(0, 1)) if entries else data
+    require(
+        entries,
+        "The model breaks down on every new manoeuvre, so there is nothing to replay. "
+        "Fit it for longer, or raise collect.episodes.",
+    )
+    return replace(data, entries=entries, table=windows.flatten(0, 1))
 
 
 def replay(run: Run, first: Run, split: str, count: int, seed: int) -> dict[str, list[float]]:

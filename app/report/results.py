@@ -131,12 +131,18 @@ def gather(run: Run, replays: list[Replays]) -> dict[str, Any]:
         "throughput": stored(run, "policy", "throughput.json").get("throughput"),
         "pose_floor": pose_floor(run),
         **stored(run, "abstractions", "search.json"),
-        **stored(run, "rounds", "rounds.json"),
+        "refinement": refinement(run),
     }
     report = {key: value for key, value in report.items() if value}
     if trust := trusted_horizons(run):
         report |= {"trust": trust, "trusted_horizon_s": min(t["trusted_horizon_s"] for t in trust)}
     return report
+
+
+def refinement(run: Run) -> dict[str, Any]:
+    """If the run's results are those of its best round."""
+    found, data = stored(run, "rounds", "rounds.json"), run.dataset()
+    return found if found and data and found["dataset"] == data.fingerprint() else {}
 
 
 def pose_floor(run: Run) -> dict[str, float]:
@@ -169,8 +175,10 @@ def trusted_horizons(run: Run) -> list[dict[str, Any]]:
 def provenance(run: Run) -> dict[str, Any]:
     seconds: dict[str, float] = {}
     commands: dict[str, None] = {}
+    # The time of the kept round is part of that of all rounds.
+    left_out = ["export", *(("data", "model", "policy") if run.is_refined else ())]
     for name, folder in run.current.items():
-        if name != "export" and (stamp := Stamp.read(folder)):
+        if name not in left_out and (stamp := Stamp.read(folder)):
             commands[stamp.command] = None
             stage = STAGE_OF.get(name, "transfer")
             seconds[stage] = seconds.get(stage, 0.0) + stamp.seconds

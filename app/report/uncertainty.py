@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ...models.checkpoint import load_dynamics
 from ...models.uncertainty import LEVEL, Uncertainty
-from ...rl.caution import shares_outside
+from ...rl.caution import share_outside
 from ...rl.evaluation import run_in_model
 from ...rl.policy import load_policy, policy_controller
 from ...rl.task import Replay
@@ -20,7 +20,6 @@ from .results import Replays, stored
 from .statistics import summarise
 
 TOLERATED_SHARE = 0.1
-SHOWN_CHANNELS = 4
 SHOWN_EXAMPLES = 4
 
 
@@ -45,7 +44,8 @@ def gather_uncertainty(run: Run, replays: list[Replays]) -> dict[str, Any]:
 def time_outside(
     uncertainty: Uncertainty, controller: str, cases: str, plant: str, replays: Sequence[Replay]
 ) -> dict[str, Any]:
-    metrics, ci95 = summarise({"share": ("mean", shares_outside(uncertainty, replays))})
+    shares = [share_outside(uncertainty, replay) for replay in replays]
+    metrics, ci95 = summarise({"share": ("mean", shares)})
     return {"controller": controller, "cases": cases, "plant": plant, **metrics, "ci95": ci95}
 
 
@@ -62,7 +62,7 @@ def warnings_of(entries: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def bands_figure(examples: list[dict[str, Any]], units: dict[str, str]) -> Figure:
-    examples, names = examples[:SHOWN_EXAMPLES], list(units)[:SHOWN_CHANNELS]
+    examples, names = examples[:SHOWN_EXAMPLES], list(units)
     figure, all_axes = plots.panels(len(examples) * len(names), len(names), 1.9)
     cells = ((example, name) for example in examples for name in names)
     for axes, (example, name) in zip(all_axes, cells, strict=True):

@@ -115,8 +115,7 @@ def model_pictures(run: Run, replays: list[Replays]) -> Iterator[Picture]:
             figure = plots.predicted_paths(evaluation["examples"])
             yield Picture.of("model", "predicted-paths", caption, figure)
     if run.study.uncertainty.enabled and (bands := stored(run, "uncertainty", "bands.json")):
-        names = abstraction.recovered.inputs if abstraction.recovered else abstraction.state
-        figure = bands_figure(bands["examples"], units_of(data, names))
+        figure = bands_figure(bands["examples"], units_of(data, bands["examples"][0]["true"]))
         caption = "The openings of the first test episodes, with the model's bands."
         yield Picture.of("uncertainty", "bands", caption, figure)
     if (fit := stored(run, "model", "history.json")).get("history"):

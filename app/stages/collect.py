@@ -11,11 +11,11 @@ from ...core.files import write_bytes
 from ...core.runs import ASSETS, Stamp
 from ...datamodules.store import Episode, EpisodeStore
 from .. import inputs
-from ..run import ADDED, Run
+from ..run import Run
 
 
 def reason(run: Run) -> str | None:
-    if not run.study.scene.class_path:
+    if not run.study.scene.class_path or run.is_refined:
         return None
     store = run.dataset()
     if store is None:
@@ -35,6 +35,8 @@ def missing_episodes(run: Run) -> int:
 
 
 def collect(run: Run) -> None:
+    if run.is_refined:
+        return notice("The refined dataset holds every planned episode.")
     study, planned = run.study, run.planned()
     with Simulator(run.scene(study.collect.conditions[0])) as simulator:
         scene = simulator.describe()
@@ -63,8 +65,7 @@ def worth_retrying(run: Run, store: EpisodeStore) -> list[Episode]:
     """A failure stands, unless nothing at all was recorded or the time limit has changed."""
     if all(episode.rows < 2 for episode in store.select()):
         return store.select()
-    planned = [episode for episode in store.select() if not episode.id.startswith(ADDED)]
-    hung = [episode for episode in planned if (episode.failure or "").startswith(HUNG)]
+    hung = [episode for episode in store.select() if (episode.failure or "").startswith(HUNG)]
     return [e for e in hung if e.failure != f"{HUNG} {run.study.scene.timeout_s:g} s"]
 
 

@@ -20,6 +20,7 @@ from ...core.machine import hardware
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...models.checkpoint import load_checkpoint, load_dynamics, save_checkpoint
 from ...models.dynamics import Dynamics
+from ...rl.caution import Caution, share_outside
 from ...rl.env import TaskEnv
 from ...rl.evaluation import run_in_model
 from ...rl.ppo import PPO
@@ -77,7 +78,7 @@ def train_policy(run: Run) -> None:
                     ppo.iteration % settings.validate_every == 0
                     or ppo.iteration == settings.iterations
                 ):
-                    score = metrics["validation"] = validate(ppo, model, validation)
+                    score = metrics["validation"] = validate(ppo, model, validation, caution)
                     note = f"validation {task.score[0]} {score:.3f} {task.score[1]}"
                     if best is None or score <= best:
                         best = score
@@ -100,10 +101,14 @@ def warm_start(ppo: PPO, folder: Path) -> None:
         ppo.critic.load_state_dict(load_checkpoint(folder / "last.pt")["critic"])
 
 
-def validate(ppo: PPO, model: Dynamics, validation: list[tuple[Task, Cases]]) -> float:
+def validate(
+    ppo: PPO, model: Dynamics, validation: list[tuple[Task, Cases]], caution: Caution | None = None
+) -> float:
+    """With caution, an episode's score counts up to double, by its time outside the data."""
     actor = ppo.actor.deterministic()
     scores = [
         task.episode_score(replay)
+        * (1 + (share_outside(caution.uncertainty, replay) if caution else 0))
         for task, cases in validation
         for replay in run_in_model(model, task, cases, lambda _, observation: actor(observation))
     ]

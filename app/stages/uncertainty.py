@@ -18,6 +18,7 @@ from .evaluate import openings
 
 TEST_ROLLOUTS = 1024
 EXAMPLES = 2
+EXAMPLE_CHANNELS = 4
 
 
 def estimated(run: Run, model: Dynamics) -> Uncertainty | None:
@@ -38,7 +39,7 @@ def caution_of(run: Run, model: Dynamics) -> Caution | None:
 
 
 def estimate(run: Run) -> None:
-    model, store = load_dynamics(run.folder, run.study.compile), run.need_dataset()
+    model, store = load_dynamics(run.folder, run.study.compile), run.learning_dataset()
     train, validation, test = (
         load_split(store, model.abstraction, split, ENOUGH_ROWS)
         for split in ("train", "validation", "test")
@@ -84,10 +85,12 @@ def example_bands(uncertainty: Uncertainty, episodes: Episodes, steps: int) -> l
     windows = episodes.windows(rows, past - 1, steps)
     predicted, bands = uncertainty.predict(windows, past)
     parts = {"true": windows[:, past:], "predicted": predicted, "half_width": bands}
+    roles = model.abstraction
+    shown = (roles.recovered.inputs if roles.recovered else roles.state)[:EXAMPLE_CHANNELS]
     return [
         {"episode": episodes.entries[episode].id, "dt": model.dt}
         | {
-            key: dict(zip(model.abstraction.state, values[row].T, strict=False))
+            key: dict(zip(shown, values[row].T[roles.indices(shown)], strict=True))
             for key, values in parts.items()
         }
         for row, episode in enumerate(episodes.episode_of(rows))

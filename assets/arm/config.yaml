@@ -352,3 +352,6 @@ wandb:
   project: nrd
   entity: null
   group: null
+abstract:
+  exclude: [ee_world_x, ee_world_y, ee_world_z, contacts, limit_violations]
+  mirror: {negate: [q0, qd0, command0, ee_y, torque0, base_roll]}

@@ -283,3 +283,7 @@ wandb:
   project: nrd
   entity: null
   group: null
+abstract:
+  mirror:
+    negate: [y, yaw, vy, yaw_rate, steering, roll, roll_rate, ay]
+    swap: [[sprocket_speed_left, sprocket_speed_right]]

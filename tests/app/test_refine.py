@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from nrd.app.refine.replays import replay
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 
@@ -66,3 +67,21 @@ def test_without_a_simulator_it_says_so(nrd, run):
     output = nrd("refine", "--out", run, "--scene.class_path=null", status=2)
     assert "no simulator" in output
     assert not (run / "superseded").exists()
+
+
+def test_other_settings_start_from_the_plain_results(nrd, cart_run, run, monkeypatch):
+    def worse_at_first(run, first, *arguments):
+        scores = replay(run, first, *arguments)
+        return scores | {"simulator": [s + 100 * (run is first) for s in scores["simulator"]]}
+
+    monkeypatch.setattr("nrd.app.refine.command.replay", worse_at_first)
+    nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
+    assert len(EpisodeStore.open(run / "data").episodes) == 19
+    nrd("collect", "--out", run)
+    assert "would run" not in nrd("run", "--out", run, "--dry-run")
+
+    output = nrd("refine", "--out", run, "--refine.rounds=0", "--refine.source=manoeuvres")
+    assert "Recording" not in output and "Fitting" not in output
+    assert [entry["episodes"] for entry in refinement(run)["rounds"]] == [14]
+    for file in "model/best.ckpt", "policy/best.pt":
+        assert (run / file).read_bytes() == (cart_run / file).read_bytes()
