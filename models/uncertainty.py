@@ -1,9 +1,6 @@
-"""How far the model may be off, judged by the training data near each state and command.
+"""How far the model may be off, and where its training data ends. Neither takes a further fit.
 
-The data is divided into regions, each of which knows the model's one-step error there. That costs
-one small matrix product a step and no further fit.
-
-Shapes: B rollouts, H steps, K regions, S state channels.
+Shapes: B rollouts, H steps, N banded channels.
 """
 
 import warnings
@@ -19,53 +16,53 @@ from ..core.runs import find_result
 from ..datamodules.episodes import Episodes, Rows
 from .checkpoint import load_checkpoint
 from .dynamics import Dynamics
-from .rollout import CHUNK, start_points
+from .rollout import start_points
 
 FILE = "uncertainty/estimate.pt"
 LEVEL = 0.9
 """The share of rollouts that a band is to hold."""
 POSITION = "the position"  # no channel has a space in its name
 REGIONS = 256
-ROWS_PER_REGION = 64
-CALIBRATION_ROLLOUTS = 1024
+MOST_ROWS = 16384
 USUAL = 0.995
 """The share of validation steps that count as inside the data."""
 RANGE_MARGIN = 0.25
+ROLLOUTS = 1024
+FITTED_STEPS = 40
+RIDGE = 0.01
+LARGEST_TOKEN = 6.0
 TINY = 1e-6
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Positions are in the model's own standardised tokens."""
+    """Places are in the model's own standardised tokens."""
 
     model: Dynamics
-    centres: Tensor  # (K, token size)
+    centres: Tensor  # (regions, token size)
     reach: Tensor  # (), the distance from the nearest centre at which the data ends
     limits: Tensor  # (2, token size), the middle and half width of each input's widened range
-    step_errors: Tensor  # (K, S)
-    factors: Tensor  # (H, banded channels), from calibration
+    weights: Tensor  # (features, N), of the error's logarithm
+    contexts: Tensor  # (calibrations, context channels)
+    factors: Tensor  # (calibrations, H, N)
 
     @classmethod
     @torch.no_grad()
     def fit(cls, model: Dynamics, train: Episodes, validation: Episodes, steps: int) -> Self:
         """The bands then reach `steps` ahead."""
-        rows = train.starts(0, 1).spread(REGIONS * ROWS_PER_REGION)
-        tokens = _tokens(model, train.table[rows])
+        tokens, held_out = (
+            _tokens(model, each.table[each.starts(0, 0).spread(MOST_ROWS)])
+            for each in (train, validation)
+        )
         with warnings.catch_warnings(action="ignore"):  # an empty region does no harm
-            count = max(1, min(REGIONS, len(rows) // 8))
-            centres, region = map(torch.from_numpy, kmeans2(tokens, count, minit="points", seed=0))
-        misses = _one_step_errors(model, train, rows).square()
-        # One row's worth of the overall mean steadies the small regions.
-        sums = misses.mean(0).repeat(count, 1).index_add_(0, region, misses)
-        step_errors = (sums / (1 + region.bincount(minlength=count))[:, None]).sqrt() + TINY
+            count = max(1, min(REGIONS, len(tokens) // 8))
+            centres = torch.from_numpy(kmeans2(tokens, count, minit="points", seed=0)[0])
+        reach = _distance(centres, held_out).quantile(USUAL) + TINY
         low, high = _tokens(model, train.table).aminmax(dim=0)
         limits = torch.stack([(low + high) / 2, (high - low) * (0.5 + RANGE_MARGIN) + 0.01])
-        rough = cls(model, centres, torch.tensor(1.0), limits, step_errors, torch.ones(steps, 1))
-        held_out = validation.table[validation.starts(0, 0).spread(REGIONS * ROWS_PER_REGION)]
-        distances, _ = rough._nearest(_tokens(model, held_out))
-        rough = replace(rough, reach=distances.quantile(USUAL) + TINY)
-        errors, scales = rough.errors_and_bands(validation, steps, CALIBRATION_ROLLOUTS)
-        return replace(rough, factors=calibrated(errors, scales))
+        unset = torch.empty(0)
+        estimate = cls(model, centres, reach, limits, unset, unset, unset)
+        return estimate._with_weights(train, steps)._calibrated(validation, steps)
 
     @property
     def names(self) -> list[str]:
@@ -76,77 +73,75 @@ class Uncertainty:
     def tensors(self) -> dict[str, Tensor]:
         return {name: value for name, value in vars(self).items() if name != "model"}
 
-    def beside(self, model: Dynamics) -> Self:
-        """For a copy of its model, on that copy's device."""
-        return type(self)(model, **{k: v.to(model.device) for k, v in self.tensors.items()})
-
     def novelty(self, rows: Tensor) -> Tensor:
         """(...) for rows (..., abstraction.channels). Above 1 is outside the data."""
-        return self._located(rows)[0]
+        tokens = _tokens(self.model, rows)
+        # Among many inputs, one that has left its range would hardly add to the distance.
+        beyond = ((tokens - self.limits[0]).abs() / self.limits[1]).amax(-1)
+        return torch.maximum(_distance(self.centres, tokens) / self.reach, beyond * (beyond > 1))
 
     @torch.no_grad()
     def predict(self, windows: Tensor, past: int) -> tuple[Tensor, Tensor]:
-        """What `Dynamics.predict` gives, and the half width (B, H, `names`) of its bands."""
-        model, states = self.model, len(self.model.abstraction.state)
-        predicted, rows = model.predict(windows, past), windows[:, past - 1 :].clone()
-        rows[:, 1:, : predicted.shape[-1]] = predicted
-        novelty, region = self._located(rows[:, :-1])
-        local = self.step_errors[region] * (1 + novelty[..., None].square())
-        so_far = local.cumsum(1) / torch.arange(1, local.shape[1] + 1).to(local)[:, None]
-        scales = [(so_far * (so_far + local)).sqrt()]
-        if size := model.recovery.position_size:
-            # How far the position moves if one of its inputs is off by that much.
-            start, moved = Rows.split(rows[:, 0], model.abstraction).recovered, []
-            for index in model.recovery_inputs:
-                shifted = rows[..., :states].clone()
-                shifted[:, 1:, index] += scales[0][..., index]
-                moved.append((model.recover(start, shifted) - predicted[..., states:])[..., :size])
-            scales.append(torch.cat(moved, -1).norm(dim=-1, keepdim=True).cummax(1).values + TINY)
-        return predicted, torch.cat(scales, -1) * self.factors[: predicted.shape[1]]
+        """What `Dynamics.predict` gives, and the half width (B, H, N) of its bands."""
+        if windows.shape[1] - past > (steps := self.factors.shape[1]):
+            raise ValueError(f"The bands reach {steps} steps ahead. Raise rollout.horizons_s.")
+        predicted, rows = _imagined(self.model, windows, past)
+        context = Rows.split(rows[:, :1], self.model.abstraction).context
+        nearest = (context - self.contexts).square().sum(-1).argmin(-1)
+        return predicted, self._scales(rows) * self.factors[nearest, : rows.shape[1]]
 
-    def errors_and_bands(
-        self, episodes: Episodes, steps: int, at_most: int
-    ) -> tuple[Tensor, Tensor]:
-        """Both (B, H, `names`), for rollouts from all along the episodes."""
-        past, rows = self.model.architecture.history, start_points(episodes, steps, at_most)
-        errors, bands = [], []
-        for chunk in rows.split(CHUNK // 8):
-            windows = episodes.windows(chunk, past - 1, steps)
-            predicted, band = self.predict(windows, past)
-            errors.append(banded_errors(self.model, predicted, windows[:, past:]))
-            bands.append(band)
-        return torch.cat(errors), torch.cat(bands)
+    def errors_and_bands(self, episodes: Episodes, steps: int) -> tuple[Tensor, Tensor]:
+        """Both (B, H, N), for rollouts from all along the episodes."""
+        windows, past = _windows(self.model, episodes, steps)
+        predicted, bands = self.predict(windows, past)
+        return _errors(self.model, predicted, windows[:, past:]), bands
 
-    def _nearest(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        squared, region = (self.centres.square().sum(-1) - 2 * tokens @ self.centres.T).min(-1)
-        return (squared + tokens.square().sum(-1)).clamp(min=0).sqrt(), region
+    def _features(self, rows: Tensor) -> Tensor:
+        """Of a rollout up to each step: where it has been, how far out, and how novel that was."""
+        tokens = _tokens(self.model, rows).nan_to_num().clamp(-LARGEST_TOKEN, LARGEST_TOKEN)
+        # One at a time, since all their distances at once would take much memory.
+        novelty = torch.stack([self.novelty(rollout) for rollout in rows])[..., None]
+        so_far = torch.cat([tokens, tokens.abs(), novelty.nan_to_num(1 / TINY).clamp(max=10)], -1)
+        so_far = so_far.cumsum(1) / torch.arange(1, rows.shape[1] + 1).to(rows)[:, None]
+        return torch.cat([tokens.abs(), so_far], -1)
 
-    def _located(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = _tokens(self.model, rows)
-        distance, region = self._nearest(tokens)
-        # Among many inputs, one that has left its range would hardly add to the distance.
-        beyond = ((tokens - self.limits[0]).abs() / self.limits[1]).amax(-1)
-        return torch.maximum(distance / self.reach, beyond * (beyond > 1)), region
+    def _scales(self, rows: Tensor) -> Tensor:
+        features = self._features(rows)
+        # The weights know nothing of errors outside the data.
+        return (features @ self.weights).exp() * features[..., -1:].clamp(min=1)
+
+    def _with_weights(self, train: Episodes, steps: int) -> Self:
+        """A ridge fit of which rollouts miss by more than others do at the same step."""
+        windows, past = _windows(self.model, train, steps)
+        predicted, rows = _imagined(self.model, windows, past)
+        errors = _errors(self.model, predicted, windows[:, past:])
+        targets = (errors + errors.median(0).values / 10 + TINY).log()
+        x, y = (part[:, :: 1 + steps // FITTED_STEPS] for part in (self._features(rows), targets))
+        x, y = ((part - part.mean(0)).flatten(0, 1).double() for part in (x, y))
+        gram = x.T @ x + RIDGE * len(x) * torch.eye(x.shape[1])
+        return replace(self, weights=torch.linalg.solve(gram, x.T @ y).float())
+
+    def _calibrated(self, validation: Episodes, steps: int) -> Self:
+        """For each condition by itself, if the model's context tells them apart."""
+        roles, contexts, factors = self.model.abstraction, [], []
+        for episodes in validation.by_condition().values() if roles.context else [validation]:
+            windows, past = _windows(self.model, episodes, steps)
+            predicted, rows = _imagined(self.model, windows, past)
+            errors = _errors(self.model, predicted, windows[:, past:])
+            factors.append(conformal(errors / self._scales(rows)))
+            contexts.append(Rows.split(episodes.table, roles).context.mean(0))
+        return replace(self, contexts=torch.stack(contexts), factors=torch.stack(factors))
 
 
-def banded_errors(model: Dynamics, predicted: Tensor, true: Tensor) -> Tensor:
-    """The size of the error in each state channel and, if there is one, in the position."""
-    states, size = len(model.abstraction.state), model.recovery.position_size
-    error = predicted - true[..., : predicted.shape[-1]]
-    position = [error[..., states : states + size].norm(dim=-1, keepdim=True)] * bool(size)
-    return torch.cat([error[..., :states].abs(), *position], -1)
-
-
-def calibrated(errors: Tensor, scales: Tensor) -> Tensor:
-    """(H, channels): the factors on `scales` that hold `LEVEL` of the `errors` (B, H, channels)."""
-    ratios = (errors / scales).nan_to_num(1 / TINY, 1 / TINY)
+def conformal(ratios: Tensor) -> Tensor:
+    """The least value along the first axis that a new one stays within, at the `LEVEL`."""
     return ratios.kthvalue(min(len(ratios), int(LEVEL * (len(ratios) + 1)) + 1), dim=0).values
 
 
 def load_uncertainty(source: str | PathLike, model: Dynamics) -> Uncertainty:
-    """That of a run folder, for its `model`."""
-    stored = load_checkpoint(find_result(source, FILE, "nrd report"))
-    return Uncertainty(model, **stored["tensors"]).beside(model)
+    """That of a run folder or a shipped study, for its `model` and on that model's device."""
+    stored = load_checkpoint(find_result(source, FILE, "nrd report"))["tensors"]
+    return Uncertainty(model, **{name: value.to(model.device) for name, value in stored.items()})
 
 
 def _tokens(model: Dynamics, rows: Tensor) -> Tensor:
@@ -154,7 +149,27 @@ def _tokens(model: Dynamics, rows: Tensor) -> Tensor:
     return model.token_scale(model.features(parts.state, parts.action, parts.context))
 
 
-def _one_step_errors(model: Dynamics, episodes: Episodes, rows: Tensor) -> Tensor:
-    past, states = model.architecture.history, len(model.abstraction.state)
-    windows = (episodes.windows(chunk, past - 1, 1) for chunk in rows.split(CHUNK))
-    return torch.cat([model.predict(w, past)[:, 0, :states] - w[:, -1, :states] for w in windows])
+def _distance(centres: Tensor, tokens: Tensor) -> Tensor:
+    squared = (centres.square().sum(-1) - 2 * tokens @ centres.T).amin(-1)
+    return (squared + tokens.square().sum(-1)).clamp(min=0).sqrt()
+
+
+def _windows(model: Dynamics, episodes: Episodes, steps: int) -> tuple[Tensor, int]:
+    past = model.architecture.history
+    return episodes.windows(start_points(episodes, steps, ROLLOUTS), past - 1, steps), past
+
+
+def _imagined(model: Dynamics, windows: Tensor, past: int) -> tuple[Tensor, Tensor]:
+    """The prediction, and the rows (B, H, channels) that its steps began from."""
+    predicted, rows = model.predict(windows, past), windows[:, past - 1 : -1].clone()
+    rows[:, 1:, : predicted.shape[-1]] = predicted[:, :-1]
+    return predicted, rows
+
+
+def _errors(model: Dynamics, predicted: Tensor, true: Tensor) -> Tensor:
+    """Their size, in each state channel and, if there is one, in the position."""
+    states, size = len(model.abstraction.state), model.recovery.position_size
+    error = predicted - true[..., : predicted.shape[-1]]
+    position = [error[..., states : states + size].norm(dim=-1, keepdim=True)] * bool(size)
+    errors = torch.cat([error[..., :states].abs(), *position], -1)
+    return errors.nan_to_num(1 / TINY).clamp(max=1 / TINY)

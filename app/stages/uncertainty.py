@@ -10,13 +10,12 @@ from ...datamodules.episodes import Episodes
 from ...models.checkpoint import load_dynamics, save_checkpoint
 from ...models.dynamics import Dynamics
 from ...models.rollout import blocks, horizon_steps, start_points
-from ...models.uncertainty import FILE, Uncertainty, load_uncertainty
+from ...models.uncertainty import FILE, ROLLOUTS, Uncertainty, load_uncertainty
 from ...rl.caution import Caution, load_caution
 from ..report.statistics import interval, plain, resamples
 from ..run import Run
 from .evaluate import openings
 
-TEST_ROLLOUTS = 1024
 EXAMPLES = 2
 EXAMPLE_CHANNELS = 4
 
@@ -45,7 +44,8 @@ def estimate(run: Run) -> None:
         for split in ("train", "validation", "test")
     )
     horizons = run.study.rollout.horizons_s
-    longest = horizon_steps(validation, max(horizons))
+    parts = [train, *validation.by_condition().values()]
+    longest = min(horizon_steps(episodes, max(horizons)) for episodes in parts)
     with run.working_on("uncertainty"):
         uncertainty = Uncertainty.fit(
             model, train.with_mirror_images(), validation.with_mirror_images(), longest
@@ -63,9 +63,9 @@ def estimate(run: Run) -> None:
 
 def coverage(uncertainty: Uncertainty, episodes: Episodes, steps: int) -> dict[str, Any]:
     """How many rollouts end inside their bands: over all channels, and for each."""
-    errors, bands = uncertainty.errors_and_bands(episodes, steps, TEST_ROLLOUTS)
+    errors, bands = uncertainty.errors_and_bands(episodes, steps)
     inside = (errors[:, -1] <= bands[:, -1]).float().numpy()
-    labels = blocks(episodes, steps)[start_points(episodes, steps, TEST_ROLLOUTS)]
+    labels = blocks(episodes, steps)[start_points(episodes, steps, ROLLOUTS)]
     _, block, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     sums, drawn = np.bincount(block, inside.mean(1)), resamples(len(sizes))
     return {

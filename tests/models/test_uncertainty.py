@@ -32,9 +32,7 @@ def estimate(noise):
 
 
 def test_bands_are_those_of_the_true_noise():
-    errors, bands = estimate(lambda u: 0.1).errors_and_bands(
-        episodes(60, lambda u: 0.1), STEPS, 4000
-    )
+    errors, bands = estimate(lambda u: 0.1).errors_and_bands(episodes(60, lambda u: 0.1), STEPS)
     deviation = 0.1 * np.sqrt(np.cumsum(DECAY ** (2 * np.arange(STEPS))))
     np.testing.assert_allclose(bands.mean(0)[:, 0], norm.ppf(0.95) * deviation, rtol=0.15)
     np.testing.assert_allclose((errors <= bands).float().mean(0), 0.9, atol=0.03)
@@ -42,11 +40,11 @@ def test_bands_are_those_of_the_true_noise():
 
 def test_bands_widen_where_the_system_is_noisy():
     def noise(u):
-        return torch.where(u > 0, 0.3, 0.05)
+        return 0.1 * (1.5 * u).exp()
 
-    errors, bands = estimate(noise).errors_and_bands(episodes(60, noise), STEPS, 4000)
+    errors, bands = estimate(noise).errors_and_bands(episodes(60, noise), STEPS)
     for half, half_bands in zip(errors.chunk(2), bands.chunk(2), strict=True):
-        assert (half <= half_bands).float().mean() == pytest.approx(0.9, abs=0.06)
+        assert (half <= half_bands).float().mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_a_new_pairing_of_known_values_is_outside_the_data():
