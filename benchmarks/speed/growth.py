@@ -53,6 +53,7 @@ def load_and_fit(folder: Path) -> tuple[float, float, float]:
     module.dynamics.fuse()
     clock = LambdaCallback(on_train_batch_start=lambda *_: times.append(time.perf_counter()))
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+    quiet["enable_model_summary"] = False
     callbacks = [RidgeStart(1.0), clock]
     Trainer("cpu", max_steps=STEPS, limit_val_batches=0, callbacks=callbacks, **quiet).fit(
         module, data
