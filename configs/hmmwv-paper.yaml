@@ -22,6 +22,8 @@ trainer:
   max_epochs: 80
 rollout:
   validation_rollouts: 12
+uncertainty:
+  enabled: false  # it is estimated on the CPU
 ppo:
   iterations: 1000
   num_envs: 2048  # their caches take 4.3 GB

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils._pytree import tree_map
 
 from ..core.classes import instantiate
 from ..core.errors import require, require_positive
@@ -18,6 +19,8 @@ from . import kernel
 from .kinematics import Recovery
 from .normaliser import Normaliser
 from .transformer import CausalTransformer, pad_with_first, push, slots_by_age, to_ring
+
+MOST_SCORES = 1 << 26  # of attention, at once
 
 
 @dataclass(frozen=True)
@@ -171,8 +174,8 @@ class Dynamics(nn.Module):
             padded = F.pad(states, (0, 0, 0, actions.shape[1] - past))
             increments = self._fused_increments(padded, actions, held, past)
             return states[:, -1:] + increments[:, past - 1 :].cumsum(1)
-        predicted, cache = self(states, actions[:, :past], held[:, :past])
-        future = [predicted[:, -1]]
+        state, cache = self._primed(states, actions[:, :past], held[:, :past])
+        future = [state]
         for action in actions[:, past:].unbind(1):
             state, cache = self.step(future[-1], action, context, cache)
             future.append(state)
@@ -188,6 +191,16 @@ class Dynamics(nn.Module):
         states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, now])
         path = self.recover(rows.recovered[:, now], torch.cat([rows.state[:, now:past], states], 1))
         return torch.cat([states, path], dim=-1)
+
+    def _primed(self, states: Tensor, actions: Tensor, context: Tensor) -> tuple[Tensor, Cache]:
+        """The next state and the cache. Attention's memory grows with the square of the past, so
+        a long one is read a few rows at a time."""
+        past, size = states.shape[1], self.architecture
+        rows, parts = max(1, MOST_SCORES // (size.heads * past * (past + size.window))), []
+        for inputs in zip(*(x.split(rows) for x in (states, actions, context)), strict=True):
+            predicted, cache = self(*inputs)
+            parts.append((predicted[:, -1], cache))
+        return tree_map(lambda *pieces: torch.cat(pieces), *parts)
 
     def _fusable(self, *inputs: Tensor) -> bool:
         """The kernel has no noise of its own, and no gradient for its inputs."""

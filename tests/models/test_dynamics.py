@@ -123,3 +123,10 @@ def test_error_over_distance_is_pooled_rmse_over_mean_path_length():
     errors = rollout_errors(model, episodes, torch.tensor([0]), 10, hold_last_value(model))
     assert rollout_score(model, errors) == pytest.approx((time[1:] ** 4).mean().sqrt().item() / 1.0)
     assert errors.rmse()[-1].tolist() == pytest.approx([2, 0, 0, 1, 0, 0], abs=1e-6)
+
+
+def test_a_past_read_in_pieces_gives_the_same_rollout(monkeypatch):
+    model, (states, actions, context) = random_model(SHAPES[0]), random_inputs(5, 12)
+    whole = model.rollout(states[:, :7], actions, context[:, 0])
+    monkeypatch.setattr("nrd.models.dynamics.MOST_SCORES", 500)  # two rows at a time
+    torch.testing.assert_close(model.rollout(states[:, :7], actions, context[:, 0]), whole)
