@@ -24,7 +24,7 @@ def compare(request: Resolved) -> None:
         "There is nothing to compare. Name variants in the study, as in "
         "`compare: {variants: {wide: {model.width: 96}, narrow: {model.width: 24}}}`.",
     )
-    # Seed by seed, so that an interrupted comparison has every variant to show.
+    # Seed by seed, so that fewer compare.seeds give a table from an interrupted comparison.
     configs = {
         (name, config["seed"]): config
         for seed in whole.study.compare.seeds

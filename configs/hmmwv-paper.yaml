@@ -6,8 +6,8 @@ rate: 100.0
 collect:
   episodes: 2000  # as many as the paper has on soil
 data:
-  batch_size: 64
-  crop: 256
+  batch_size: 8  # as many tokens as the paper's 64 windows
+  crop: 1024  # our window slides in each layer, so a prediction depends on 1,017 steps
   steps_per_epoch: 2000
 model:
   layers: 8

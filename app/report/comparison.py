@@ -15,7 +15,7 @@ from . import plots
 from .results import Replays, read_replays, shared_scores, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
 from .statistics import interval, over_seeds, plain, student_interval
-from .text import Table, format_table, with_interval
+from .text import Table, format_table, number, with_interval
 from .write import Picture, render_page
 
 Entry = dict[str, Any]
@@ -90,6 +90,7 @@ def transfer_entries(variants: dict[str, list[list[Replays]]]) -> list[Entry]:
                     "score": "{} ({})".format(*one.task.score),
                     "against": " ".join(first),
                     "metrics": metrics,
+                    "mean_per_seed": shared_scores(seeds).mean(1),
                     "ci95": ci95,
                 }
             )
@@ -98,7 +99,7 @@ def transfer_entries(variants: dict[str, list[list[Replays]]]) -> list[Entry]:
 
 def rollout_entries(runs: dict[str, list[Run]]) -> list[Entry]:
     """The model's test error at the longest horizon: over distance, or else of each channel."""
-    found: dict[tuple, list[tuple[float, list[float]]]] = defaultdict(list)
+    found: dict[tuple, list[tuple[float, list[float], int]]] = defaultdict(list)
     for name, variant in runs.items():
         for run in variant:
             rollout = stored(run, "evaluation", "rollout.json")["rollout"]
@@ -108,15 +109,18 @@ def rollout_entries(runs: dict[str, list[Run]]) -> list[Entry]:
                     for k, ci in entry["ci95"]["rmse"].items()
                 }
                 for measure, figure in figures.items():
-                    found[entry["condition"], measure, entry["horizon_s"], name].append(figure)
+                    found[entry["condition"], measure, entry["horizon_s"], name].append(
+                        (*figure, entry["episodes"])
+                    )
     entries = []
     for (condition, measure, horizon_s, name), seeds in sorted(
         found.items(), key=lambda i: i[0][:2]
     ):
-        values, ci95 = plots.numbers([value for value, _ in seeds]), seeds[0][1]
+        values, ci95 = plots.numbers([value for value, *_ in seeds]), seeds[0][1]
         if len(values) > 1:
             ci95 = student_interval(values)
         labels = {"variant": name, "condition": condition, "measure": measure}
+        labels["episodes"] = seeds[0][2]
         entries.append(
             labels
             | {"horizon_s": horizon_s, "seeds": len(values), "error": values.mean(), "ci95": ci95}
@@ -136,23 +140,28 @@ def transfer_table(comparison: Entry) -> Table:
                 else ""
                 for key in ("median", "mean", "difference")
             ),
+            ", ".join(map(number, entry["mean_per_seed"])),
         ]
         for entry in entries
     ]
     score = entries[0]["score"] if entries else ""
-    return Table([*labels, f"median {score}", "mean", "mean less the first's"], rows)
+    return Table(
+        [*labels, f"median {score}", "mean", "mean less the first's", "mean of each seed"], rows
+    )
 
 
 def rollout_table(comparison: Entry) -> Table:
     rows = [
         [
             *(entry["condition"], entry["measure"].replace("_", " "), f"{entry['horizon_s']:g} s"),
-            *(entry["variant"], str(entry["seeds"])),
+            *(entry["variant"], str(entry["seeds"]), str(entry["episodes"])),
             with_interval(entry["error"], entry["ci95"], entry["measure"].startswith("error")),
         ]
         for entry in comparison["rollout"]
     ]
-    return Table(["condition", "measure", "horizon", "variant", "seeds", "test error"], rows)
+    return Table(
+        ["condition", "measure", "horizon", "variant", "seeds", "episodes", "test error"], rows
+    )
 
 
 def overview(comparison: Entry, swept: set[str]) -> Figure:
