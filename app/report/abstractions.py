@@ -30,7 +30,7 @@ def search_figure(search: dict[str, Any]) -> Figure:
     for index, each in enumerate(candidates):
         for mark in each["marks"]:
             marker, colour = MARKS[mark]
-            label = f"{mark}: {len(each['state'])} states, window {each['window']}"
+            label = f"{mark}: state of {len(each['state'])}, window {each['window']}"
             style: Any = {"color": colour, "markersize": 10, "fillstyle": "none", "label": label}
             tried.plot(cost[index], error[index], marker, **style)
     tried.set(xlabel="a step of one copy, on one core (µs)", ylabel="validation error")
