@@ -168,7 +168,8 @@ def overview(comparison: Entry, swept: set[str]) -> Figure:
     """One panel for each set of cases and each rollout measure, and one row for each variant."""
     groups: dict[tuple[str, str], list[tuple[str, float, list[float]]]] = defaultdict(list)
     for e in (e for e in comparison["transfer"] if e["condition"] not in swept):
-        point = f"{e['variant']} {e['controller']}", e["metrics"]["median"], e["ci95"]["median"]
+        label = " ".join(dict.fromkeys([e["variant"], e["controller"]]))
+        point = label, e["metrics"]["median"], e["ci95"]["median"]
         groups[f"{e['cases']}\nin the {e['plant']}", f"median {e['score']}"].append(point)
     for e in (e for e in comparison["rollout"] if not e["measure"].endswith("opening")):
         title = f"{e['horizon_s']:g} s rollouts on {e['condition']}"
@@ -180,7 +181,11 @@ def overview(comparison: Entry, swept: set[str]) -> Figure:
         rows = np.arange(len(points))
         axes.hlines(rows, *plots.numbers(ends).T, color=plots.BLUE)
         axes.plot(plots.numbers(values), rows, "o", color=plots.BLUE)
-        axes.set(title=title, xlabel=measure, ylim=(len(rows) - 0.5, -0.5), xlim=(0, None))
+        axes.set(title=title, xlabel=measure, ylim=(len(rows) - 0.5, -0.5))
         axes.set_yticks(rows, labels)
-        axes.locator_params("x", nbins=4)
+        if 0 < 10 * plots.numbers(values).min() < plots.numbers(values).max():
+            plots.log_scale(axes, "x")
+        else:
+            axes.set_xlim(0, None)
+            axes.locator_params("x", nbins=4)
     return figure
