@@ -40,7 +40,6 @@ def refine(run: Run) -> None:
                 f"Round {number}: {entry['simulator']:.3g} in the simulator and "
                 f"{entry['surrogate']:.3g} in the model; {entry['simulator_s']:.0f} s simulated."
             )
-            run.tracker.log("refine", number, {k: v for k, v in entry.items() if k != "ci95"})
             if reason := why_stop(run, rounds, entries):
                 break
             seed = derive_seed(run.study.seed, current.need_dataset().fingerprint())
@@ -57,6 +56,8 @@ def refine(run: Run) -> None:
         }
         refinement["dataset"] = rounds[best].need_dataset().fingerprint()
         write_json(run.folder / RESULT / "rounds.json", plain(refinement))
+    for entry in entries:  # only now, since a round's own W&B run would end this one
+        run.tracker.log("refine", entry["round"], {k: v for k, v in entry.items() if k != "ci95"})
     notice(f"\nStopped, since {reason}. Round {best} is the best.")
     adopt(run, rounds[best])
 
