@@ -104,6 +104,11 @@ class Dynamics(nn.Module):
             state = torch.cat([state[..., self.others], angles.sin(), angles.cos()], dim=-1)
         return torch.cat([state, action, context], dim=-1)
 
+    def tokens_of(self, rows: Tensor) -> Tensor:
+        """The standardised tokens of table rows (..., abstraction.channels)."""
+        parts = Rows.split(rows, self.abstraction)
+        return self.token_scale(self.features(parts.state, parts.action, parts.context))
+
     def state_scale(self) -> Tensor:
         """The training mean and standard deviation (2, S) of the state; 0 and 1 for angles."""
         known = torch.stack([self.token_scale.mean, self.token_scale.std])
@@ -200,7 +205,7 @@ class Dynamics(nn.Module):
         for inputs in zip(*(x.split(rows) for x in (states, actions, context)), strict=True):
             predicted, cache = self(*inputs)
             parts.append((predicted[:, -1], cache))
-        return tree_map(lambda *pieces: torch.cat(pieces), *parts)
+        return tree_map(lambda *pieces: torch.cat(pieces), *parts) if parts[1:] else parts[0]
 
     def _fusable(self, *inputs: Tensor) -> bool:
         """The kernel has no noise of its own, and no gradient for its inputs."""

@@ -93,8 +93,7 @@ class DynamicsModule(LightningModule):
             self.weights[:] = torch.arange(len(self.weights)) < len(model.abstraction.state)
         if self.hparams["jitter"]:
             pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
-            rows = Rows.split(pairs, model.abstraction)
-            tokens = model.token_scale(model.features(rows.state, rows.action, rows.context))
+            tokens = model.tokens_of(pairs)
             typical_step = (tokens[:, 1] - tokens[:, 0]).std(0, correction=0)
             jitter = (self.hparams["jitter"] * typical_step).clamp(max=LARGEST_JITTER)
         model.transformer.regularise(jitter, self.hparams["dropout"] or 0.0)

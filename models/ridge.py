@@ -24,8 +24,8 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
     gram = torch.zeros(size, size, dtype=torch.float64)
     moment = torch.zeros(size, model.linear.out_features, dtype=torch.float64)
     for chunk in starts.split(8 * CHUNK):
-        rows = Rows.split(train.windows(chunk, lags - 1, after=1), model.abstraction)
-        tokens = model.token_scale(model.features(rows.state, rows.action, rows.context))
+        windows = train.windows(chunk, lags - 1, after=1)
+        rows, tokens = Rows.split(windows, model.abstraction), model.tokens_of(windows)
         inputs = torch.cat([tokens[:, :-1].flip(1).flatten(1), torch.ones(len(chunk), 1)], dim=1)
         targets = model.increment_scale(rows.state[:, -1] - rows.state[:, -2])
         gram += inputs.double().T @ inputs.double() / len(starts)

@@ -9,7 +9,6 @@ from os import PathLike
 from typing import Self
 
 import torch
-from scipy.cluster.vq import kmeans2
 from torch import Tensor
 
 from ..core.runs import find_result
@@ -50,15 +49,17 @@ class Uncertainty:
     @torch.no_grad()
     def fit(cls, model: Dynamics, train: Episodes, validation: Episodes, steps: int) -> Self:
         """The bands then reach `steps` ahead."""
+        from scipy.cluster.vq import kmeans2  # loading a model need not wait for it
+
         tokens, held_out = (
-            _tokens(model, each.table[each.starts(0, 0).spread(MOST_ROWS)])
+            model.tokens_of(each.table[each.starts(0, 0).spread(MOST_ROWS)])
             for each in (train, validation)
         )
         with warnings.catch_warnings(action="ignore"):  # an empty region does no harm
             count = max(1, min(REGIONS, len(tokens) // 8))
             centres = torch.from_numpy(kmeans2(tokens, count, minit="points", seed=0)[0])
         reach = _distance(centres, held_out).quantile(USUAL) + TINY
-        low, high = _tokens(model, train.table).aminmax(dim=0)
+        low, high = model.tokens_of(train.table).aminmax(dim=0)
         limits = torch.stack([(low + high) / 2, (high - low) * (0.5 + RANGE_MARGIN) + 0.01])
         unset = torch.empty(0)
         estimate = cls(model, centres, reach, limits, unset, unset, unset)
@@ -75,7 +76,7 @@ class Uncertainty:
 
     def novelty(self, rows: Tensor) -> Tensor:
         """(...) for rows (..., abstraction.channels). Above 1 is outside the data."""
-        tokens = _tokens(self.model, rows)
+        tokens = self.model.tokens_of(rows)
         # Among many inputs, one that has left its range would hardly add to the distance.
         beyond = ((tokens - self.limits[0]).abs() / self.limits[1]).amax(-1)
         return torch.maximum(_distance(self.centres, tokens) / self.reach, beyond * (beyond > 1))
@@ -98,7 +99,7 @@ class Uncertainty:
 
     def _features(self, rows: Tensor) -> Tensor:
         """Of a rollout up to each step: where it has been, how far out, and how novel that was."""
-        tokens = _tokens(self.model, rows).nan_to_num().clamp(-LARGEST_TOKEN, LARGEST_TOKEN)
+        tokens = self.model.tokens_of(rows).nan_to_num().clamp(-LARGEST_TOKEN, LARGEST_TOKEN)
         # One at a time, since all their distances at once would take much memory.
         novelty = torch.stack([self.novelty(rollout) for rollout in rows])[..., None]
         so_far = torch.cat([tokens, tokens.abs(), novelty.nan_to_num(1 / TINY).clamp(max=10)], -1)
@@ -112,9 +113,7 @@ class Uncertainty:
 
     def _with_weights(self, train: Episodes, steps: int) -> Self:
         """A ridge fit of which rollouts miss by more than others do at the same step."""
-        windows, past = _windows(self.model, train, steps)
-        predicted, rows = _imagined(self.model, windows, past)
-        errors = _errors(self.model, predicted, windows[:, past:])
+        errors, rows = _tried(self.model, train, steps)
         targets = (errors + errors.median(0).values / 10 + TINY).log()
         x, y = (part[:, :: 1 + steps // FITTED_STEPS] for part in (self._features(rows), targets))
         x, y = ((part - part.mean(0)).flatten(0, 1).double() for part in (x, y))
@@ -125,9 +124,7 @@ class Uncertainty:
         """For each condition by itself, if the model's context tells them apart."""
         roles, contexts, factors = self.model.abstraction, [], []
         for episodes in validation.by_condition().values() if roles.context else [validation]:
-            windows, past = _windows(self.model, episodes, steps)
-            predicted, rows = _imagined(self.model, windows, past)
-            errors = _errors(self.model, predicted, windows[:, past:])
+            errors, rows = _tried(self.model, episodes, steps)
             factors.append(conformal(errors / self._scales(rows)))
             contexts.append(Rows.split(episodes.table, roles).context.mean(0))
         return replace(self, contexts=torch.stack(contexts), factors=torch.stack(factors))
@@ -142,11 +139,6 @@ def load_uncertainty(source: str | PathLike, model: Dynamics) -> Uncertainty:
     """That of a run folder or a shipped study, for its `model` and on that model's device."""
     stored = load_checkpoint(find_result(source, FILE, "nrd report"))["tensors"]
     return Uncertainty(model, **{name: value.to(model.device) for name, value in stored.items()})
-
-
-def _tokens(model: Dynamics, rows: Tensor) -> Tensor:
-    parts = Rows.split(rows, model.abstraction)
-    return model.token_scale(model.features(parts.state, parts.action, parts.context))
 
 
 def _distance(centres: Tensor, tokens: Tensor) -> Tensor:
@@ -164,6 +156,13 @@ def _imagined(model: Dynamics, windows: Tensor, past: int) -> tuple[Tensor, Tens
     predicted, rows = model.predict(windows, past), windows[:, past - 1 : -1].clone()
     rows[:, 1:, : predicted.shape[-1]] = predicted[:, :-1]
     return predicted, rows
+
+
+def _tried(model: Dynamics, episodes: Episodes, steps: int) -> tuple[Tensor, Tensor]:
+    """The errors of rollouts from all along the episodes, and the rows that they went through."""
+    windows, past = _windows(model, episodes, steps)
+    predicted, rows = _imagined(model, windows, past)
+    return _errors(model, predicted, windows[:, past:]), rows
 
 
 def _errors(model: Dynamics, predicted: Tensor, true: Tensor) -> Tensor:

@@ -112,7 +112,7 @@ def transfer(run: Run) -> None:
 
 def warn_if_outside(run: Run, model: Dynamics, trial: Trial, replays: list[Replay]) -> None:
     """Now, since the simulator's turn on the same cases may take long."""
-    if uncertainty := estimated(run, model):
+    if trial.controller == "ppo" and (uncertainty := estimated(run, model)):
         entry = time_outside(uncertainty, trial.controller, trial.condition, trial.plant, replays)
         for line in warnings_of([entry]):
             notice(line)
