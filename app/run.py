@@ -79,7 +79,8 @@ class Run:
             for place in places:
                 if place == self.source and name.startswith("transfer/") and not self.reuse_replays:
                     continue
-                if (place / name).is_dir() and name not in self.current:
+                holds_this_run = (place / name).resolve() in self.folder.resolve().parents
+                if (place / name).is_dir() and name not in self.current and not holds_this_run:
                     reason = self._why_stale(name, place / name)
                     if reason is None:
                         self.current[name] = place / name

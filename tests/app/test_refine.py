@@ -50,6 +50,9 @@ def test_rounds_learn_from_replays_and_the_best_is_kept(nrd, run):
         assert (run / file).read_bytes() == (rounds / str(best) / file).read_bytes()
     assert "would run" not in nrd("run", "--out", run, "--dry-run")
 
+    nrd("report", "--from", run, "--out", rounds / "1")
+    assert not (rounds / "1/rounds").exists()
+
 
 def test_it_goes_on_after_a_kill_and_keeps_to_its_budget(nrd, start_nrd, run):
     options = "--out", run, "--refine.simulator_seconds=75", "--refine.source=manoeuvres", *QUICK
