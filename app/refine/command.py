@@ -16,6 +16,7 @@ from ..request import Resolved
 from ..run import Run
 from ..stages import collect, fit, policy
 from .data import grow_dataset, record_manoeuvres, replay_stores, simulated_seconds
+from .imagination import practice
 from .replays import replay
 
 RESULT = "rounds"
@@ -78,10 +79,12 @@ def trained_round(whole: Run, earlier: list[Run]) -> Run:
             grow_dataset(run, earlier[-1])
         elif not earlier and collect.missing_episodes(run):
             collect.collect(run)
-        for reason, work in (fit.reason, fit.fit), (policy.reason, policy.train_policy):
-            run.refresh(only=ADOPTED)
-            if reason(run):
-                work(run)
+        run.refresh(only=ADOPTED)
+        if fit.reason(run):
+            fit.fit(run)
+        run.refresh(only=ADOPTED)
+        if policy.reason(run):
+            policy.train_policy(run, practice(run) if earlier else None)
     finally:
         run.tracker.finish(0)
     return run

@@ -18,6 +18,7 @@ from ...core.console import notice, progress
 from ...core.files import write_json
 from ...core.machine import hardware
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
+from ...datamodules.episodes import Episodes
 from ...models.checkpoint import load_checkpoint, load_dynamics, save_checkpoint
 from ...models.dynamics import Dynamics
 from ...rl.caution import Caution, share_outside
@@ -41,7 +42,8 @@ def reason(run: Run) -> str | None:
     return "it was interrupted" if "policy" in run.current else run.stale.get("policy", "none yet")
 
 
-def train_policy(run: Run) -> None:
+def train_policy(run: Run, episodes: Episodes | None = None) -> None:
+    """Its cases come from `episodes`, by default the dataset's training split."""
     run.need("model", "nrd fit")
     study, folder = run.study, run.folder / "policy"
     model = load_dynamics(run.folder, study.compile)
@@ -53,7 +55,8 @@ def train_policy(run: Run) -> None:
     validation = validation_cases(run, model, settings.validation_cases)
     validation = [(task.to(device), cases.to(device)) for task, cases in validation]
     task = build_task(study.task_spec(), model)
-    episodes = load_split(run.learning_dataset(), model.abstraction, "train", ENOUGH_ROWS)
+    if episodes is None:
+        episodes = load_split(run.learning_dataset(), model.abstraction, "train", ENOUGH_ROWS)
 
     with run.working_on("policy"):
         saved = load_checkpoint(folder / "last.pt") if (folder / "last.pt").exists() else {}

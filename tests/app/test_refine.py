@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from nrd.app.refine.imagination import plausible
 from nrd.app.refine.replays import replay
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
@@ -88,3 +89,9 @@ def test_other_settings_start_from_the_plain_results(nrd, cart_run, run, monkeyp
     assert [entry["episodes"] for entry in refinement(run)["rounds"]] == [14]
     for file in "model/best.ckpt", "policy/best.pt":
         assert (run / file).read_bytes() == (cart_run / file).read_bytes()
+
+
+def test_an_imagined_vehicle_may_go_faster_than_the_data_but_not_backwards():
+    known = torch.tensor([[0.0, -1, 290, 1], [20, 1, 300, 1]])  # speed, yaw rate, kelvin, constant
+    rollouts = [[24, -1.2, 302, 1], [-1, 0, 295, 1], [26, 0, 295, 1], [5, 0, 280, 1]]
+    assert plausible(torch.tensor(rollouts)[:, None], known).tolist() == [True, False, False, False]
