@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...core.console import notice
 from ...core.files import write_json
 from ...core.runs import Stamp, copy_result, supersede
 from ...core.studies import merge, save_config
-from ..report.statistics import plain, summarise
+from ..report.statistics import interquartile_mean, plain
 from ..request import Resolved
 from ..run import Run
 from ..stages import collect, fit, policy
@@ -48,7 +49,7 @@ def refine(run: Run) -> None:
                 replay(current, current, "train", settings.episodes, seed)
             else:
                 record_manoeuvres(current, settings.episodes, seed)
-        best = min(entries, key=lambda entry: entry["simulator"])["round"]
+        best = min(entries, key=itemgetter("failures", "simulator"))["round"]
         refinement: Entry = {
             "rounds": entries,
             "best": best,
@@ -93,15 +94,23 @@ def trained_round(whole: Run, earlier: list[Run]) -> Run:
 def described(rounds: list[Run], scores: dict[str, list[float]]) -> Entry:
     """`simulator_s` is all that was simulated up to here, this round's own check included."""
     run, data = rounds[-1], rounds[-1].need_dataset()
-    gaps = np.subtract(scores["simulator"], scores["surrogate"]).tolist()
-    figures, ci95 = summarise({k: ("mean", v) for k, v in (scores | {"gap": gaps}).items()})
-    seconds = simulated_seconds(run, [data, *replay_stores(run, "validation")])
-    sizes = {"round": len(rounds) - 1, "episodes": len(data.episodes), "simulator_s": seconds}
-    return sizes | figures | {"ci95": ci95}
+    checks = replay_stores(run, "validation")
+    entry: Entry = {
+        "round": len(rounds) - 1,
+        "episodes": len(data.episodes),
+        "simulator_s": simulated_seconds(run, [data, *checks]),
+        "failures": sum(bool(e.failure) for store in checks for e in store.select()),
+        "ci95": {},
+    }
+    gaps = np.abs(np.subtract(scores["simulator"], scores["surrogate"])).tolist()
+    # Not the mean: one imagined reference that no vehicle can follow would decide it.
+    for name, values in (scores | {"gap": gaps}).items():
+        entry[name], entry["ci95"][name] = interquartile_mean(values)
+    return entry
 
 
 def why_stop(run: Run, rounds: list[Run], entries: list[Entry]) -> str | None:
-    settings, gaps = run.study.refine, [abs(entry["gap"]) for entry in entries]
+    settings, gaps = run.study.refine, [entry["gap"] for entry in entries]
     recent, earlier = gaps[-settings.patience :], gaps[: -settings.patience]
     if earlier and min(recent) > (1 - LEAST_GAIN) * min(earlier):
         return "the gap between the model and the simulator has stopped shrinking"

@@ -163,7 +163,7 @@ def rounds(refinement: dict[str, Any], score: tuple[str, str]) -> Figure:
     best = entries[refinement["best"]]
     style: Any = {"color": GREEN, "markersize": 14, "fillstyle": "none", "label": "kept"}
     axes.plot(best["simulator_s"], best["simulator"], "o", **style)
-    axes.set(xlabel="simulated in all (s)", ylabel="mean {} ({})".format(*score), ylim=(0, None))
+    axes.set(xlabel="simulated in all (s)", ylabel="{} ({})".format(*score), ylim=(0, None))
     axes.legend()
     return figure
 

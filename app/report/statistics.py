@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import t as student
+from scipy.stats import trim_mean
 
 RESAMPLES = 1000
 Z_95 = 1.959964
@@ -44,6 +45,12 @@ def summarise(statistics: Mapping[str, tuple[str, Sequence[float]]]) -> tuple[di
         if kind in ("median", "mean"):
             ci95[name] = interval(getattr(np, kind)(values[resamples(len(values))], axis=1))
     return metrics, ci95
+
+
+def interquartile_mean(values: Sequence[float]) -> tuple[float, list[float]]:
+    """The mean without the lowest and the highest quarter, and its interval."""
+    drawn = np.asarray(values, dtype=float)[resamples(len(values))]
+    return float(trim_mean(values, 0.25)), interval(trim_mean(drawn, 0.25, axis=1))
 
 
 def plain(value: Any) -> Any:

@@ -133,12 +133,12 @@ def rounds_table(report: dict[str, Any]) -> Table:
             str(entry["round"]) + " (kept)" * (entry["round"] == refinement["best"]),
             *(str(entry["episodes"]), f"{entry['simulator_s']:,.0f}"),
             *(with_interval(entry[key], entry["ci95"][key]) for key in figures),
+            str(entry.get("failures", "")),
         ]
         for entry in refinement["rounds"]
     ]
-    return Table(
-        ["round", "episodes", "simulated (s)", "in the simulator", "in the model", "gap"], rows
-    )
+    scores = "in the simulator", "in the model", "gap", "failures"
+    return Table(["round", "episodes", "simulated (s)", *scores], rows)
 
 
 def pose_floor(report: dict[str, Any]) -> str:
@@ -211,7 +211,9 @@ def terminal_summary(report: dict[str, Any]) -> str:
             throughput_table(report)
         )
     if "refinement" in report:
-        tables["Refinement: each round's mean score on the same checks"] = rounds_table(report)
+        tables["Refinement: each round's interquartile mean on the same checks"] = rounds_table(
+            report
+        )
     if search := report.get("abstraction_search"):
         tables["What each group does to the error"] = worth_table(report)
         tables["\n".join([*search["warnings"], suggestion(report)])] = candidates_table(

@@ -60,7 +60,7 @@ def write_report(run: Run) -> None:
             figure = abstractions.search_figure(search)
             pictures.append(Picture.of("search", "search", abstractions.CAPTION, figure))
         if refinement := report.get("refinement"):
-            caption = "Each round's policy on the same checks, with 95% intervals."
+            caption = "The interquartile mean of each round on the same checks, with 95% intervals."
             figure = plots.rounds(refinement, replays[0].task.score if replays else ("score", ""))
             pictures.append(Picture.of("rounds", "rounds", caption, figure))
     write_json(run.folder / "report.json", report)

@@ -95,3 +95,16 @@ def test_an_imagined_vehicle_may_go_faster_than_the_data_but_not_backwards():
     known = torch.tensor([[0.0, -1, 290, 1], [20, 1, 300, 1]])  # speed, yaw rate, kelvin, constant
     rollouts = [[24, -1.2, 302, 1], [-1, 0, 295, 1], [26, 0, 295, 1], [5, 0, 280, 1]]
     assert plausible(torch.tensor(rollouts)[:, None], known).tolist() == [True, False, False, False]
+
+
+def test_one_hopeless_check_does_not_choose_the_round(nrd, run, monkeypatch):
+    def scripted(run, first, *arguments):
+        replay(run, first, *arguments)
+        scores = [2, 2, 2, 9] if run is first else [1, 1, 1, 90]
+        return {"simulator": scores, "surrogate": [0.5, 1.5, 0.5, 1.5]}
+
+    monkeypatch.setattr("nrd.app.refine.command.replay", scripted)
+    nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
+    found = refinement(run)
+    assert found["best"] == 1
+    assert [(e["simulator"], e["gap"]) for e in found["rounds"]] == [(2, 1.5), (1, 0.5)]
