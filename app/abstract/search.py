@@ -95,13 +95,14 @@ class Search:
         return {g: self.score(current) - score for g, score in scores.items() if score < math.inf}
 
     def _drop(self, groups: list[str]) -> None:
-        """Until the suggestion has been tried without each of its groups."""
+        """Until the suggestion has been tried without each of its groups, which take turns."""
         while True:
             current = self.suggested
-            smaller = (current.toggled(group) for group in groups if group in current.groups)
-            untried = next((each for each in smaller if each not in self.errors), None)
-            if untried is None or not self._try([untried]):
+            held = (group for group in groups if group in current.groups)
+            group = next((g for g in held if current.toggled(g) not in self.errors), None)
+            if group is None or not self._try([current.toggled(group)]):
                 return
+            groups = [*(other for other in groups if other != group), group]
 
     def _try(self, candidates: list[Candidate], until: float = 1.0) -> bool:
         """Whether there was time for all of them."""
