@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 from importlib import metadata
@@ -97,7 +98,10 @@ def chrono_fault(python: str) -> str | None:
 
 
 def check_compiler() -> Finding:
-    compiler = os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")
-    if path := shutil.which(compiler):
-        return "ok", path
-    return "note", f"{compiler} is missing, so training runs uncompiled and slower. Install it."
+    """Without `CXX`, torch.compile and the fused kernels look for it under different names."""
+    torchs = "clang++" if platform.system() == "Darwin" else "g++"
+    names = shlex.split(os.environ.get("CXX", ""))[:1] or [torchs, "c++"]
+    if missing := [name for name in names if not shutil.which(name)]:
+        slower = "so training runs uncompiled and slower"
+        return "note", f"{missing[0]} is missing, {slower}. Install it."
+    return "ok", str(shutil.which(names[0]))

@@ -7,12 +7,13 @@ then replayed on that study's test references, which play no part in choosing a 
 import argparse
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import matplotlib
 
 from nrd.app.report import plots
-from nrd.app.report.text import format_table
+from nrd.app.report.text import format_table, number
 from nrd.core.files import read_json
 from nrd.core.runs import ASSETS
 from nrd.core.studies import read_study
@@ -44,7 +45,7 @@ def refined(run: Path, source: str, seed: int, earlier: Path | None) -> list[dic
     refinement = read_json(run / "report.json")["refinement"]
     for entry in refinement["rounds"]:
         folder = run / "rounds" / str(entry["round"])
-        # Round 0 is the same for both sources, and the kept round's replays are the run's own.
+        # A run lends the replays of its kept round and of round 0, which both sources share.
         nrd(
             "run", f"--from={earlier if earlier and not entry['round'] else run}", f"--out={folder}"
         )
@@ -70,29 +71,19 @@ def draw(results: dict[str, list[list[dict]]], file: Path) -> None:
     file.write_bytes(plots.encode([plots.to_image(figure)])[1])
 
 
+def row(entry: dict) -> list[str]:
+    name, figures = str(entry["round"]) + " (kept)" * entry["kept"], [entry[k] for k in FIGURES]
+    return [name, f"{entry['simulator_s']:.0f}", *map(number, figures), str(entry["failures"])]
+
+
 def main(out: Path, seeds: list[int]) -> None:
     results: dict[str, list[list[dict]]] = {source: [] for source in SOURCES}
     rows, earlier = [], None
-    for seed in seeds:
-        for source in SOURCES:
-            run = out / f"{source}-{seed}"
-            results[source].append(rounds := refined(run, source, seed, earlier))
-            earlier = run
-            for e in rounds:
-                name, figures = (
-                    f"{e['round']}{' (kept)' * e['kept']}",
-                    (f"{e[k]:.4f}" for k in FIGURES),
-                )
-                rows.append(
-                    [
-                        source,
-                        str(seed),
-                        name,
-                        f"{e['simulator_s']:.0f}",
-                        *figures,
-                        str(e["failures"]),
-                    ]
-                )
+    for seed, source in product(seeds, SOURCES):
+        run = out / f"{source}-{seed}"
+        results[source].append(rounds := refined(run, source, seed, earlier))
+        rows += [[source, str(seed), *row(entry)] for entry in rounds]
+        earlier = run
     header = ["source", "seed", "round", "simulated (s)", *FIGURES.values(), "failures"]
     print(format_table(header, rows))
     with matplotlib.rc_context(plots.STYLE):

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ...chrono_bridge.collect import derive_seed
 from ...chrono_bridge.simulator import Simulator
-from ...core.errors import require
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes, Rows
 from ...datamodules.store import Episode
@@ -43,10 +42,8 @@ def imagined(
     """Those of `count` that stay plausible, each as long as the task's references."""
     assert task.reference_seconds is not None
     roles, manoeuvres = model.abstraction, run.study.collect.manoeuvres
-    data, rows = (
-        recorded(run, task, "train", condition),
-        round(task.reference_seconds / model.dt) + 1,
-    )
+    data = recorded(run, task, "train", condition)
+    rows = round(task.reference_seconds / model.dt) + 1
     with Simulator(run.scene(condition)) as simulator:
         limits = simulator.describe().actions
     starts = data.table[data.first_rows[torch.arange(count) % len(data)]]
@@ -59,11 +56,6 @@ def imagined(
     windows[:, 1:, : predicted.shape[-1]] = predicted
     known = data.with_mirror_images().table[:, model.others]
     windows = windows[plausible(windows[..., model.others], known) & windows.isfinite().all((1, 2))]
-    require(
-        len(windows),
-        "The model breaks down on every new manoeuvre, so there is nothing to replay. "
-        "Fit it for longer, or raise collect.episodes.",
-    )
     entries = [Episode(str(index), "train", condition, rows=rows) for index in range(len(windows))]
     return replace(data, entries=entries, table=windows.flatten(0, 1))
 

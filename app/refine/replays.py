@@ -1,6 +1,7 @@
 """A round's episodes in the simulator, on cases that have nothing to do with the test ones."""
 
 from ...chrono_bridge.collect import derive_seed
+from ...core.errors import require
 from ...models.checkpoint import load_dynamics
 from ...models.dynamics import Dynamics
 from ...rl.evaluation import run_in_model
@@ -22,6 +23,11 @@ def fresh_cases(
         episodes = recorded(run, task, "train", condition)
     else:
         episodes = imagined(run, model, task, condition, IMAGINED_PER_CASE * count, seed)
+        require(
+            len(episodes),
+            "The model breaks down on every new manoeuvre, so there is nothing to replay. "
+            "Fit it for longer, or raise collect.episodes.",
+        )
     return task.prepared(task.evaluation_cases(episodes, count, seed))
 
 
