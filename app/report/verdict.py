@@ -154,7 +154,7 @@ def trust_lines(report: dict[str, Any]) -> list[str]:
 
 
 def model_losses(report: dict[str, Any]) -> list[str]:
-    """Where a baseline predicts better than the model."""
+    """Where a baseline predicts better than the model, unless the channel just stays constant."""
 
     def errors(entry: dict[str, Any]) -> dict[str, float]:
         found = {name: entry["rmse"][name] for name in report["abstraction"]["state"]}
@@ -168,7 +168,8 @@ def model_losses(report: dict[str, Any]) -> list[str]:
     lines, several = [], len({condition for condition, *_ in entries}) > 1
     for (condition, horizon_s, predictor), entry in entries.items():
         ours = errors(entries[condition, horizon_s, "model"])
-        if lost := [name for name, error in errors(entry).items() if error < ours[name]]:
+        moves = errors(entries[condition, horizon_s, "hold"])
+        if lost := [k for k, error in errors(entry).items() if error < ours[k] and moves[k]]:
             lines.append(
                 f"Warning: {f'on {condition}, ' * several}the {predictor} baseline predicts "
                 f"{', '.join(lost)} better than the model does, {horizon_s:g} s ahead."

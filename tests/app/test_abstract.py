@@ -95,3 +95,14 @@ def test_corners_and_mirrored_pairs_go_together():
         "tilt": ["roll", "pitch"],
         "all": ["all"],
     }
+
+
+def test_groups_take_turns_at_being_dropped():
+    def measure(candidates, until):
+        return {c: [1.0 if set("abc") <= c.groups else 2.0] for c in candidates}
+
+    search = Search(dict.fromkeys("abcuvwxyz", 1), measure)
+    search.run(Candidate(frozenset(), 1), [1])
+    assert search.suggested.groups == set("abc")
+    # Trying a, b and c again after each drop would take 15 more.
+    assert sum(len(each.groups) > 1 for each in search.errors) == 1 + 9 + 3

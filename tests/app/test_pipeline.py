@@ -8,6 +8,7 @@ import pytest
 import torch
 import yaml
 
+from nrd.app.report.verdict import model_losses
 from nrd.core.runs import flatten
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
@@ -234,3 +235,10 @@ def test_a_run_of_format_1_still_opens_whole(nrd, fixtures, tmp_path):
         model.rollout(states[:, :1], actions[:, :-1]), states[:, 1:], atol=1e-4
     )
     assert make_env(folder, num_envs=2).rollout(2, load_policy(folder))["action"].shape == (2, 2, 2)
+
+
+def test_a_baseline_wins_nothing_by_holding_a_constant():
+    rmse = {"model": {"gear": 0.1, "speed": 2.0}, "hold": {"gear": 0.0, "speed": 1.0}}
+    rollout = [{"condition": "a", "horizon_s": 1, "predictor": k, "rmse": rmse[k]} for k in rmse]
+    (line,) = model_losses({"abstraction": {"state": ["gear", "speed"]}, "rollout": rollout})
+    assert "predicts speed better" in line

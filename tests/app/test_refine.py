@@ -1,4 +1,6 @@
 import json
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,7 +48,7 @@ def test_rounds_learn_from_replays_and_the_best_is_kept(nrd, run):
     assert torch.equal(first.token_scale.std, second.token_scale.std)
     assert not torch.equal(first.linear.weight, second.linear.weight)
 
-    best = np.argmin([entry["simulator"] for entry in found["rounds"]])
+    best = found["best"]
     for file in "model/best.ckpt", "policy/best.pt", "data/dataset.json":
         assert (run / file).read_bytes() == (rounds / str(best) / file).read_bytes()
     assert "would run" not in nrd("run", "--out", run, "--dry-run")
@@ -97,14 +99,44 @@ def test_an_imagined_vehicle_may_go_faster_than_the_data_but_not_backwards():
     assert plausible(torch.tensor(rollouts)[:, None], known).tolist() == [True, False, False, False]
 
 
-def test_one_hopeless_check_does_not_choose_the_round(nrd, run, monkeypatch):
+@pytest.mark.parametrize(("failure", "best"), [(None, 1), ("rolled over", 0)])
+def test_a_failed_check_chooses_the_round_but_one_bad_score_does_not(
+    nrd, run, monkeypatch, failure, best
+):
     def scripted(run, first, *arguments):
         replay(run, first, *arguments)
-        scores = [2, 2, 2, 9] if run is first else [1, 1, 1, 90]
-        return {"simulator": scores, "surrogate": [0.5, 1.5, 0.5, 1.5]}
+        if run is first:
+            return {"simulator": [2, 2, 2, 9], "surrogate": [0.5, 0.5, 3.5, 0.5]}
+        checks = EpisodeStore.open(run.folder / "replays/validation-default")
+        episode = checks.select()[0]
+        checks.add(replace(episode, failure=failure), checks.read(episode))
+        return {"simulator": [1, 1, 1, 90], "surrogate": [0.5, 0.5, 1.5, 0.5]}
 
     monkeypatch.setattr("nrd.app.refine.command.replay", scripted)
     nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
     found = refinement(run)
-    assert found["best"] == 1
+    assert found["best"] == best
     assert [(e["simulator"], e["gap"]) for e in found["rounds"]] == [(2, 1.5), (1, 0.5)]
+
+
+def test_a_refined_and_searched_run_of_format_1_still_opens_whole(nrd, fixtures, tmp_path):
+    shutil.unpack_archive(fixtures / "improved-format-1.zip", folder := tmp_path / "run")
+    stored = json.loads((folder / "report.json").read_text())
+    assert "would run" not in nrd("run", "--out", folder, "--dry-run")
+    nrd("report", "--out", folder)
+    report = json.loads((folder / "report.json").read_text())
+    for key in "refinement", "suggested_abstraction", "abstraction_search":
+        assert report[key] == stored[key]
+    assert report["uncertainty"]["coverage"] == stored["uncertainty"]["coverage"]
+    assert not (folder / "superseded").exists()
+
+
+def test_goals_are_drawn_anew_under_each_condition(nrd, fixtures, tmp_path):
+    study = tmp_path / "two.yaml"
+    study.write_text("conditions: {a: {}, b: {}}\ncollect: {conditions: [a, b]}\n")
+    files = "--config", fixtures / "slider.yaml", "--config", study
+    nrd("refine", *files, "--out", run := tmp_path / "run", "--refine.rounds=1", *QUICK)
+    assert [entry["episodes"] for entry in refinement(run)["rounds"]] == [20, 26]
+    folders = [*(run / "rounds/0/replays").iterdir(), run / "transfer/ppo-default-test-0"]
+    targets = [path[0, 0] for f in folders for path in paths(f, "target_position", "position")]
+    assert len(set(targets)) == len(targets) == 4 + 2 + 2
