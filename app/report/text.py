@@ -207,7 +207,7 @@ def terminal_summary(report: dict[str, Any]) -> str:
         tables["How far ahead the model can be trusted"] = trust_table(report)
     tables |= {f"Closed loop: {title}": table for title, table in transfer_tables(report).items()}
     if report.get("throughput"):
-        tables["Simulated seconds per second, measured when the policy was trained"] = (
+        tables["Simulated seconds per second, measured after the policy's training"] = (
             throughput_table(report)
         )
     if "refinement" in report:
