@@ -99,8 +99,8 @@ def chrono_fault(python: str) -> str | None:
 
 def check_compiler() -> Finding:
     """Without `CXX`, torch.compile and the fused kernels look for it under different names."""
-    torchs = "clang++" if platform.system() == "Darwin" else "g++"
-    names = shlex.split(os.environ.get("CXX", ""))[:1] or [torchs, "c++"]
+    for_torch = "clang++" if platform.system() == "Darwin" else "g++"
+    names = shlex.split(os.environ.get("CXX", ""))[:1] or [for_torch, "c++"]
     if missing := [name for name in names if not shutil.which(name)]:
         slower = "so training runs uncompiled and slower"
         return "note", f"{missing[0]} is missing, {slower}. Install it."

@@ -163,7 +163,9 @@ def rounds(refinement: dict[str, Any], score: tuple[str, str]) -> Figure:
     best = entries[refinement["best"]]
     style: Any = {"color": GREEN, "markersize": 14, "fillstyle": "none", "label": "kept"}
     axes.plot(best["simulator_s"], best["simulator"], "o", **style)
-    axes.set(xlabel="simulated in all (s)", ylabel="{} ({})".format(*score), ylim=(0, None))
+    # One bad check can stretch an interval so far that the curves would lie flat.
+    top = 2 * max(entry[plant] or 0 for entry in entries for plant in ("simulator", "surrogate"))
+    axes.set(xlabel="simulated in all (s)", ylabel="{} ({})".format(*score), ylim=(0, top or None))
     axes.legend()
     return figure
 
