@@ -1,6 +1,6 @@
 # The hmmwv study on a small budget.
 extends: hmmwv
-expected_minutes: 10
+expected_minutes: 5
 
 collect:
   episodes: 91

@@ -1,6 +1,5 @@
 # Deliberately narrow data: the HMMWV is recorded only at low throttle, then asked to drive fast.
 extends: demo
-expected_minutes: 5
 
 collect:
   episodes: 42
