@@ -211,9 +211,8 @@ def terminal_summary(report: dict[str, Any]) -> str:
             throughput_table(report)
         )
     if "refinement" in report:
-        tables["Refinement: each round's interquartile mean on the same checks"] = rounds_table(
-            report
-        )
+        title = "Refinement: each round's interquartile mean on the same checks"
+        tables[title] = rounds_table(report)
     if search := report.get("abstraction_search"):
         tables["What each group does to the error"] = worth_table(report)
         tables["\n".join([*search["warnings"], suggestion(report)])] = candidates_table(

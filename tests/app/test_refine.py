@@ -48,7 +48,7 @@ def test_rounds_learn_from_replays_and_the_best_is_kept(nrd, run):
     assert torch.equal(first.token_scale.std, second.token_scale.std)
     assert not torch.equal(first.linear.weight, second.linear.weight)
 
-    best = found["best"]
+    *_, best = min((e["failures"], e["simulator"], e["round"]) for e in found["rounds"])
     for file in "model/best.ckpt", "policy/best.pt", "data/dataset.json":
         assert (run / file).read_bytes() == (rounds / str(best) / file).read_bytes()
     assert "would run" not in nrd("run", "--out", run, "--dry-run")
