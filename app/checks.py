@@ -10,11 +10,11 @@ from ..core.classes import load_class
 from ..core.errors import UserError, check_known, require
 from ..core.studies import find_file
 from ..datamodules.paths import read_path
+from ..models.devices import choose_device
 from ..models.dynamics import Dynamics
 from ..models.module import DynamicsModule
 from ..models.rigid_body import RigidBody
 from ..rl.classical import Classical
-from ..rl.surrogate import choose_device
 from ..rl.task import build_task
 from ..rl.tasks.tracking import PathTracking
 from .lightning import check_trainer

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.console import notice, progress
-from ..core.files import digest
+from ..core.seeds import derive_seed
 from ..datamodules.store import Columns, Episode, EpisodeStore
 from .cluster import Cluster
 from .manoeuvres import Manoeuvres
@@ -16,11 +16,6 @@ from .simulator import EpisodeFailed, Scene, Simulator
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 Recording = tuple[Episode, Columns]
-
-
-def derive_seed(*parts: int | str) -> int:
-    """A 63-bit seed that shares nothing with the seed of any other parts."""
-    return int(digest(parts), 16) >> 1
 
 
 def split_of(index: int) -> str:

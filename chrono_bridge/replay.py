@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ..core.seeds import derive_seed
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.store import Episode
 from ..rl.env import TaskEnv
 from ..rl.evaluation import Controller, completed, run_episodes
 from ..rl.task import Cases, Replay, Task, path_length
-from .collect import Recorder, Recording, as_columns, derive_seed
+from .collect import Recorder, Recording, as_columns
 from .simulator import EpisodeFailed, Simulator
 
 REFERENCE_ATTEMPTS = 30

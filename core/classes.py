@@ -5,13 +5,14 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from .errors import UserError, check_known, require, unknown
+from .errors import UserError, check_known, require
 from .files import digest
 
 FILE_MODULES: set[str] = set()
@@ -48,32 +49,50 @@ def declared_arguments(class_path: str) -> set[str]:
     return {argument.arg for each in inits for argument in [*each.args, *each.kwonlyargs]}
 
 
-def load_class(class_path: str) -> Any:
-    file, name = split_class_path(class_path)
-    if ".py:" in class_path:
-        module_name = f"{file.stem}_{digest(str(file.resolve()))}"
-        if module_name not in sys.modules:
-            spec = importlib.util.spec_from_file_location(module_name, file)
-            assert spec is not None and spec.loader is not None
-            sys.modules[module_name] = importlib.util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(sys.modules[module_name])
-            except Exception as error:
-                del sys.modules[module_name]
-                raise UserError(f"{file} does not import: {error!r}. Mend it.") from None
-        FILE_MODULES.add(module_name)
-        module = sys.modules[module_name]
+def load_class(class_path: str, kind: type = object) -> Any:
+    """The class that `class_path` names. It must derive from `kind`."""
+    found = _load(class_path, "class", inspect.isclass)
+    require(
+        issubclass(found, kind),
+        f"{class_path} must derive from {kind.__module__}.{kind.__name__}. Check the class_path.",
+    )
+    return found
+
+
+def load_function(path: str) -> Callable[..., Any]:
+    """The function that `file.py:name` or `package.module.name` names."""
+    return _load(path, "function", inspect.isfunction)
+
+
+def _load(path: str, what: str, is_wanted: Callable[[Any], bool]) -> Any:
+    file, name = split_class_path(path)
+    if ".py:" in path:
+        module = _import_file(file)
     else:
-        module = importlib.import_module(class_path[: -len(name) - 1])
-    classes = dict(inspect.getmembers(module, inspect.isclass))
-    if name not in classes:
-        raise unknown("class", name, classes, str(file))
-    return classes[name]
+        module = importlib.import_module(path[: -len(name) - 1])
+    members = dict(inspect.getmembers(module, is_wanted))
+    check_known(what, [name], members, str(file))
+    return members[name]
 
 
-def instantiate(spec: Mapping[str, Any], where: str, *args: Any) -> Any:
-    """Build `{class_path, init_args}`, passing `args` first."""
-    cls, settings = load_class(spec["class_path"]), spec.get("init_args") or {}
+def _import_file(file: Path) -> ModuleType:
+    module_name = f"{file.stem}_{digest(str(file.resolve()))}"
+    if module_name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(module_name, file)
+        assert spec is not None and spec.loader is not None
+        sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[module_name])
+        except Exception as error:
+            del sys.modules[module_name]
+            raise UserError(f"{file} does not import: {error!r}. Mend it.") from None
+    FILE_MODULES.add(module_name)
+    return sys.modules[module_name]
+
+
+def instantiate(spec: Mapping[str, Any], where: str, *args: Any, kind: type = object) -> Any:
+    """Build `{class_path, init_args}`, passing `args` first. The class must be of `kind`."""
+    cls, settings = load_class(spec["class_path"], kind), spec.get("init_args") or {}
     signature = inspect.signature(cls)
     parameters = list(signature.parameters.values())[len(args) :]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .errors import UserError
+import charset_normalizer
+
+from .errors import UserError, require
 
 FORMAT = 1
 PARTIAL_SUFFIX = ".partial"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @contextmanager
@@ -43,6 +47,26 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n")
+
+
+def plain(value: Any) -> Any:
+    """Ready for JSON: arrays as lists, six digits, and null for what is not finite."""
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value
+
+
+def decode(content: bytes, path: Path | str) -> str:
+    """The text of a user's file, as editors and spreadsheets save it."""
+    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
+    require(match is not None, f"{path} is not text. Save it as UTF-8.")
+    return str(match)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -17,6 +17,7 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
 RESERVOIR_DEFAULTS = CONFIGS / "parts" / "reservoir.yaml"
 CODE = "code"
+CODE_KEYS = ("class_path", "function")
 DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".urdf")
 LARGEST_FILE = 1 << 20
 
@@ -86,9 +87,9 @@ def _anchored(value: Any, folder: Path, key: object = None) -> Any:
     if file is None:
         return value
     path, copy = (folder / file.expanduser()).resolve(), (folder / CODE / file.name).resolve()
-    if not (path.exists() or copy.exists() or key == "class_path"):
+    if not (path.exists() or copy.exists() or key in CODE_KEYS):
         return value  # it may be one of ours, or of the simulator's
-    name = value[value.rindex(":") :] if key == "class_path" else ""
+    name = value[value.rindex(":") :] if key in CODE_KEYS else ""
     return f"{copy if copy.exists() and not path.exists() else path}{name}"
 
 
@@ -96,7 +97,7 @@ def named_file(key: object, value: object) -> Path | None:
     """The file that a setting names: that of a `file.py:Class`, or a data file."""
     if not isinstance(value, str):
         return None
-    if key == "class_path":
+    if key in CODE_KEYS:
         file, found, _ = value.rpartition(".py:")
         return Path(f"{file}.py") if found else None
     return Path(value) if value.lower().endswith(DATA_SUFFIXES) else None

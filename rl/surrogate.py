@@ -4,13 +4,14 @@ from os import PathLike
 
 import torch
 
-from ..core.errors import UserError, require
+from ..core.errors import require
 from ..core.runs import find_result
 from ..core.studies import stored_study
 from ..datamodules.datamodule import ENOUGH_ROWS, load_split
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import INDEX, EpisodeStore
 from ..models.checkpoint import load_dynamics
+from ..models.devices import choose_device
 from ..models.dynamics import Dynamics
 from .caution import Caution, UncertaintySettings, load_caution
 from .env import TaskEnv
@@ -18,16 +19,6 @@ from .plant import LearnedPlant
 from .task import Task, build_task
 
 SMALLEST_COMPILED_BATCH = 256
-
-
-def choose_device(name: str | torch.device) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        reason = str(error).partition("\n")[0]
-        raise UserError(f"Cannot use the device '{name}': {reason}. Try --device=cpu.") from None
 
 
 def training_env(

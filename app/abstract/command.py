@@ -10,10 +10,10 @@ import numpy as np
 
 from ...core.console import duration, notice
 from ...core.errors import require
-from ...core.files import FORMAT, read_json, write_json, write_text
+from ...core.files import FORMAT, plain, read_json, write_json, write_text
 from ...core.runs import CONFIG
+from ...core.statistics import student_interval
 from ...core.studies import to_yaml
-from ..report.statistics import plain, student_interval
 from ..run import Run
 from .fits import Fit, parallel_map, run_fit
 from .search import Candidate, Search

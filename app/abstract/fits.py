@@ -21,13 +21,12 @@ from ...datamodules.abstraction import Abstraction
 from ...datamodules.datamodule import EpisodeDataModule
 from ...datamodules.episodes import Episodes, Rows
 from ...models.callbacks import RidgeStart
+from ...models.devices import choose_device, one_torch_thread
 from ...models.dynamics import Dynamics
 from ...models.module import Diverged, DynamicsModule
 from ...models.rollout import horizon_steps, rollout_errors, start_points
-from ...rl.surrogate import choose_device
 from ..lightning import trainer_settings, user_errors
 from ..settings import Study
-from ..stages.transfer import one_torch_thread
 
 TIMED_BATCH = 2048
 TIMED_STEPS = 20

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...chrono_bridge.collect import derive_seed
 from ...core.console import notice
-from ...core.files import write_json
+from ...core.files import plain, write_json
 from ...core.runs import Stamp, copy_result, supersede
+from ...core.seeds import derive_seed
+from ...core.statistics import interquartile_mean
 from ...core.studies import merge, save_config
-from ..report.statistics import interquartile_mean, plain
 from ..request import Resolved
 from ..run import Run
 from ..stages import collect, fit, policy

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chrono_bridge.collect import derive_seed, record_missing
+from ...chrono_bridge.collect import record_missing
 from ...core.files import write_bytes
+from ...core.seeds import derive_seed
 from ...datamodules.store import Episode, EpisodeStore
 from ..run import Run
 

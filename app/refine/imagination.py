@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...chrono_bridge.collect import derive_seed
 from ...chrono_bridge.simulator import Simulator
+from ...core.seeds import derive_seed
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes, Rows
 from ...datamodules.store import Episode

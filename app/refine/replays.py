@@ -1,14 +1,15 @@
 """A round's episodes in the simulator, on cases that have nothing to do with the test ones."""
 
-from ...chrono_bridge.collect import derive_seed
 from ...core.errors import require
+from ...core.seeds import derive_seed
 from ...models.checkpoint import load_dynamics
+from ...models.devices import one_torch_thread
 from ...models.dynamics import Dynamics
 from ...rl.evaluation import run_in_model
 from ...rl.task import Cases, Replay, Task, build_task
 from ..run import Run
 from ..stages.cases import recorded, simulator_store
-from ..stages.transfer import load_controller, one_torch_thread, record_replays
+from ..stages.transfer import load_controller, record_replays
 from .data import planned, replay_folder
 from .imagination import imagined
 

@@ -7,14 +7,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...core.files import write_json, write_text
+from ...core.files import plain, write_json, write_text
 from ...core.runs import flatten
+from ...core.statistics import interval, over_seeds, student_interval
 from ..run import Run
 from ..stages.transfer import planned_trials
 from . import plots
 from .results import Replays, read_replays, shared_scores, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
-from .statistics import interval, over_seeds, plain, student_interval
 from .text import Table, format_table, number, with_interval
 from .write import Picture, render_page
 

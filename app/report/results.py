@@ -11,13 +11,13 @@ import numpy as np
 from ...core.files import read_json
 from ...core.machine import hardware
 from ...core.runs import Stamp
+from ...core.statistics import summarise
 from ...datamodules.store import Episode
 from ...models.checkpoint import load_dynamics
 from ...rl.mppi import planning_statistics
 from ...rl.task import Replay, Task, build_task
 from ..run import Run, Trial
 from ..settings import CONTROLLERS, DEFAULT
-from .statistics import summarise
 
 STAGE_OF = {"data": "collect", "model": "fit", "evaluation": "evaluate", "policy": "train-policy"}
 STAGE_OF |= {"uncertainty": "evaluate", "abstractions": "abstract", "rounds": "refine"}

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...core.statistics import interval, over_seeds
 from ..settings import DEFAULT, Study
 from .plots import RED, SERIES, log_scale, panels
 from .results import Replays, shared_scores
-from .statistics import interval, over_seeds
 
 ROBUSTNESS_CAPTION = (
     "The median score in the simulator, with one setting changed at a time. Bands hold 95% "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...core.statistics import summarise
 from ...models.checkpoint import load_dynamics
 from ...models.uncertainty import LEVEL, Uncertainty
 from ...rl.caution import share_outside
@@ -17,7 +18,6 @@ from ..stages.selection import validation_cases
 from ..stages.uncertainty import estimated
 from . import plots
 from .results import Replays, stored
-from .statistics import summarise
 
 TOLERATED_SHARE = 0.1
 SHOWN_EXAMPLES = 4

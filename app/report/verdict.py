@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.statistics import interval, resamples
 from ..settings import DEFAULT
 from .results import Replays
-from .statistics import interval, resamples
 from .text import number
 from .uncertainty import warnings_of
 

@@ -13,14 +13,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ...core.console import duration
-from ...core.files import write_json, write_text
+from ...core.files import plain, write_json, write_text
 from ...core.runs import flatten
 from ...datamodules.store import units_of
 from ..run import Run
 from . import abstractions, plots, text
 from .results import Replays, gather, pose_floor, read_replays, stored
 from .robustness import ROBUSTNESS_CAPTION, robustness_figure
-from .statistics import plain
 from .uncertainty import bands_figure, gather_uncertainty
 from .verdict import judge
 

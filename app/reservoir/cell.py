@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from pytorch_lightning import Callback
 
-from ...chrono_bridge.collect import derive_seed
 from ...core.console import notice, progress
 from ...core.errors import require
-from ...core.files import digest, read_json, write_json
+from ...core.files import digest, plain, read_json, write_json
 from ...core.runs import SUPERSEDED, UNKNOWN, Stamp, copy_result, supersede, working_on
+from ...core.seeds import derive_seed
 from ...core.studies import Config
 from ...core.tracking import Tracker
 from ...models.callbacks import PortableCheckpoint
 from ...models.checkpoint import load_checkpoint
+from ...models.devices import choose_device
 from ...reservoir.bodies import Layout
 from ...reservoir.designs import Designs
 from ...reservoir.evaluation import evaluate
@@ -33,9 +34,7 @@ from ...reservoir.matching import (
 )
 from ...reservoir.oscillators import Oscillators
 from ...reservoir.tasks import Task
-from ...rl.surrogate import choose_device
 from ..lightning import TrackerLogger, make_trainer, user_errors
-from ..report.statistics import plain
 from ..stages.fit import EpochProgress
 from .settings import GENERATED, ReservoirStudy
 

@@ -10,7 +10,7 @@ from ...core.machine import keep_freed_memory
 from ...core.runs import STAMP, Stamp, hold
 from ...core.studies import save_config
 from ...core.tracking import Tracker
-from ...rl.surrogate import choose_device
+from ...models.devices import choose_device
 from ..folders import check_folder
 from ..request import Resolved
 from .cell import Cell

@@ -7,13 +7,12 @@ import matplotlib
 import numpy as np
 
 from ...core.console import duration
-from ...core.files import write_json, write_text
+from ...core.files import plain, write_json, write_text
 from ...core.machine import hardware
 from ...core.runs import command_line
 from ...core.tracking import Tracker
 from ...reservoir.bodies import PARAMETERS
 from ..report.plots import STYLE
-from ..report.statistics import plain
 from ..report.text import Table, format_table, number
 from ..report.write import Picture, render_page
 from . import paper, pictures

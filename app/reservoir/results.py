@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.files import read_json
 from ...core.runs import Stamp
-from ..report.statistics import student_interval
+from ...core.statistics import student_interval
 from . import paper
 from .cell import STAGES, VARIANTS, Cell
 

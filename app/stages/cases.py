@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import torch
 
-from ...chrono_bridge.collect import derive_seed, record_missing
+from ...chrono_bridge.collect import record_missing
 from ...chrono_bridge.replay import ReferenceRecorder
 from ...chrono_bridge.simulator import Simulator
 from ...core.errors import require
+from ...core.seeds import derive_seed
 from ...core.studies import find_file
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...core.files import write_json
+from ...core.files import plain, write_json
+from ...core.statistics import interval, resamples
 from ...datamodules.datamodule import load_split
 from ...datamodules.episodes import Episodes
 from ...models.checkpoint import load_dynamics
+from ...models.devices import choose_device
 from ...models.dynamics import Dynamics
 from ...models.ridge import linear_model, start_from_ridge
 from ...models.rigid_body import RigidBody
@@ -23,8 +25,6 @@ from ...models.rollout import (
     rollout_errors,
     start_points,
 )
-from ...rl.surrogate import choose_device
-from ..report.statistics import interval, plain, resamples
 from ..run import Run
 
 MOST_ROLLOUTS = 8192

@@ -18,8 +18,8 @@ from ...core.studies import Config, merge
 from ...datamodules.store import EpisodeStore
 from ...models.callbacks import MONITOR, RidgeStart, RolloutCallback, WarmStart, checkpoints
 from ...models.checkpoint import BEST_MODEL, load_checkpoint
+from ...models.devices import choose_device
 from ...models.dynamics import Architecture
-from ...rl.surrogate import choose_device
 from .. import inputs
 from ..lightning import StudyCLI, TrackerLogger, trainer_settings
 from ..run import Run

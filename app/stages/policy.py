@@ -11,23 +11,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...chrono_bridge.collect import derive_seed
 from ...chrono_bridge.replay import simulator_speed
 from ...chrono_bridge.simulator import EpisodeFailed, Simulator
 from ...core.console import notice, progress
-from ...core.files import write_json
+from ...core.files import plain, write_json
 from ...core.machine import hardware
+from ...core.seeds import derive_seed
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes
 from ...models.checkpoint import load_checkpoint, load_dynamics, save_checkpoint
+from ...models.devices import choose_device
 from ...models.dynamics import Dynamics
 from ...rl.caution import Caution, share_outside
 from ...rl.env import TaskEnv
 from ...rl.evaluation import run_in_model
 from ...rl.ppo import PPO
-from ...rl.surrogate import choose_device, training_env
+from ...rl.surrogate import training_env
 from ...rl.task import Cases, Task, build_task
-from ..report.statistics import plain
 from ..run import Run
 from .selection import validation_cases
 from .uncertainty import caution_of

@@ -2,13 +2,13 @@
 
 from copy import deepcopy
 
-from ...chrono_bridge.collect import derive_seed
 from ...core.classes import load_class
 from ...core.files import read_json, write_json
+from ...core.seeds import derive_seed
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
+from ...models.devices import choose_device
 from ...models.dynamics import Dynamics
 from ...rl.classical import Classical, tune
-from ...rl.surrogate import choose_device
 from ...rl.task import Cases, Task, build_task
 from ..run import Run
 from ..settings import DEFAULT

@@ -1,13 +1,9 @@
 """Replays the controllers in the simulator, and in the model on the same cases."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-
-import torch
 
 from ...chrono_bridge.collect import record_missing
 from ...chrono_bridge.replay import Replayer
@@ -17,11 +13,11 @@ from ...core.studies import find_file
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.store import Episode, EpisodeStore, units_of
 from ...models.checkpoint import load_dynamics
+from ...models.devices import choose_device, one_torch_thread
 from ...models.dynamics import Dynamics
 from ...rl.evaluation import Controller, Planner, run_in_model
 from ...rl.mppi import MPPI
 from ...rl.policy import load_policy, policy_controller
-from ...rl.surrogate import choose_device
 from ...rl.task import Cases, Replay, Task, build_task
 from ..report.uncertainty import time_outside, warnings_of
 from ..run import Run, Trial, paths_label
@@ -182,14 +178,3 @@ def save_model_replays(
         store.add(replace(episode, failure=replay.failure), replay.columns, index=False)
     store.save_index()
     return store
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Batches are small here, and the cores are for the simulators."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.files import write_json
+from ...core.files import plain, write_json
+from ...core.statistics import interval, resamples
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes
 from ...models.checkpoint import load_dynamics, save_checkpoint
@@ -12,7 +13,6 @@ from ...models.dynamics import Dynamics
 from ...models.rollout import blocks, horizon_steps, start_points
 from ...models.uncertainty import FILE, ROLLOUTS, Uncertainty, load_uncertainty
 from ...rl.caution import Caution, load_caution
-from ..report.statistics import interval, plain, resamples
 from ..run import Run
 from .evaluate import openings
 

@@ -53,19 +53,6 @@ def interquartile_mean(values: Sequence[float]) -> tuple[float, list[float]]:
     return float(trim_mean(values, 0.25)), interval(trim_mean(drawn, 0.25, axis=1))
 
 
-def plain(value: Any) -> Any:
-    """Ready for JSON: arrays as lists, six digits, and null for what is not finite."""
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return float(f"{value:.6g}") if math.isfinite(value) else None
-    return value
-
-
 def over_seeds(scores: np.ndarray, kind: str, stream: int = 1) -> tuple[float, np.ndarray]:
     """The mean over seeds of each one's `median` or `mean` of scores (seeds, episodes).
 
