@@ -1,19 +1,93 @@
 """Figures with their 95% intervals."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import t as student
-from scipy.stats import trim_mean
+from numpy.typing import ArrayLike
+from scipy import stats
 
 RESAMPLES = 1000
-Z_95 = 1.959964
+FEWEST_EPISODES = 5
+"""Fewer give no bootstrap interval and no comparison: even their range is too often too narrow."""
+BOOTSTRAPPED: dict[str, Callable[..., Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "interquartile_mean": partial(stats.trim_mean, proportiontocut=0.25),
+}
+
+
+class Estimate(NamedTuple):
+    """A figure, and its interval as [low, high]. Too few values give no interval."""
+
+    value: Any
+    ci95: Any = None
+
+
+def estimate(
+    kind: str | Callable[[np.ndarray], ArrayLike], values: ArrayLike, lowest: float = -math.inf
+) -> Estimate:
+    """A statistic of independent values (N,), with its 95% interval. Every call draws alike.
+
+    Args:
+        kind: `mean`, `median` or `interquartile_mean`, by the percentile bootstrap. `student`,
+            the mean with Student's interval, for seeds and for paired differences. `count`, of
+            true values, with Wilson's. `max`, which has none. Or a function to bootstrap, from a
+            draw of the values (row numbers, say) to one figure or to K, with a `ci95` of (K, 2).
+        lowest: What the figure cannot be below, such as 0 for an error.
+    """
+    values = np.asarray(values)
+    if kind == "max":
+        return Estimate(float(values.max()))
+    if kind == "count":
+        count = int(values.sum())
+        shares = stats.binomtest(count, len(values)).proportion_ci(method="wilson")
+        return Estimate(count, [len(values) * float(share) for share in shares])
+    if kind == "student":
+        mean = float(values.mean())
+        if len(values) < 2 or not math.isfinite(mean):
+            return Estimate(mean)
+        ends = mean + stats.sem(values) * np.array(stats.t.interval(0.95, len(values) - 1))
+        return Estimate(mean, ends.clip(min=lowest).tolist())
+
+    statistic = BOOTSTRAPPED[kind] if isinstance(kind, str) else kind
+    value = np.asarray(statistic(values)).tolist()
+    if len(values) < FEWEST_EPISODES:
+        return Estimate(value)
+    # scipy's own ends are lost to a single diverged draw. Here such a draw counts as the largest.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        drawn = stats.bootstrap(
+            [values],
+            statistic,
+            n_resamples=RESAMPLES,
+            vectorized=isinstance(kind, str),
+            method="percentile",
+            random_state=np.random.default_rng(0),
+        ).bootstrap_distribution
+    drawn = np.where(np.isnan(drawn), np.inf, drawn)
+    return Estimate(value, np.quantile(drawn, [0.025, 0.975], axis=-1, method="nearest").T.tolist())
+
+
+def summarise(
+    statistics: Mapping[str, tuple[str, ArrayLike]],
+) -> tuple[dict[str, Any], dict[str, list[float]]]:
+    """From each name's kind and values, its figure; and the intervals of those that have one."""
+    found = {
+        name: estimate(kind, values)
+        for name, (kind, values) in statistics.items()
+        if np.size(values)
+    }
+    figures = {name: each.value for name, each in found.items()}
+    return figures, {name: each.ci95 for name, each in found.items() if each.ci95}
+
+
+# Until their callers use `estimate`:
 
 
 def resamples(count: int) -> np.ndarray:
-    """Bootstrap draws (RESAMPLES, count) of episodes, the same at every call."""
     return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
 
 
@@ -22,49 +96,17 @@ def interval(estimates: Any) -> list[float]:
     return np.quantile(values, [0.025, 0.975], method="nearest").tolist()
 
 
-def wilson(successes: int, count: int) -> list[float]:
-    """For a count out of `count`. The bootstrap would call 100 of 100 certain."""
-    centre = successes + Z_95**2 / 2
-    reach = Z_95 * math.sqrt(successes * (count - successes) / count + Z_95**2 / 4)
-    return [max(0.0, (centre + sign * reach) * count / (count + Z_95**2)) for sign in (-1, 1)]
-
-
-def summarise(statistics: Mapping[str, tuple[str, Sequence[float]]]) -> tuple[dict, dict]:
-    """The metrics of `Task.statistics`, and an interval for each that has one."""
-    metrics: dict[str, float] = {}
-    ci95 = {}
-    for name, (kind, per_episode) in statistics.items():
-        values = np.asarray(per_episode, dtype=float)
-        if not len(values):
-            continue
-        if kind == "count":
-            metrics[name] = int(values.sum())
-            ci95[name] = wilson(int(values.sum()), len(values))
-        else:
-            metrics[name] = float(getattr(np, kind)(values))
-        if kind in ("median", "mean"):
-            ci95[name] = interval(getattr(np, kind)(values[resamples(len(values))], axis=1))
-    return metrics, ci95
-
-
 def interquartile_mean(values: Sequence[float]) -> tuple[float, list[float]]:
-    """The mean without the lowest and the highest quarter, and its interval."""
-    drawn = np.asarray(values, dtype=float)[resamples(len(values))]
-    return float(trim_mean(values, 0.25)), interval(trim_mean(drawn, 0.25, axis=1))
+    value, ci95 = estimate("interquartile_mean", values)
+    return value, ci95 or [value, value]
+
+
+def student_interval(values: np.ndarray) -> list[float]:
+    return estimate("student", values, lowest=0).ci95
 
 
 def over_seeds(scores: np.ndarray, kind: str, stream: int = 1) -> tuple[float, np.ndarray]:
-    """The mean over seeds of each one's `median` or `mean` of scores (seeds, episodes).
-
-    Also its bootstrap samples. Those of any two calls draw the same episodes, so they are paired.
-    """
     statistic, seeds = getattr(np, kind), len(scores)
     per_seed = statistic(scores[:, resamples(scores.shape[1])], axis=-1).T
     drawn = np.random.default_rng(stream).integers(seeds, size=(RESAMPLES, seeds))
     return statistic(scores, axis=1).mean(), np.take_along_axis(per_seed, drawn, 1).mean(1)
-
-
-def student_interval(values: np.ndarray) -> list[float]:
-    """For the mean of two or more values that cannot be negative."""
-    reach = student.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
-    return [max(0.0, values.mean() - reach), values.mean() + reach]
