@@ -9,6 +9,7 @@ from ...core.errors import UserError, require
 from .log import Log, check_readable, matches
 from .names import SECONDS, standard_unit, words
 from .notes import Notes, some
+from .options import ReadOptions
 from .table import Column, Table
 
 TIME_WORDS = {"time", "timestamp", "stamp", "datetime", "timeus", "timems"}
@@ -28,19 +29,18 @@ class Clock:
         return ticks * self.scale
 
 
-@dataclass(frozen=True)
-class TimeOptions:
-    columns: Sequence[str] = ()
-    unit: str | None = None
-    rate: float | None = None
+def TimeOptions(columns=(), unit=None, rate=None):  # until its callers have moved
+    return ReadOptions(time=list(columns), time_unit=unit, rate=rate)
 
 
-def set_clocks(log: Log, options: TimeOptions, notes: Notes) -> dict[Table, Clock]:
+def set_clocks(log: Log, options: ReadOptions, notes: Notes) -> dict[Table, Clock]:
     """Leaves `log` with only tables that have a clock."""
-    columns = {table: time_column(table, options.columns) for table in log.tables}
+    columns = {table: time_column(table, options.time_columns) for table in log.tables}
     timed = {table: column for table, column in columns.items() if column}
-    for wanted in options.columns if NO_TIME not in options.columns else []:
-        if not any(matches(table.columns, name) for table in timed for name in options.columns):
+    for wanted in options.time_columns if NO_TIME not in options.time_columns else []:
+        if not any(
+            matches(table.columns, name) for table in timed for name in options.time_columns
+        ):
             log.need(wanted, "--time")
     clocks = {table: clock_of(table, column, options, notes) for table, column in timed.items()}
     if not clocks:
@@ -96,10 +96,12 @@ def _first_values(column: Column) -> np.ndarray:
     return values[np.isfinite(values)]
 
 
-def clock_of(table: Table, column: Column, options: TimeOptions, notes: Notes) -> Clock:
+def clock_of(table: Table, column: Column, options: ReadOptions, notes: Notes) -> Clock:
     check_readable(column, table, "--time")
     unit = (
-        "s" if column.is_date or table.received else options.unit or _unit(table, column, options)
+        "s"
+        if column.is_date or table.received
+        else options.time_unit or _unit(table, column, options)
     )
     if not table.received:
         form = "as dates" if column.is_date else f"in {unit}"
@@ -107,7 +109,7 @@ def clock_of(table: Table, column: Column, options: TimeOptions, notes: Notes) -
     return Clock(column, SECONDS[unit])
 
 
-def _unit(table: Table, column: Column, options: TimeOptions) -> str:
+def _unit(table: Table, column: Column, options: ReadOptions) -> str:
     last_word = (words(column.name) or [""])[-1].removeprefix("time")
     if (stated := column.unit or standard_unit(last_word)) in SECONDS:
         return stated

@@ -6,8 +6,6 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from itertools import chain, islice
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from ...core.errors import UserError, require
 from .cells import append_cells, is_value
 from .layout import COMMENT, Layout, Row, find_layout, split_line, split_lines, trimmed
 from .notes import Notes
+from .options import ReadOptions
 from .table import CHUNK_CELLS, Table
 
 SAMPLE_LINES = 300
@@ -30,28 +29,17 @@ BYTE_ORDER_MARKS = {
 }
 
 
-@dataclass(frozen=True)
-class TextOptions:
-    """What the user says of text files. The rest is found from each file."""
-
-    separator: str | None = None
-    decimal: str | None = None
-    columns: dict[str, list[str]] = field(default_factory=dict)
-    """Column names, by a pattern for the file's name."""
-
-    def names_for(self, path: Path) -> list[str] | None:
-        for pattern in sorted(self.columns, key=lambda pattern: pattern == "*"):
-            if any(fnmatch(name.lower(), pattern.lower()) for name in (path.name, path.stem)):
-                return self.columns[pattern]
-        return None
+def TextOptions(separator=None, decimal=None, columns=None):  # until its callers have moved
+    listed = [f"{file}={','.join(names)}" for file, names in (columns or {}).items()]
+    return ReadOptions(separator=separator, decimal=decimal, columns=listed)
 
 
-def read_delimited(path: Path, table: Table, options: TextOptions, notes: Notes) -> None:
+def read_delimited(path: Path, table: Table, options: ReadOptions, notes: Notes) -> None:
     try:
         with _open_text(path, table.origin) as file:
             lines = iter(lambda: file.readline(LONGEST_LINE), "")
             sample = list(islice(lines, SAMPLE_LINES))
-            layout = find_layout(sample, table.origin, options.separator, options.decimal)
+            layout = find_layout(sample, table.origin, options.separator_mark, options.decimal)
             _add_columns(table, layout, options.names_for(path), notes)
             rows = _rows(chain(sample, lines), sample[: layout.first_line], layout, table, notes)
             table.lines = table.blank_column()

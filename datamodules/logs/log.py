@@ -7,9 +7,10 @@ from pathlib import Path
 from ...core.errors import UserError, require, unknown
 from .arrays import read_npz, read_parquet
 from .bags import read_bag
-from .delimited import TextOptions, read_delimited
+from .delimited import read_delimited
 from .names import key, split_unit
 from .notes import Notes, some
+from .options import ReadOptions
 from .table import Column, Table
 
 BAGS = (".bag", ".mcap", ".db3")
@@ -105,7 +106,7 @@ def log_files(folder: Path) -> list[Path]:
     ]
 
 
-def read_log(path: Path, name: str, scratch: Path, options: TextOptions, notes: Notes) -> Log:
+def read_log(path: Path, name: str, scratch: Path, options: ReadOptions, notes: Notes) -> Log:
     if not path.is_dir() or is_bag(path):
         tables = _read_file(path, name, scratch, options, notes)
     else:
@@ -121,7 +122,7 @@ def read_log(path: Path, name: str, scratch: Path, options: TextOptions, notes: 
 
 
 def _read_file(
-    path: Path, origin: str, scratch: Path, options: TextOptions, notes: Notes
+    path: Path, origin: str, scratch: Path, options: ReadOptions, notes: Notes
 ) -> list[Table]:
     table, suffix = Table(origin, split_unit(path.stem)[0], scratch), path.suffix.lower()
     if is_bag(path):
