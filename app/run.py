@@ -1,16 +1,13 @@
 """A study in its run folder, and which of the results there are current."""
 
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..chrono_bridge.cluster import Cluster
-from ..chrono_bridge.collect import Recorder, plan_episodes
-from ..chrono_bridge.install import chrono_python, why_unavailable
-from ..chrono_bridge.simulator import Scene
-from ..core.classes import split_class_path
+from ..chrono_bridge.collect import Recorder
+from ..chrono_bridge.scene import Scene
 from ..core.console import notice
 from ..core.errors import require
 from ..core.files import digest
@@ -190,32 +187,17 @@ class Run:
         return store
 
     def planned(self) -> list[Episode]:
-        collect = self.study.collect
-        require(collect.manoeuvres.families, "collect.manoeuvres.families is empty. Declare one.")
-        return [
-            episode
-            for condition in collect.conditions
-            for episode in plan_episodes(
-                collect.episodes, condition, collect.seed, collect.manoeuvres
-            )
-        ]
+        return self.study.collect.planned()
 
     @property
     def has_simulator(self) -> bool:
         return self.why_no_simulator() is None
 
     def why_no_simulator(self) -> str | None:
-        if not self.study.scene.class_path:
-            return "This study has no simulator. Name a scene under `scene`."
-        return None if self.study.scene.python else why_unavailable()
+        return self.study.scene.why_unavailable()
 
     def scene(self, condition: str) -> Scene:
-        settings, reason = self.study.scene, self.why_no_simulator()
-        require(reason is None, str(reason))
-        python = sys.executable if settings.python == "self" else settings.python or chrono_python()
-        python = str(Path(python).expanduser()) if python.startswith("~") else python
-        file, name = split_class_path(str(settings.class_path))
-        return Scene(python, file, name, self.study.scene_settings(condition), settings.timeout_s)
+        return self.study.scene.scene(self.study.scene_settings(condition))
 
     def recorder(self, seconds: float | None = None) -> Recorder:
         collect = self.study.collect

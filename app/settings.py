@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
-from ..chrono_bridge.manoeuvres import Manoeuvres
+from ..chrono_bridge.collect import CollectSettings
+from ..chrono_bridge.scene import SceneSettings
 from ..core.classes import declared_arguments
 from ..core.errors import UserError, check_known, require, unknown
 from ..core.studies import Config, defaults, merge
@@ -37,14 +38,6 @@ Names = Annotated[list[str], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
-class SceneSettings:
-    class_path: str | None
-    init_args: Config
-    python: str | None
-    timeout_s: Positive
-
-
-@dataclass(frozen=True)
 class PlantSettings:
     sensor_noise: dict[str, NotNegative]
     command_delay: NotNegative
@@ -67,15 +60,6 @@ class Condition:
 class RobustnessSettings:
     base: str | None
     over: dict[str, list[float]]
-
-
-@dataclass(frozen=True)
-class CollectSettings:
-    episodes: Annotated[int, Field(ge=3)]  # one for each split
-    seconds: Positive
-    seed: Seed
-    conditions: Names
-    manoeuvres: Manoeuvres
 
 
 @dataclass(frozen=True)

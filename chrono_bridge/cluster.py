@@ -20,8 +20,9 @@ from ..core.files import write_bytes
 from ..core.machine import usable_cores
 from ..core.studies import named_files
 from .install import chrono_python, installed_python
+from .scene import Scene
 from .scenes.vehicle_files import own_files
-from .simulator import Scene, Simulator
+from .simulator import Simulator
 
 LOOPBACK = "127.0.0.1"
 CONNECT_TIMEOUT_S = 10

@@ -1,18 +1,27 @@
 """Records open-loop episodes in a simulator."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from ..core.console import notice, progress
+from ..core.errors import UserError, require
 from ..core.seeds import derive_seed
 from ..datamodules.store import Columns, Episode, EpisodeStore
-from .cluster import Cluster
 from .manoeuvres import Manoeuvres
-from .pool import run_jobs
-from .simulator import EpisodeFailed, Scene, Simulator
+from .pool import Pool, run_jobs
+from .process import HUNG, LARGEST_OUTPUT
+from .scene import Scene, changed_version
+from .simulator import EpisodeEnded, EpisodeFailed, Simulator
 
+SCENE_LOG = "scene.log"
+MOST_ROWS = 1_000_000  # of an episode, which is held in memory
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 Recording = tuple[Episode, Columns]
@@ -51,6 +60,13 @@ class Recorder:
     seconds: float
     rate: float
 
+    def __post_init__(self) -> None:
+        require(
+            1 <= round(self.seconds * self.rate) <= MOST_ROWS,
+            f"An episode of {self.seconds:g} s at {self.rate:g} Hz must have 1 to {MOST_ROWS:,} "
+            "steps. Change collect.seconds or rate.",
+        )
+
     def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
         scene = simulator.describe()
         count = round(self.seconds * self.rate) + 1
@@ -59,36 +75,113 @@ class Recorder:
         )
         rows = []
         try:
-            readings = simulator.reset(episode.seed)
-            for row in range(count):
-                action = {name: float(values[row]) for name, values in commands.items()}
-                rows.append(readings | action)
-                if row < count - 1:
-                    readings = simulator.step(action, 1 / self.rate)
+            rows.append(simulator.reset(episode.seed))
+            for row in range(count - 1):
+                action = {name: values[row] for name, values in commands.items()}
+                rows.append(simulator.step(action, 1 / self.rate))
+        except EpisodeEnded:
+            pass
         except EpisodeFailed as failure:
             episode = replace(episode, failure=str(failure))
-        return episode, as_columns(rows, list(scene.units))
+            if failure.readings:
+                rows.append(failure.readings)
+        applied = {name: values[: len(rows)] for name, values in commands.items()}
+        return episode, as_columns(rows, list(scene.channels)) | applied
+
+
+@dataclass(frozen=True)
+class CollectSettings:
+    """A study's `collect` section."""
+
+    episodes: Annotated[int, Field(ge=3, le=100_000)]  # at least one for each split
+    seconds: Annotated[float, Field(gt=0, le=100_000)]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    conditions: Annotated[list[str], Field(min_length=1)]
+    manoeuvres: Manoeuvres
+
+    def planned(self) -> list[Episode]:
+        """The dataset's episodes, condition by condition."""
+        require(self.manoeuvres.families, "collect.manoeuvres.families is empty. Declare one.")
+        return [
+            episode
+            for condition in self.conditions
+            for episode in plan_episodes(self.episodes, condition, self.seed, self.manoeuvres)
+        ]
+
+
+Record = Callable[[Simulator, Episode], Recording]
+
+
+class Outcome(NamedTuple):
+    """What comes back from a worker, here or on another node."""
+
+    episode: Episode
+    columns: Columns
+    printed: bytes
+    versions: dict[str, str]
+
+
+def run_episode(record: Record, simulator: Simulator, episode: Episode) -> Outcome:
+    episode, columns = record(simulator, episode)
+    episode = replace(episode, crashed=simulator.crashed and episode.failure is not None)
+    return Outcome(episode, columns, simulator.take_output(), simulator.describe().versions)
 
 
 def record_missing(
     store: EpisodeStore,
     scene: Scene,
     episodes: Sequence[Episode],
-    record: Callable[[Simulator, Episode], Recording],
-    workers: int | Cluster,
+    record: Record,
+    pool: Pool,
     label: str,
 ) -> None:
     """Add to the store those of `episodes` that it lacks, each as soon as it ends."""
     missing = [episode for episode in episodes if episode.id not in store.episodes]
     if not missing:
         return
-    with progress(label, len(episodes), len(episodes) - len(missing)) as advance:
+    done = len(episodes) - len(missing)
+    with progress(label, len(episodes), done) as advance, store.adding() as add:
 
-        def keep(recording: Recording) -> None:
-            episode, columns = recording
-            store.add(episode, columns)
-            if episode.failure:
-                notice(f"Episode {episode.id} failed: {episode.failure}")
+        def keep(outcome: Outcome) -> None:
+            if change := changed_version(store.source.versions, outcome.versions):
+                raise UserError(
+                    f"{store.folder} holds episodes of another version of the simulator: {change}. "
+                    "Use one version throughout, also on every Ray node, or another --out."
+                )
+            store.source.versions = store.source.versions | outcome.versions
+            add(outcome.episode, outcome.columns)
+            append_to_log(store.folder / SCENE_LOG, outcome.episode.id, outcome.printed)
             advance()
 
-        run_jobs(scene, missing, record, keep, workers)
+        run_jobs(scene, missing, partial(run_episode, record), keep, pool)
+    if summary := failure_summary([store.episodes[e.id] for e in episodes], store.folder):
+        notice(f"{label}: {summary}")
+
+
+def append_to_log(log: Path, episode_id: str, printed: bytes) -> None:
+    room = LARGEST_OUTPUT - (log.stat().st_size if log.exists() else 0)
+    if printed and room > 0:
+        entry = f"--- {episode_id}\n".encode() + printed.rstrip() + b"\n"
+        with log.open("ab") as file:
+            file.write(entry if len(entry) < room else entry[:room] + b"\n--- The log is full.\n")
+
+
+def failure_summary(episodes: Sequence[Episode], folder: Path) -> str | None:
+    """How many of the episodes failed, the commonest reasons, and what to do about them."""
+    failed = [episode for episode in episodes if episode.failure]
+    if not failed:
+        return None
+    reasons = Counter(str(episode.failure) for episode in failed)
+    first = {episode.failure: episode.id for episode in reversed(failed)}
+    lines = [f"{len(failed)} of {len(episodes)} episodes failed."]
+    lines += [
+        f"  {n} x {reason} (first in {first[reason]})" for reason, n in reasons.most_common(3)
+    ]
+    if crashes := sum(episode.crashed for episode in failed):
+        log = f" It printed to {folder / SCENE_LOG}." if (folder / SCENE_LOG).exists() else ""
+        lines.append(f"  The simulator crashed in {crashes} of them. Mend the scene.{log}")
+    if any(reason.startswith(HUNG) for reason in reasons):
+        lines.append("  If it is only slow, raise scene.timeout_s.")
+    if sum(bool(episode.family) and not episode.crashed for episode in failed) > len(episodes) / 2:
+        lines.append("  Their rows are kept. For longer episodes, soften collect.manoeuvres.")
+    return "\n".join(lines)

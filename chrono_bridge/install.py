@@ -29,6 +29,11 @@ def installed_python() -> str | None:
     return str(prefix() / "bin" / "python") if (prefix() / "nrd-installed").exists() else None
 
 
+def python_command(python: str) -> list[str]:
+    """Starts an interpreter. Only the one that nrd installed is deaf to PYTHONPATH and its kin."""
+    return [python, "-I"] if Path(python).is_relative_to(prefix()) else [python]
+
+
 def why_unavailable() -> str | None:
     system = platform.system(), platform.machine()
     if os.environ.get(PYTHON_VARIABLE) or system == ("Linux", "x86_64"):

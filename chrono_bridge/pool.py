@@ -7,8 +7,11 @@ from contextlib import closing
 from typing import TypeVar
 
 from .cluster import Cluster
-from .simulator import Scene, Simulator
+from .scene import Scene
+from .simulator import Simulator
 
+Pool = int | Cluster
+"""A number of workers on this machine, or a Ray cluster."""
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -18,7 +21,7 @@ def run_jobs(
     jobs: Sequence[Job],
     work: Callable[[Simulator, Job], Result],
     keep: Callable[[Result], None],
-    workers: int | Cluster,
+    workers: Pool,
 ) -> None:
     """Call `work` for each job on some worker, and `keep` each result on this thread."""
     if isinstance(workers, Cluster):

@@ -1,115 +1,32 @@
 """The application's end of a scene that runs in a worker process."""
 
 import contextlib
-import json
 import math
-import os
-import select
-import signal
-import subprocess
-import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
 from ..core.errors import UserError, check_known
+from .process import LARGEST_OUTPUT, Crash, Worker
+from .scene import Description, Scene, checked_description
 
-WORKER = Path(__file__).with_name("worker.py")
 START_TIMEOUT_S = 600.0
 EPISODES_PER_PROCESS = 50  # simulators leak memory
-HUNG = "the simulator gave no answer for"
-KILLED = [code for s in (signal.SIGKILL, signal.SIGTERM) for code in (-s, 128 + s)]
 LARGEST_FLOAT32 = 3.4e38
+ROUNDING = 1e-6
+"""The share by which float32 may take a command past a bound."""
 
 
 class EpisodeFailed(Exception):
     """The episode cannot go on: the robot failed, or its simulator crashed or hung."""
 
-
-@dataclass(frozen=True)
-class Scene:
-    """All that a worker needs to run a scene under one condition."""
-
-    python: str
-    file: Path
-    name: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    timeout_s: float = 120.0
-    """The longest wait for one reset or step."""
+    def __init__(self, reason: str, readings: dict[str, float] | None = None) -> None:
+        super().__init__(reason)
+        self.readings = readings
+        """Those at which the robot failed: the episode's last row. A crash leaves none."""
 
 
-@dataclass(frozen=True)
-class Description:
-    """What a scene says about itself."""
-
-    channels: dict[str, str]
-    """The unit of each measured channel."""
-    actions: dict[str, tuple[str, float, float]]
-    """The unit, lowest and highest value of each action."""
-    simulator: str
-    forkable: bool
-
-    @property
-    def units(self) -> dict[str, str]:
-        return self.channels | {name: unit for name, (unit, _, _) in self.actions.items()}
-
-
-class Worker:
-    """A worker process and its pipes. On Linux it dies with the thread that starts it."""
-
-    def __init__(self, python: str) -> None:
-        request_read, request_write = os.pipe()
-        reply_read, reply_write = os.pipe()
-        self.requests = os.fdopen(request_write, "wb", buffering=0)
-        self.replies = os.fdopen(reply_read, "rb")
-        self.output = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            self.process = subprocess.Popen(
-                [python, "-I", "-B", WORKER, str(request_read), str(reply_write), str(os.getpid())],
-                pass_fds=(request_read, reply_write),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=self.output,
-                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-                process_group=0,  # if Ctrl-C reached it, its episode would count as failed
-            )
-        except OSError as error:
-            raise UserError(f"Cannot run {python}: {error.strerror}. Check scene.python.") from None
-        finally:
-            os.close(request_read)
-            os.close(reply_write)
-
-    def ask(self, timeout_s: float, **request: Any) -> dict[str, Any]:
-        with contextlib.suppress(BrokenPipeError):  # the missing reply says why
-            self.requests.write(json.dumps(request).encode() + b"\n")
-        if not select.select([self.replies], [], [], timeout_s)[0]:
-            raise EpisodeFailed(f"{HUNG} {timeout_s:g} s")
-        line = self.replies.readline()
-        if not line.endswith(b"\n"):
-            raise EpisodeFailed(self._cause_of_death())
-        reply = json.loads(line)
-        if "error" in reply:
-            raise EpisodeFailed(reply["error"])
-        return reply
-
-    def _cause_of_death(self) -> str:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(timeout=5)
-        self.output.seek(0)
-        last_words = self.output.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"the simulator died with status {self.process.returncode} {last_words}".strip()
-
-    def kill(self) -> None:
-        if self.process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-
-    def close(self) -> None:
-        self.kill()
-        self.process.wait()
-        for file in (self.requests, self.replies, self.output):
-            file.close()
+class EpisodeEnded(EpisodeFailed):
+    """A step was asked of a scene that had ended its episode at the last row, with no failure."""
 
 
 class Simulator:
@@ -121,9 +38,14 @@ class Simulator:
         """Wall time spent inside the scene's `step`."""
         self.kills = 0
         """How often a worker was ended from outside."""
+        self.crashed = False
+        """Whether the latest episode ended by a fault of the simulator, and not of the robot."""
         self._worker: Worker | None = None
         self._episodes = 0
         self._cancelled = False
+        self._ended: str | None = None
+        self._description: Description | None = None
+        self._output = b""
 
     def __enter__(self) -> Self:
         return self
@@ -132,8 +54,10 @@ class Simulator:
         self.close()
 
     def describe(self) -> Description:
-        if self._worker is None:
+        """The scene's channels, actions and versions. The first call builds it."""
+        if self._description is None:
             self._start()
+        assert self._description is not None
         return self._description
 
     def check_settings(self) -> None:
@@ -146,21 +70,36 @@ class Simulator:
         if self._worker is not None and self._episodes:
             with contextlib.suppress(EpisodeFailed):
                 self._ask(end=True)
-            if self._episodes >= EPISODES_PER_PROCESS and not self._description.forkable:
+            if self._episodes >= EPISODES_PER_PROCESS and not self.describe().forkable:
                 self.close()
-        self.describe()
+        if self._worker is None:
+            self._start()
         self._episodes += 1
+        self.crashed = False
         return self._readings(self._ask(seed=seed))
 
     def step(self, action: Mapping[str, float], dt: float) -> dict[str, float]:
-        """Hold the action, clipped to the scene's bounds, for `dt` seconds."""
-        clipped = {}
-        for name, (_, low, high) in self._description.actions.items():
+        """Hold the action for `dt` seconds. One that is left out rests as near 0 as it can."""
+        if self._ended:
+            raise EpisodeEnded(f"the scene ended the episode: {self._ended}")
+        applied = {}
+        for name, (_, low, high) in self.describe().actions.items():
             value = float(action.get(name, 0.0))
             if not math.isfinite(value):
                 raise EpisodeFailed(f"the command '{name}' was not finite")
-            clipped[name] = min(max(value, low), high)
-        return self._readings(self._ask(action=clipped, dt=dt))
+            applied[name] = min(max(value, low), high)
+            slack = ROUNDING * max(abs(value), high - low if high - low < math.inf else 1)
+            if name in action and abs(applied[name] - value) > slack:
+                raise UserError(
+                    f"{self.scene} takes '{name}' from {low:g} to {high:g}, and was sent "
+                    f"{value:g}. Keep the task's controls within those bounds."
+                )
+        return self._readings(self._ask(action=applied, dt=dt))
+
+    def take_output(self) -> bytes:
+        """What the scene has printed since the last call."""
+        printed, self._output = self._output, b""
+        return printed + (self._worker.take_output() if self._worker else b"")
 
     def cancel(self) -> None:
         """Stop for good. Unlike `close`, this may be called from another thread."""
@@ -169,8 +108,9 @@ class Simulator:
             worker.kill()
 
     def close(self) -> None:
+        """End the worker. The next `reset` starts another."""
         if self._worker is not None:
-            self._worker.close()
+            self._output = (self._output + self._worker.close())[:LARGEST_OUTPUT]
         self._worker, self._episodes = None, 0
 
     def _start(self, build: bool = True) -> None:
@@ -181,13 +121,12 @@ class Simulator:
             if accepted is not None:
                 check_known("setting", scene.settings, accepted, f"the scene {scene.name}")
             if build:
-                self._description = Description(
-                    **self._ask(START_TIMEOUT_S, settings=scene.settings)
-                )
+                reply = self._ask(START_TIMEOUT_S, settings=scene.settings)
+                self._description = checked_description(scene, reply)
         except EpisodeFailed as failure:
             raise UserError(
-                f"The scene {scene.name} in {scene.file} did not start under {scene.python}: "
-                f"{failure}. Check the scene and its settings; `nrd doctor` checks Chrono."
+                f"{scene} did not start under {scene.python}: {failure}. "
+                "Check the scene and its settings; `nrd doctor` checks Chrono."
             ) from None
 
     def _ask(self, timeout_s: float | None = None, **request: Any) -> dict[str, Any]:
@@ -196,24 +135,26 @@ class Simulator:
             raise InterruptedError
         try:
             return self._worker.ask(timeout_s or self.scene.timeout_s, **request)
-        except EpisodeFailed:
-            self.kills += self._worker.process.returncode in KILLED
+        except Crash as crash:
+            self.kills += self._worker.was_killed
+            self.crashed = True
             self.close()
             if self._cancelled:
                 raise InterruptedError from None
-            raise
+            raise EpisodeFailed(str(crash)) from None
 
     def _readings(self, reply: dict[str, Any]) -> dict[str, float]:
         self.physics_seconds += reply["seconds"]
-        if reply["failure"]:
-            raise EpisodeFailed(reply["failure"])
-        readings = reply["readings"]
-        for name in self._description.channels:
-            if not isinstance(readings.get(name), int | float):
+        readings, failure, self._ended = reply["readings"], reply["failure"], reply["ended"]
+        for name in self.describe().channels:
+            if not isinstance(readings, dict) or not isinstance(readings.get(name), int | float):
                 raise UserError(
-                    f"The scene {self.scene.name} in {self.scene.file} lists the channel '{name}', "
-                    "but observe() gives no number for it. Return it, or take it off the list."
+                    f"{self.scene} lists the channel '{name}', but observe() gives no number "
+                    "for it. Return it, or take it off the list."
                 )
             if not abs(readings[name]) < LARGEST_FLOAT32:
-                raise EpisodeFailed(f"the channel '{name}' was not finite")
+                self.crashed = not failure
+                raise EpisodeFailed(failure or f"the channel '{name}' was not finite")
+        if failure:
+            raise EpisodeFailed(failure, readings)
         return readings

@@ -1,11 +1,12 @@
 """Runs one scene for the application, under the simulator's own Python (3.10 or newer).
 
-Started as `python -I worker.py REQUEST_FD REPLY_FD PARENT_PID`. Requests and replies are lines of
-JSON on pipes of their own, because simulators print to stdout. `docs/concepts.md` describes the
+Started as `python worker.py REQUEST_FD REPLY_FD PARENT_PID`. Requests and replies are lines of
+JSON on pipes of their own, because simulators print to stdout. `docs/simulators.md` describes the
 scene's side.
 """
 
 import ctypes
+import hashlib
 import importlib
 import inspect
 import json
@@ -19,6 +20,15 @@ from pathlib import Path
 from typing import Any
 
 PR_SET_PDEATHSIG = 1
+HERE = Path(__file__).resolve().parent
+
+
+def plain(value: Any) -> Any:
+    """A NumPy or a simulator's number as a float. Anything else is named, for the error."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return f"a {type(value).__name__}"
 
 
 class Pipes:
@@ -33,7 +43,7 @@ class Pipes:
         return json.loads(line)
 
     def send(self, **reply: Any) -> None:
-        self.replies.write(json.dumps(reply, default=float) + "\n")
+        self.replies.write(json.dumps(reply, default=plain) + "\n")
 
 
 def die_with(parent: int) -> None:
@@ -44,21 +54,49 @@ def die_with(parent: int) -> None:
             os._exit(1)
 
 
-def load_class(file: Path, name: str) -> Any:
-    """Import a scene so that it can reach its neighbours by a relative or a plain import."""
-    package = types.ModuleType("scene_folder")
-    package.__path__ = [str(file.parent)]
-    sys.modules[package.__name__] = package
-    sys.path.append(str(file.parent))
-    return getattr(importlib.import_module(f"{package.__name__}.{file.stem}"), name)
+def provide_nrd() -> Any:
+    """Let files import `nrd.chrono_bridge.scenes` under any Python, and return its `user_files`."""
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != HERE]
+    sys.modules["nrd"] = types.ModuleType("nrd")
+    sys.modules["nrd"].__path__ = [str(HERE.parent)]
+    return importlib.import_module("nrd.chrono_bridge.scenes.user_files")
+
+
+def versions(known_before: set[str], user_folders: list[Path]) -> dict[str, str]:
+    """Of Python, and of each package that the scene has imported, apart from the user's files."""
+    found = {"python": "{}.{}".format(*sys.version_info)}
+    for name in sys.modules.keys() - known_before - sys.stdlib_module_names:
+        members = getattr(sys.modules[name], "__dict__", {})
+        if "." in name or name.startswith("_") or not members.get("__file__"):
+            continue
+        file = Path(members["__file__"])
+        is_package = "__path__" in members
+        if (file.parent.parent if is_package else file.parent) in user_folders:
+            continue
+        if isinstance(members.get("__version__"), str):
+            found[name] = members["__version__"]
+        else:  # as with PyChrono. Its builds differ in the sizes of their files.
+            files = filter(Path.is_file, file.parent.iterdir() if is_package else [file])
+            sizes = repr(sorted((each.name, each.stat().st_size) for each in files))
+            found[name] = f"build {hashlib.sha256(sizes.encode()).hexdigest()[:8]}"
+    return found
+
+
+def reason(scene: Any, method: str) -> str | None:
+    """What the scene's optional `failure()` or `ended()` says, as text."""
+    ask = getattr(scene, method, None)
+    answer = ask() if callable(ask) else None
+    if not answer:
+        return None
+    return answer if isinstance(answer, str) else f"{method}() returned {answer}"
 
 
 def serve_episode(scene: Any, pipes: Pipes, seed: int) -> None:
     scene.reset(seed)
     seconds = 0.0
     while True:
-        failure = scene.failure() if hasattr(scene, "failure") else None
-        pipes.send(readings=scene.observe(), failure=failure, seconds=seconds)
+        failure, ended = reason(scene, "failure"), reason(scene, "ended")
+        pipes.send(readings=scene.observe(), failure=failure, ended=ended, seconds=seconds)
         request = pipes.receive()
         if "action" not in request:
             return
@@ -82,20 +120,28 @@ def serve_in_copy(scene: Any, pipes: Pipes, seed: int) -> None:
 
 def serve(pipes: Pipes) -> None:
     request = pipes.receive()
-    scene_class = load_class(Path(request["file"]), request["name"])
-    accepted = inspect.signature(scene_class).parameters
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in accepted.values())
-    pipes.send(settings=None if takes_any else list(accepted))
+    user_files = provide_nrd()
+    known_before = set(sys.modules)
+    scene_class = user_files.import_class(Path(request["file"]), request["name"])
+    for method in ("reset", "step", "observe"):
+        if not hasattr(scene_class, method):
+            raise TypeError(f"a scene needs the method {method}()")
+    signature = inspect.signature(scene_class)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    pipes.send(settings=None if takes_any else list(signature.parameters))
 
     scene = scene_class(**pipes.receive()["settings"])
-    forkable = getattr(scene, "forkable", False) and hasattr(os, "fork")
-    simulator = getattr(scene, "simulator", scene_class.__name__)
+    forkable = bool(getattr(scene, "forkable", False))
     pipes.send(
-        channels=scene.channels, actions=scene.actions, simulator=simulator, forkable=forkable
+        channels=getattr(scene, "channels", None),
+        actions=getattr(scene, "actions", None),
+        simulator=getattr(scene, "simulator", scene_class.__name__),
+        forkable=forkable,
+        versions=versions(known_before, user_files.FOLDERS),
     )
     while True:
         (serve_in_copy if forkable else serve_episode)(scene, pipes, pipes.receive()["seed"])
-        pipes.send(ended=True)
+        pipes.send()
 
 
 def main() -> None:
@@ -106,8 +152,10 @@ def main() -> None:
         serve(pipes)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}, line {frame.lineno}"
-        pipes.send(error=f"{type(error).__name__}: {error} ({place})")
+        place = f" ({Path(frame.filename).name}, line {frame.lineno})"
+        traceback.print_exc()  # for the scene's log
+        is_ours = Path(frame.filename).name in ("worker.py", "user_files.py")
+        pipes.send(error=f"{type(error).__name__}: {error}{'' if is_ours else place}")
         os._exit(1)
 
 

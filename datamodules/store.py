@@ -1,7 +1,9 @@
 """The episode store: `dataset.json` and one Parquet file per episode."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel, ConfigDict
 
 from ..core.errors import UserError, check_known
 from ..core.files import (
@@ -22,6 +25,10 @@ from ..core.files import (
 )
 
 INDEX = "dataset.json"
+JOURNAL = "dataset.journal"
+"""While episodes are being recorded, one line of JSON for each that the index lacks."""
+RESERVED = ("episode", "time")
+"""Columns of every episode's file, beside its channels."""
 SPLITS = ("train", "validation", "test")
 
 Columns = dict[str, np.ndarray]
@@ -41,6 +48,59 @@ class Episode:
     """Why it ended early. The rows before that moment are kept."""
     rows: int = 0
     checksum: str = ""
+    crashed: bool = False
+    """Whether the failure is the simulator's (an error, a hang, a NaN), and not the robot's."""
+
+
+class Source(BaseModel):
+    """Where a store's episodes came from. Keys that this version does not know are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    actions: list[str] = []
+    """The channels that are commands."""
+    excerpt_of: str | None = None
+    """If this is a shipped part of a dataset, the fingerprint of the whole."""
+
+    # Recorded in a simulator
+    simulator: str | None = None
+    versions: dict[str, str] = {}
+    """Of the scene's Python, and of each package that it imported."""
+
+    # Imported from logs
+    controls: dict[str, dict[str, float]] | None = None
+    """Per action, the `low`, `high` and `rate` (per second) that the logs reach."""
+    origin: dict[str, float] = {}
+    """Per channel, the offset that was taken off before it was stored as float32."""
+    episodes: dict[str, dict[str, Any]] = {}
+    """Per episode, its `log` and its `start_s` there."""
+    pose_check: dict[str, Any] = {}
+    notes: list[str] = []
+
+    # Replays and predictions
+    asked_for: int = 0
+    warnings: list[str] = []
+    paths: list[str] = []
+    predicted_from: str | None = None
+
+    # TRANSITIONAL: the spellings of a dict, until every caller uses the attributes.
+    def items(self) -> Any:
+        return self.model_dump(exclude_defaults=True).items()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return getattr(self, key, None) or default
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, value)
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self.get(key))
+
+    def __or__(self, other: dict[str, Any]) -> "Source":
+        return self.model_copy(update=other)
 
 
 @dataclass
@@ -51,18 +111,28 @@ class EpisodeStore:
     rate: float
     channels: dict[str, str]
     """The unit of each channel."""
-    source: dict[str, Any] = field(default_factory=dict)
+    source: Source = field(default_factory=Source)
     episodes: dict[str, Episode] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:  # TRANSITIONAL
+        self.source = Source.model_validate(self.source)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """The store in `folder`. Only its index is read."""
         if not cls.exists(folder):
             raise UserError(f"{folder} holds no {INDEX}. Record episodes with `nrd collect` first.")
+        try:  # before the index, which a recording may replace by one that includes it
+            journal = (folder / JOURNAL).read_bytes().split(b"\n")[:-1]  # a kill may tear the last
+        except FileNotFoundError:
+            journal = []
         index = read_json(folder / INDEX)
         try:
-            episodes = {entry["id"]: Episode(**entry) for entry in index["episodes"]}
-            return cls(folder, index["rate"], index["channels"], index["source"], episodes)
-        except (KeyError, TypeError) as error:
+            entries = [*index["episodes"], *map(json.loads, journal)]
+            episodes = {entry["id"]: Episode(**entry) for entry in entries}
+            source = Source.model_validate(index["source"])
+            return cls(folder, index["rate"], index["channels"], source, episodes)
+        except (KeyError, TypeError, ValueError) as error:
             raise damaged(folder / INDEX, f"bad or missing field {error}") from None
 
     @staticmethod
@@ -72,7 +142,7 @@ class EpisodeStore:
     @property
     def logged(self) -> bool:
         """Whether `nrd import` made it."""
-        return "controls" in self.source
+        return self.source.controls is not None
 
     def path(self, episode: Episode) -> Path:
         return self.folder / f"{episode.id}.parquet"
@@ -107,9 +177,29 @@ class EpisodeStore:
         if index:
             self.save_index()
 
+    @contextmanager
+    def adding(self) -> Iterator[Callable[[Episode, Columns], None]]:
+        """Yield an `add` for many episodes: each outlasts a kill, yet costs one line of writing."""
+        started = False
+
+        def add(episode: Episode, columns: Columns) -> None:
+            nonlocal started
+            self.add(episode, columns, index=not started)
+            started = True
+            with (self.folder / JOURNAL).open("a") as journal:
+                journal.write(json.dumps(asdict(self.episodes[episode.id])) + "\n")
+
+        try:
+            yield add
+        finally:
+            if started:
+                self.save_index()
+
     def save_index(self) -> None:
-        index = {"rate": self.rate, "channels": self.channels, "source": self.source}
+        source = self.source.model_dump(exclude_defaults=True)
+        index = {"rate": self.rate, "channels": self.channels, "source": source}
         write_json(self.folder / INDEX, {**index, "episodes": [asdict(e) for e in self.select()]})
+        (self.folder / JOURNAL).unlink(missing_ok=True)
 
     def select(self, split: str | None = None, condition: str | None = None) -> list[Episode]:
         """Episodes in the order of their ids, so that the order of recording never matters."""

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from nrd.chrono_bridge.cluster import LOOPBACK, Parcel, Station, on_loopback
-from nrd.chrono_bridge.simulator import EpisodeFailed, Scene, Simulator
+from nrd.chrono_bridge.scene import Scene
+from nrd.chrono_bridge.simulator import EpisodeFailed, Simulator
 from nrd.datamodules.store import EpisodeStore
 
 NODE = {"num_cpus": 1, "node_ip_address": LOOPBACK, "object_store_memory": 80 << 20}

@@ -6,7 +6,8 @@ import pytest
 from nrd.chrono_bridge import simulator as simulators
 from nrd.chrono_bridge.collect import Recorder, plan_episodes, record_missing
 from nrd.chrono_bridge.manoeuvres import Manoeuvres
-from nrd.chrono_bridge.simulator import EpisodeFailed, Scene, Simulator
+from nrd.chrono_bridge.scene import Scene
+from nrd.chrono_bridge.simulator import EpisodeFailed, Simulator
 from nrd.core.errors import UserError
 from nrd.core.studies import find_study, read_study
 from nrd.datamodules.store import EpisodeStore
@@ -90,7 +91,9 @@ def test_a_process_that_cannot_fork_is_replaced_before_it_grows_old(tmp_path, ca
 def test_the_scene_gets_only_finite_commands_within_its_bounds(cart):
     with Simulator(cart()) as simulator:
         simulator.reset(0)
-        assert simulator.step({"throttle": np.float32(7)}, 0.1)["pedal_sum"] == 1
+        assert simulator.step({"throttle": np.float32(1 + 1e-7)}, 0.1)["pedal_sum"] == 1
+        with pytest.raises(UserError, match="'throttle' from 0 to 1, and was sent 7"):
+            simulator.step({"throttle": 7}, 0.1)
         with pytest.raises(EpisodeFailed, match="'steering' was not finite"):
             simulator.step({"steering": np.nan}, 0.1)
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from nrd.chrono_bridge.simulator import Scene, Simulator
+from nrd.chrono_bridge.scene import Scene
+from nrd.chrono_bridge.simulator import Simulator
 from nrd.core.classes import split_class_path
 from nrd.core.studies import find_study, read_study
 from nrd.models.kinematics import ArmTip, PlanarPose

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from nrd.chrono_bridge.scene import Scene
 from nrd.chrono_bridge.scenes.vehicle_files import read
-from nrd.chrono_bridge.simulator import Scene, Simulator
+from nrd.chrono_bridge.simulator import Simulator
 from nrd.core.classes import split_class_path
 from nrd.core.errors import UserError
 
