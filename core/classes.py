@@ -12,6 +12,7 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from .code import Bundle, classes_in, split_class_path
 from .errors import UserError, check_known, require
 from .files import digest
 
@@ -19,32 +20,9 @@ FILE_MODULES: set[str] = set()
 """The names in `sys.modules` of those that a `file.py:Class` has loaded."""
 
 
-def split_class_path(class_path: str) -> tuple[Path, str]:
-    """The file and name of `file.py:Class` or `package.module.Class`, without importing it."""
-    location, _, name = class_path.rpartition(":" if ":" in class_path else ".")
-    if location.endswith(".py"):
-        require(Path(location).is_file(), f"{location} does not exist. Check '{class_path}'.")
-        return Path(location), name
-    try:
-        spec = importlib.util.find_spec(location)
-    except (ImportError, ValueError):
-        spec = None
-    if spec is None or spec.origin is None:
-        raise UserError(
-            f"Cannot find the class_path '{class_path}'. "
-            "Write it as package.module.Class or file.py:Class."
-        )
-    return Path(spec.origin), name
-
-
 def declared_arguments(class_path: str) -> set[str]:
     """Those of a class's own `__init__`, read from its source, which may not import here."""
-    file, name = split_class_path(class_path)
-    try:
-        nodes = ast.parse(file.read_bytes()).body
-    except SyntaxError:  # it may be for a newer Python
-        return set()
-    members = (m for n in nodes if isinstance(n, ast.ClassDef) and n.name == name for m in n.body)
+    members = (member for node in classes_in(*split_class_path(class_path)) for member in node.body)
     inits = (m.args for m in members if isinstance(m, ast.FunctionDef) and m.name == "__init__")
     return {argument.arg for each in inits for argument in [*each.args, *each.kwonlyargs]}
 
@@ -76,18 +54,31 @@ def _load(path: str, what: str, is_wanted: Callable[[Any], bool]) -> Any:
 
 
 def _import_file(file: Path) -> ModuleType:
-    module_name = f"{file.stem}_{digest(str(file.resolve()))}"
-    if module_name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(module_name, file)
-        assert spec is not None and spec.loader is not None
-        sys.modules[module_name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[module_name])
-        except Exception as error:
-            del sys.modules[module_name]
-            raise UserError(f"{file} does not import: {error!r}. Mend it.") from None
-    FILE_MODULES.add(module_name)
-    return sys.modules[module_name]
+    """Import a user's file so that it reaches its neighbours by a plain or a relative import."""
+    bundle = Bundle.of(file := file.resolve())
+    package = ModuleType(f"user_{digest([str(file), bundle.checksum])}")
+    package.__path__ = [str(file.parent)]
+    name = f"{package.__name__}.{file.stem}"
+    if name in sys.modules:
+        return sys.modules[name]
+    # Another file's neighbours, or older versions of these, may have the same plain names.
+    neighbours = {Path(path).parts[0].removesuffix(".py") for path in bundle.contents}
+    for plain in [each for each in FILE_MODULES if each.partition(".")[0] in neighbours]:
+        FILE_MODULES.remove(plain)
+        sys.modules.pop(plain, None)
+    before, writes_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.modules[package.__name__], sys.dont_write_bytecode = package, True
+    sys.path.insert(0, str(file.parent))
+    try:
+        importlib.invalidate_caches()
+        return importlib.import_module(name)
+    except Exception as error:
+        raise UserError(f"{file} does not import: {error!r}. Mend it.") from None
+    finally:
+        sys.path.append(sys.path.pop(sys.path.index(str(file.parent))))  # for imports in functions
+        sys.dont_write_bytecode = writes_bytecode
+        ours = {package.__name__, *neighbours}
+        FILE_MODULES.update(m for m in set(sys.modules) - before if m.partition(".")[0] in ours)
 
 
 def instantiate(spec: Mapping[str, Any], where: str, *args: Any, kind: type = object) -> Any:

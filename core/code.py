@@ -109,7 +109,10 @@ def map_files(settings: Any, change: Callable[[Path], object], key: object = Non
     A file is that of a `file.py:Name`, or any value with one of `DATA_SUFFIXES`.
     """
     if isinstance(settings, dict):
-        return {key: map_files(item, change, key) for key, item in settings.items()}
+        return {
+            key: map_files(item, change, str(key).rpartition(".")[2])
+            for key, item in settings.items()
+        }
     if isinstance(settings, list | tuple):
         return [map_files(item, change, key) for item in settings]
     if not isinstance(settings, str):

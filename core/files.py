@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,9 @@ PARTIAL_SUFFIX = ".partial"
 UNKNOWN = "unknown"
 """The checksum of what is not at hand. It matches any other."""
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+Config = dict[str, Any]
+"""Settings as plain data."""
 
 
 @contextmanager
@@ -64,6 +68,11 @@ def plain(value: Any) -> Any:
     return value
 
 
+def as_config(settings: Mapping[str, Any]) -> Config:
+    """Settings as JSON holds them, with each dataclass as a mapping."""
+    return json.loads(json.dumps(settings, default=asdict))
+
+
 def decode(content: bytes, path: Path | str) -> str:
     """The text of a user's file, as editors and spreadsheets save it."""
     match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
@@ -71,22 +80,22 @@ def decode(content: bytes, path: Path | str) -> str:
     return str(match)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, newest: int = FORMAT) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
         raise damaged(path, error) from None
-    check_format(content.get("format") if isinstance(content, dict) else None, path)
+    check_format(content.get("format") if isinstance(content, dict) else None, path, newest)
     del content["format"]
     return content
 
 
-def check_format(version: object, path: Path) -> None:
+def check_format(version: object, path: Path, newest: int = FORMAT) -> None:
     if not isinstance(version, int):
         raise UserError(f"{path} has no format version, so nrd did not write it. Check the path.")
-    if version > FORMAT:
+    if version > newest:
         raise UserError(
-            f"{path} has format {version}, and this nrd reads up to format {FORMAT}. Upgrade nrd."
+            f"{path} has format {version}, and this nrd reads up to format {newest}. Upgrade nrd."
         )
 
 

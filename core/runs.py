@@ -21,6 +21,7 @@ from .files import PARTIAL_SUFFIX, damaged, read_json, write_json
 ASSETS = Path(__file__).parent.parent / "assets"
 CONFIG = "config.yaml"
 STAMP = "stage.json"
+RECORD = "nrd-run.json"
 SUPERSEDED = "superseded"
 UNKNOWN = "unknown"
 """The checksum of a dataset that was left behind when the run was copied."""
@@ -85,6 +86,11 @@ class Stamp:
         """The dotted names of the inputs that differ. One that is `UNKNOWN` never does."""
         old, new = flatten(self.inputs), flatten(json.loads(json.dumps(inputs)))
         return sorted(key for key in old | new if new.get(key) not in (old.get(key), UNKNOWN))
+
+
+def command_for(command: str, run: Path) -> str:
+    """The line that runs `command` on a run folder, ready to paste into a shell."""
+    return shlex.join(["nrd", command, "--out", str(run)])
 
 
 def command_line() -> str:

@@ -1,6 +1,9 @@
 """Study files: finding them by name, and merging them over the defaults."""
 
+import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,19 +12,20 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from .code import CODE_KEYS, DATA_SUFFIXES, ROOT, map_files
 from .errors import UserError, require, unknown
-from .files import FORMAT, check_format, write_bytes, write_text
-from .runs import CONFIG, find_result, flatten
+from .files import FORMAT, Config, check_format, decode, write_bytes, write_text
+from .runs import CONFIG, find_result
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+CONFIGS = ROOT / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
 RESERVOIR_DEFAULTS = CONFIGS / "parts" / "reservoir.yaml"
-CODE = "code"
-CODE_KEYS = ("class_path", "function")
-DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".urdf")
+FOLDER_KEYS = {"init_from", "extra"}
 LARGEST_FILE = 1 << 20
-
-Config = dict[str, Any]
+DEEPEST = 32
+"""Of nested settings, and of files that extend each other."""
+LITERAL = re.compile(r"\\\\|\\\$\{")
+REFERENCE_TO_A_SETTING = re.compile(r"\$\{[^${}:]*\}")
 
 
 def shipped_studies() -> list[str]:
@@ -41,32 +45,36 @@ def find_study(name: str, beside: Path = Path()) -> Path:
     raise unknown("study", name, shipped_studies())
 
 
-def read_study(path: Path, extended_by: Sequence[Path] = ()) -> Config:
-    """A file's settings, merged over those of the files that it `extends`."""
+def find_file(name: str) -> Path:
+    """A user's data file, or a shipped one such as `paths/lap.csv`."""
+    for path in (Path(name).expanduser(), CONFIGS / name):
+        if path.is_file():
+            return path
+    raise UserError(f"The file {name} does not exist. Check the path.")
+
+
+def layers_of(path: Path, extended_by: Sequence[Path] = ()) -> list[tuple[Path, Config]]:
+    """The files that a study `extends`, and last the study itself, each with its own settings."""
     require(path.resolve() not in extended_by, f"{path} extends itself. Break the circle.")
+    require(len(extended_by) < DEEPEST, f"{path} is over {DEEPEST} extends deep. Join some files.")
     config = read_yaml(path)
     check_format(config.pop("format", 1), path)
     parents = config.pop("extends", None) or []
-    merged: Config = {}
+    layers = []
     for parent in parents if isinstance(parents, list) else [parents]:
-        inherited = read_study(find_study(str(parent), path.parent), [*extended_by, path.resolve()])
-        merged = merge(merged, inherited | {"study": None})
-    return merge(merged, _anchored(config, path.parent))
-
-
-def stored_study(source: str | PathLike) -> Config:
-    """The settings of a run folder or a shipped study's assets."""
-    return merge(defaults(), read_study(find_result(source, CONFIG, "nrd run")))
+        layers += layers_of(find_study(str(parent), path.parent), [*extended_by, path.resolve()])
+    return [*layers, (path, anchored(config, path.parent))]
 
 
 def read_yaml(path: Path) -> Config:
     require(path.stat().st_size <= LARGEST_FILE, f"{path} is over 1 MB, so it is no study file.")
-    raw = path.read_bytes()
+    return deepcopy(_parsed(decode(path.read_bytes(), path), path))
+
+
+@cache
+def _parsed(text: str, path: Path) -> Config:
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    try:
+        _check_depth(text, path)
         is_mapping = isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode | None)
         require(is_mapping, f"{path} must hold settings as `key: value` lines.")
         return _plain(OmegaConf.create(text))
@@ -77,20 +85,177 @@ def read_yaml(path: Path) -> Config:
         raise UserError(f"{place}: {problem}. Mend the YAML; indent with spaces.") from None
 
 
-def _anchored(value: Any, folder: Path, key: object = None) -> Any:
-    """Make each `file.py:Class` and data file absolute, so the study works from any directory."""
+def _check_depth(text: str, where: object) -> None:
+    depth = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        require(depth <= DEEPEST, f"{where} is nested over {DEEPEST} levels deep. Flatten it.")
+
+
+def anchored(config: Config, folder: Path) -> Config:
+    """With each of the user's files absolute, so that the study works from any directory."""
+
+    def absolute(file: Path) -> object:
+        path = (folder / file.expanduser()).resolve()
+        is_code = file.suffix == ".py" and "${" not in str(file)
+        # Any other may be one of ours, or of the simulator's.
+        return escaped(str(path)) if is_code or path.exists() else file
+
+    def run(name: object) -> object:  # any other is a shipped study
+        path = (folder / Path(str(name)).expanduser()).resolve()
+        return escaped(str(path)) if name and path.is_dir() else name
+
+    config = map_files(config, absolute)
+    for section in [value for value in config.values() if isinstance(value, dict)]:
+        for key in section.keys() & FOLDER_KEYS:
+            value = section[key]
+            section[key] = list(map(run, value)) if isinstance(value, list) else run(value)
+    return config
+
+
+def escaped(value: Any) -> Any:
+    """With all text marked as literal, so that `resolve` gives `value` back."""
     if isinstance(value, dict):
-        return {key: _anchored(item, folder, key) for key, item in value.items()}
+        return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_anchored(item, folder, key) for item in value]
-    file = named_file(key, value)
-    if file is None:
-        return value
-    path, copy = (folder / file.expanduser()).resolve(), (folder / CODE / file.name).resolve()
-    if not (path.exists() or copy.exists() or key in CODE_KEYS):
-        return value  # it may be one of ours, or of the simulator's
-    name = value[value.rindex(":") :] if key in CODE_KEYS else ""
-    return f"{copy if copy.exists() and not path.exists() else path}{name}"
+        return list(map(escaped, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _plain(config: Any, resolve: bool = False) -> Any:
+    return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
+
+
+def defaults() -> Config:
+    return read_yaml(DEFAULTS)
+
+
+def merge(base: Config, layer: Config) -> Config:
+    """Mappings merge, and all else is replaced. A new `class_path` drops the old `init_args`."""
+    merged = dict(base)
+    if _replaces_class(base, layer) and "init_args" in base:
+        merged["init_args"] = {}
+    if _replaces_class(base.get("scene"), layer.get("scene")):
+        merged = _without_pass_marks(merged)
+    for key, value in layer.items():
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def _replaces_class(base: Any, layer: Any) -> bool:
+    old = base.get("class_path") if isinstance(base, dict) else None
+    return bool(old) and isinstance(layer, dict) and layer.get("class_path", old) != old
+
+
+def _without_pass_marks(config: Config) -> Config:
+    """A mark that was set for one robot says nothing about another."""
+    return {
+        key: _without_pass_marks(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+    } | ({"pass_score": None} if "pass_score" in config else {})
+
+
+def nested(settings: Config) -> Config:
+    """With each `a.b: value` written as `a: {b: value}`."""
+    config: Config = {}
+    for key, value in settings.items():
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        config = merge(config, value)
+    return config
+
+
+def flatten(values: Config, prefix: str = "") -> Config:
+    """With each `a: {b: value}` written as `a.b: value`."""
+    flat = {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        flat.update(flatten(value, f"{name}.") if isinstance(value, dict) else {name: value})
+    return flat
+
+
+def override(key: str, text: str) -> Config:
+    """The layer for `--key=text`. As in LightningCLI, `--task.x` means `--task.init_args.x`."""
+    section, _, rest = key.partition(".")
+    own_keys = defaults().get(section)
+    own_keys = own_keys if isinstance(own_keys, dict) else {}
+    if "init_args" in own_keys and rest and rest.partition(".")[0] not in own_keys:
+        key = f"{section}.init_args.{rest}"
+    try:
+        require(key.count(".") < DEEPEST, f"--{key} is over {DEEPEST} levels deep. Check it.")
+        _check_depth(text, f"--{key}")
+        return anchored(_plain(OmegaConf.from_dotlist([f"{key}={text}"])), Path())
+    except (yaml.YAMLError, OmegaConfBaseException):
+        raise UserError(f"Cannot read --{key}={text}. Write a list as [a,b].") from None
+
+
+def check_keys(config: Config, where: str, known: Config | None = None, prefix: str = "") -> None:
+    """Refuse keys that the defaults lack. Sections that are empty there take any key."""
+    known = defaults() if known is None else known
+    for key, value in config.items():
+        if key not in known:
+            nearby = [prefix + name for name in known]
+            everywhere = flatten(defaults() if prefix else known)
+            elsewhere = [name for name in everywhere if name.endswith(f".{key}")]
+            raise unknown("setting", f"{prefix}{key}", elsewhere or nearby, where)
+        if isinstance(known[key], dict):
+            require(
+                isinstance(value, dict) or str(value).startswith("${"),
+                f"{prefix}{key} in {where} is {value!r}. It must be a section of settings.",
+            )
+            if known[key] and key != "trainer" and isinstance(value, dict):
+                check_keys(value, where, known[key], f"{prefix}{key}.")
+
+
+def resolve(config: Config) -> Config:
+    """Fill in each `${section.key}`. A resolver could read the environment, so it is refused."""
+    for key, text in _texts(config):
+        require(
+            "${" not in REFERENCE_TO_A_SETTING.sub("", LITERAL.sub("", text)),
+            f"{key} is {text!r}, which calls a resolver. A study may only refer to its own "
+            "settings, as in ${model.width}. Write the value out, or give it on the command line.",
+        )
+    try:
+        return _plain(OmegaConf.create(config), resolve=True)
+    except OmegaConfBaseException as error:
+        problem = str(error).partition("\n")[0]
+        raise UserError(f"Cannot resolve {error.full_key}: {problem}. Check its value.") from None
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, f"{key}.{name}".lstrip("."))
+
+
+def to_yaml(config: Config) -> str:
+    """Resolved settings as the text of a study file."""
+    return OmegaConf.to_yaml(escaped(config))
+
+
+# TRANSITION
+CODE = "code"
+
+
+def read_study(path: Path) -> Config:
+    config: Config = {}
+    for _, layer in layers_of(path):
+        config = merge(config | ({"study": None} if config else {}), layer)
+    return map_files(
+        config,
+        lambda f: (
+            c if not f.exists() and (c := (path.parent / CODE / f.name).resolve()).exists() else f
+        ),
+    )
+
+
+def stored_study(source: str | PathLike) -> Config:
+    """The settings of a run folder or a shipped study's assets."""
+    return merge(defaults(), read_study(find_result(source, CONFIG, "nrd run")))
 
 
 def named_file(key: object, value: object) -> Path | None:
@@ -114,83 +279,6 @@ def named_files(value: Any, key: object = None) -> Iterator[Path]:
         yield file
 
 
-def find_file(name: str) -> Path:
-    """A user's data file, or a shipped one such as `paths/lap.csv`."""
-    for path in (Path(name).expanduser(), CONFIGS / name):
-        if path.is_file():
-            return path
-    raise UserError(f"The file {name} does not exist. Check the path.")
-
-
-def _plain(config: Any, resolve: bool = False) -> Any:
-    return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
-
-
-def defaults() -> Config:
-    return read_yaml(DEFAULTS)
-
-
-def merge(base: Config, layer: Config) -> Config:
-    """Mappings merge, and all else is replaced. A new `class_path` drops the old `init_args`."""
-    merged = dict(base)
-    if base.get("class_path") and layer.get("class_path", base["class_path"]) != base["class_path"]:
-        merged |= {"init_args": {}} if "init_args" in base else {}
-    for key, value in layer.items():
-        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merge(merged[key], value) if nested else value
-    return merged
-
-
-def nested(settings: Config) -> Config:
-    """With each `a.b: value` written as `a: {b: value}`."""
-    config: Config = {}
-    for key, value in settings.items():
-        for part in reversed(str(key).split(".")):
-            value = {part: value}
-        config = merge(config, value)
-    return config
-
-
-def override(key: str, text: str) -> Config:
-    """The layer for `--key=text`. As in LightningCLI, `--task.x` means `--task.init_args.x`."""
-    section, _, rest = key.partition(".")
-    own_keys = defaults().get(section)
-    takes_arguments = isinstance(own_keys, dict) and "init_args" in own_keys
-    if takes_arguments and rest and rest.partition(".")[0] not in own_keys:  # type: ignore[operator]
-        key = f"{section}.init_args.{rest}"
-    try:
-        return _anchored(_plain(OmegaConf.from_dotlist([f"{key}={text}"])), Path())
-    except (yaml.YAMLError, OmegaConfBaseException):
-        raise UserError(f"Cannot read --{key}={text}. Write a list as [a,b].") from None
-
-
-def check_keys(config: Config, where: str, known: Config | None = None, prefix: str = "") -> None:
-    """Refuse keys that the defaults lack. Sections that are empty there take any key."""
-    known = defaults() if known is None else known
-    everywhere = flatten(defaults() if prefix else known)
-    for key, value in config.items():
-        if key not in known:
-            nearby = [prefix + name for name in known]
-            elsewhere = [name for name in everywhere if name.endswith(f".{key}")]
-            raise unknown("setting", f"{prefix}{key}", elsewhere or nearby, where)
-        if isinstance(known[key], dict):
-            require(
-                isinstance(value, dict) or str(value).startswith("${"),
-                f"{prefix}{key} in {where} is {value!r}. It must be a section of settings.",
-            )
-            if known[key] and key != "trainer" and isinstance(value, dict):
-                check_keys(value, where, known[key], f"{prefix}{key}.")
-
-
-def resolve(config: Config) -> Config:
-    """Fill in each `${...}`."""
-    try:
-        return _plain(OmegaConf.create(config), resolve=True)
-    except OmegaConfBaseException as error:
-        problem = str(error).partition("\n")[0]
-        raise UserError(f"Cannot resolve {error.full_key}: {problem}. Check its value.") from None
-
-
 def save_config(run: Path, config: Config) -> None:
     """With a copy of each file that it names, which serves if the run is moved away from them."""
     for file in named_files(config):
@@ -198,7 +286,3 @@ def save_config(run: Path, config: Config) -> None:
         if file.is_absolute() and file.is_file() and file.suffix.lower() != ".json":
             write_bytes(run / CODE / file.name, file.read_bytes())
     write_text(run / CONFIG, to_yaml({"format": FORMAT, **config}))
-
-
-def to_yaml(config: Config) -> str:
-    return OmegaConf.to_yaml(config)
