@@ -117,7 +117,7 @@ class OldRun:
         for pattern in ("data", "superseded/*/data"):
             for file in self.folder.glob(f"{pattern}/{STAMP}"):
                 stamp = read_json(file, newest=2)
-                known.append(stamp.get("inputs", stamp.get("settings"))["collect"]["manoeuvres"])
+                known.append((stamp.get("inputs") or stamp["settings"])["collect"]["manoeuvres"])
         matching = (each for each in known if digest(each) == checksum)
         return next(matching, checksum if known else UNKNOWN)
 

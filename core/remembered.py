@@ -6,9 +6,9 @@ a record beside it, and an edit of the file wins over that.
 
 from dataclasses import asdict, dataclass
 from functools import reduce
+from itertools import takewhile
 from operator import itemgetter
 from os import PathLike
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,8 @@ def _at_hand(file: Path, runs: list[Path]) -> Path:
         record = Record.read(run)
         for name, copy in (record.copies if record else migrations.copies(run)).items():
             # The end of a path is all that stays the same on another machine.
-            shared = commonprefix([Path(name).parts[::-1], file.parts[::-1]])
+            ends = zip(Path(name).parts[::-1], file.parts[::-1], strict=False)
+            shared = list(takewhile(lambda pair: pair[0] == pair[1], ends))
             if shared and (run / copy).exists():
                 found.append((len(shared), run.resolve() / copy))
     return max(found, key=itemgetter(0))[1] if found else file
