@@ -1,10 +1,14 @@
-"""A user's path in the plane, from a CSV file of x and y with a time or a speed."""
+"""A user's path in the plane: a smooth, timed curve through the points of a file.
+
+Within this module a position is a complex number x + iy, in m.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import (
     Akima1DInterpolator,
     CubicHermiteSpline,
@@ -14,109 +18,174 @@ from scipy.interpolate import (
 )
 
 from ..core.errors import UserError, require
-from .logs.clocks import TimeOptions, clock_of, time_column
-from .logs.delimited import TextOptions
-from .logs.log import Log, read_log
-from .logs.notes import Notes
-from .logs.table import Column, Table
+from .waypoints import Waypoints, read_waypoints
 
-NAMES = {
-    "x": ("x", "x_m", "pos_x", "pos_x_m"),
-    "y": ("y", "y_m", "pos_y", "pos_y_m"),
-    "speed": ("speed", "v", "velocity", "vx", "speed_mps", "v_mps", "vx_mps"),
-}
-METRES = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
-METRES_A_SECOND = {"": 1.0, "m/s": 1.0, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 1 / 3.6}
-METRES_A_SECOND["mph"] = 0.44704
-LARGEST_FILE = 100 << 20
 MOST_STEPS = 1_000_000
 ARC_SAMPLES = 20_000
 SMOOTHING_S = 0.08  # rounded positions would otherwise show as jolts in the acceleration
+NEAR = 0.5  # m; a smaller move may be a repeated point, or a roll back at a stop
+REPEAT_SHARE = 0.05  # of the steps on either side, below which a step is a repeat
+TURNING_BACK = np.radians(150)
+CLEAN = 0.001  # m of noise
+RUN_UP_ACCELERATION = 1.5  # m/s^2
+AT_REST = 0.3  # m/s
+
+
+@dataclass(frozen=True)
+class Route:
+    """A timed path in its file's own frame, and how it sets off."""
+
+    positions: np.ndarray  # (T, 2) in m, every dt
+    dt: float
+    heading: float  # rad
+    speed: float  # m/s
+
+    def from_rest(self, pose: np.ndarray) -> tuple[np.ndarray, int]:
+        """Move and turn the positions to begin at a robot that stands at `pose` (x, y, yaw).
+
+        A route that begins at speed gets a straight run-up. Also returns the run-up's rows.
+        """
+        points = _complex(self.positions - self.positions[0]) * np.exp(-1j * self.heading)
+        rows = round(self.speed / RUN_UP_ACCELERATION / self.dt) if self.speed > AT_REST else 0
+        run_up = self.speed * self.dt * np.arange(rows + 1) ** 2 / (2 * max(rows, 1))
+        points = np.concatenate([run_up[:-1], run_up[-1] + points])
+        return _pairs(complex(*pose[:2]) + points * np.exp(1j * pose[2])), rows
+
+
+def read_route(file: Path, dt: float) -> Route:
+    """Read a path's file, and sample it every `dt` seconds. `docs/paths.md` has the rules."""
+    waypoints = read_waypoints(file)
+    points = _complex(waypoints.points - waypoints.points[0])
+    # Shape and timing are kept apart: one spline through both would overshoot, or reverse.
+    distances, position_at = _curve(points)
+    if waypoints.times is None:
+        times, covered = _timed_by_speed(waypoints, distances)
+    else:
+        times, covered = waypoints.times, PchipInterpolator(waypoints.times, distances)
+    require(
+        2 <= times[-1] / dt + 1e-6 <= MOST_STEPS,
+        f"{file} lasts {times[-1]:g} s. A path must last from {2 * dt:g} to {MOST_STEPS * dt:g} s. "
+        "Check its units.",
+    )
+    noise = _noise(times, points)
+    if (row := _turning_back(points, noise)) is not None:
+        raise UserError(
+            f"{waypoints.place(row)}: the path turns back, and the vehicle only drives forwards. "
+            "End the path there, or add points that lead round a bend."
+        )
+    grid = dt * np.arange(int(times[-1] / dt + 1e-6) + 1)
+    positions = _smoothed(grid, position_at(covered(grid)))
+    heading, speed = _setting_off(_complex(positions - positions[0]), dt, noise)
+    return Route(waypoints.points[0] + positions, dt, heading, speed)
 
 
 def read_path(file: Path, dt: float) -> np.ndarray:
-    """Positions (T, 2) in m, every `dt` seconds, on a smooth curve through the file's points."""
-    require(file.stat().st_size <= LARGEST_FILE, f"{file} is over 100 MB. Thin its rows out.")
-    with TemporaryDirectory() as scratch:
-        log = read_log(file, str(file), Path(scratch), TextOptions(), Notes())
-        table = log.tables[0]
-        require(table.rows > 1, f"{file} has only one point. A path needs two or more.")
-        points = np.stack([_values(log, axis, METRES) for axis in "xy"], axis=1)
-        require(np.ptp(points, axis=0).any(), f"{file} never moves. Check its x and y.")
-        # Shape and timing are kept apart: one spline through both would overshoot, or reverse.
-        distances, position_at = _curve(points - points[0])
-        if clock := time_column(table, ()):
-            times = _whole(table, clock) * _seconds_per_tick(table, clock)
-            for row in np.flatnonzero(np.diff(times) <= 0)[:1]:
-                raise UserError(f"{table.place(row + 1)}: time does not advance. Mend that row.")
-            covered = PchipInterpolator(times - times[0], distances)
-        else:
-            covered = _timed_by_speed(table, distances, _values(log, "speed", METRES_A_SECOND))
-    seconds = covered.x[-1]
-    require(
-        2 <= seconds / dt + 1e-6 <= MOST_STEPS,
-        f"{file} lasts {seconds:g} s. A path must last from {2 * dt:g} to {MOST_STEPS * dt:g} s. "
-        "Check its units.",
-    )
-    grid = dt * np.arange(int(seconds / dt + 1e-6) + 1)
-    return points[0] + _smoothed(grid, position_at(covered(grid)))
+    return read_route(file, dt).positions
+
+
+def _complex(pairs: np.ndarray) -> np.ndarray:
+    return pairs @ np.array([1, 1j])
+
+
+def _pairs(points: np.ndarray) -> np.ndarray:
+    return np.stack([points.real, points.imag], axis=1)
 
 
 def _lengths(points: np.ndarray) -> np.ndarray:
-    return np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+    return np.append(0, np.abs(np.diff(points)).cumsum())
 
 
 def _curve(points: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """Each point's distance along a curve through them all, and the position at any distance."""
+    """Each point's distance along a curve through them, and the position (x, y) at any distance."""
     chords = _lengths(points)
-    knots, rows = np.unique(chords, return_index=True)
-    spline = (Akima1DInterpolator if len(knots) > 2 else PchipInterpolator)(knots, points[rows])
+    rows = np.unique(chords, return_index=True)[1]
+    rows = rows[~_repeats(points[rows])]
+    knots = _lengths(points[rows])
+    interpolator = Akima1DInterpolator if len(knots) > 2 else PchipInterpolator
+    spline = interpolator(knots, _pairs(points[rows]))
     fine = np.union1d(knots, np.linspace(0, knots[-1], ARC_SAMPLES))
-    arcs = _lengths(spline(fine))
-    return np.interp(chords, fine, arcs), lambda along: spline(np.interp(along, arcs, fine))
+    arcs = _lengths(_complex(spline(fine)))
+    distances = np.interp(chords, chords[rows], np.interp(knots, fine, arcs))
+    return distances, lambda along: spline(np.interp(along, arcs, fine))
 
 
-def _smoothed(times: np.ndarray, points: np.ndarray) -> np.ndarray:
-    if len(times) < 5:
-        return points
-    weight = SMOOTHING_S**4 / (times[1] - times[0])
-    return np.stack([make_smoothing_spline(times, v, lam=weight)(times) for v in points.T], axis=1)
+def _repeats(points: np.ndarray) -> np.ndarray:
+    """Which points all but repeat an earlier one. The way to them would bend the whole curve."""
+    span = np.abs(points).max()
+    steps = np.concatenate([[span], np.abs(np.diff(points)), [span]])  # step i leads to point i
+    repeats = np.zeros(len(points), bool)
+    for first in np.flatnonzero(steps[1:] < REPEAT_SHARE * steps[:-1]):
+        spread = 0.0
+        for last in range(first + 1, len(points)):
+            spread = max(spread, abs(points[last] - points[first]))
+            if spread > min(NEAR, REPEAT_SHARE * steps[first]):
+                break
+            if spread < REPEAT_SHARE * steps[last + 1]:
+                repeats[first + 1 : last + 1] = True
+                break
+    return repeats
 
 
-def _values(log: Log, role: str, units: dict[str, float]) -> np.ndarray:
-    table = log.tables[0]
-    name = next((name for name in NAMES[role] if log.find(name, "the path")), None)
-    require(
-        name,
-        f"{log.name} has no column '{role}'. Its first line must name x, y, and time or speed.",
-    )
-    column = log.need(str(name), "the path")
-    require(
-        column.unit.lower() in units,
-        f"{log.name}: '{column.name}' is in {column.unit}. Use {', '.join(filter(None, units))}.",
-    )
-    return _whole(table, column) * units[column.unit.lower()]
-
-
-def _whole(table: Table, column: Column) -> np.ndarray:
-    values = column.read()
-    for row in np.flatnonzero(np.isnan(values))[:1]:
-        raise UserError(f"{table.place(row)}: '{column.name}' has no number. Mend that row.")
-    return values
-
-
-def _seconds_per_tick(table: Table, clock: Column) -> float:
-    """Waypoints may lie seconds apart, so a time without a unit is in seconds, or an epoch."""
-    plain = not clock.unit and abs(clock.read()).max() < 1e8
-    return clock_of(table, clock, TimeOptions(unit="s" if plain else None), Notes()).scale
-
-
-def _timed_by_speed(table: Table, distances: np.ndarray, speeds: np.ndarray) -> PPoly:
-    """The distance at any time, at constant acceleration between points. Repeats are dropped."""
-    distances, rows = np.unique(distances, return_index=True)
-    speeds = speeds[rows]
+def _timed_by_speed(waypoints: Waypoints, distances: np.ndarray) -> tuple[np.ndarray, PPoly]:
+    """Each point's time, and the distance at any time, at constant acceleration between points."""
+    speeds, steps = waypoints.speeds, np.diff(distances)
+    assert speeds is not None
     mean_speeds = (speeds[:-1] + speeds[1:]) / 2
-    for row in rows[(speeds < 0) | np.append(False, mean_speeds == 0)][:1]:
-        raise UserError(f"{table.place(row)}: the speed must be above 0 to get there. Mend it.")
-    times = np.append(0, np.cumsum(np.diff(distances) / mean_speeds))
-    return CubicHermiteSpline(times, distances, speeds)
+    stuck = np.append(False, (mean_speeds == 0) & (steps > NEAR))
+    for row in np.flatnonzero((speeds < 0) | stuck)[:1]:
+        raise UserError(f"{waypoints.place(row)}: the speed must be above 0 to get there. Mend it.")
+    times = np.append(0, np.cumsum(steps / np.where(mean_speeds > 0, mean_speeds, np.inf)))
+    require(times[-1] > 0, f"{waypoints.place(1)}: the speed must be above 0. Mend it.")
+    rows = np.unique(times, return_index=True)[1]
+    return times, CubicHermiteSpline(times[rows], distances[rows], speeds[rows])
+
+
+def _noise(times: np.ndarray, points: np.ndarray) -> float:
+    """The scatter of a recorded trace along each axis, in m. Sparse waypoints have none."""
+    times, rows = np.unique(times, return_index=True)
+    if len(times) < 20 or np.median(np.diff(times)) > 1.1:
+        return 0.0
+    # Fourth divided differences cancel the motion. Of unit length, they keep the noise's size.
+    windows = sliding_window_view(times, 5)
+    gaps = [np.delete(windows, i, axis=1) - windows[:, i, None] for i in range(5)]
+    weights = 1 / np.stack([gap.prod(axis=1) for gap in gaps], axis=1)
+    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    left = (weights * sliding_window_view(points[rows], 5)).sum(axis=1)
+    return float(np.median(np.abs(left)) / np.sqrt(np.log(4)))  # the median of a Rayleigh variable
+
+
+def _turning_back(points: np.ndarray, noise: float) -> int | None:
+    """The first row at which the path reverses, over legs too long for noise to explain."""
+    shortest = max(10 * noise, min(NEAR, np.abs(points).max() / 20))
+    ends, end = [0], points[0]
+    for row, point in enumerate(points.tolist()):
+        if abs(point - end) >= shortest:
+            ends.append(row)
+            end = point
+    legs = np.diff(points[ends])
+    for leg in np.flatnonzero(np.abs(np.angle(legs[1:] / legs[:-1])) > TURNING_BACK)[:1]:
+        first, last = ends[leg], ends[leg + 2]
+        return first + int((points[first:last] / legs[leg]).real.argmax())
+    return None
+
+
+def _smoothed(times: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    if len(times) < 5:
+        return pairs
+    weight = SMOOTHING_S**4 / (times[1] - times[0])
+    return np.stack([make_smoothing_spline(times, v, lam=weight)(times) for v in pairs.T], axis=1)
+
+
+def _setting_off(points: np.ndarray, dt: float, noise: float) -> tuple[float, float]:
+    """The first heading and speed of positions that begin at 0, and come every `dt` seconds."""
+    # The error from noise falls with the length looked at, and that from bends grows as its square.
+    length = 0.1 if noise < CLEAN else 18 * noise ** (1 / 3)
+    end = int(np.argmax(np.abs(points) > min(length, np.abs(points).max() / 2)))
+    chord = float(np.angle(points[end]))
+    if noise < CLEAN or end < 4:
+        return chord, abs(points[1]) / dt
+    along, across = _pairs(points[: end + 1] * np.exp(-1j * chord)).T
+    heading = chord + np.arctan(np.polyfit(along, across, 2)[1])
+    early = along[: max(5, round(2 / dt))]
+    speed = np.polyfit(dt * np.arange(len(early)), early, 2)[1]
+    return float(heading), float(speed) if speed > 4 * noise else 0.0

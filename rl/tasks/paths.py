@@ -8,6 +8,7 @@ SLOWEST_TURN = 1.0  # m/s; below it, curvature is mostly noise
 SPEED, ACCELERATION, CURVATURE = 2, 3, 4  # columns of a path table, after x and y
 RUN_UP_ACCELERATION = 1.5  # m/s^2
 AT_REST = 0.3  # m/s
+STANDING = 0.02  # m/s
 NEARBY_S = 3.0
 
 
@@ -36,7 +37,7 @@ def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
 
 def starts_on_paths(table: Tensor, rows: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
     """For rows of a path table: the most alike of `velocities` (N, vx vy yaw rate), and a pose."""
-    speed, step = table[rows, SPEED], table[rows + 1, :2] - table[rows, :2]
+    speed, step = table[rows, SPEED], _directions(table, rows)
     wanted = torch.stack([speed, speed * table[rows, CURVATURE]], dim=-1)
     known = velocities[:, [0, 2]]
     scale = known.std(0).clamp(min=1e-3)
@@ -44,6 +45,18 @@ def starts_on_paths(table: Tensor, rows: Tensor, velocities: Tensor) -> tuple[Te
     slip = torch.atan2(velocities[alike, 1], velocities[alike, 0].clamp(min=SLOWEST_TURN))
     yaw = torch.atan2(step[:, 1], step[:, 0]) - slip
     return alike, torch.cat([table[rows, :2], yaw[:, None]], dim=-1)
+
+
+def _directions(table: Tensor, rows: Tensor) -> Tensor:
+    """The step (N, 2) from each row. In a wait, that on which the path arrives or leaves."""
+    moving = (table[:-1, SPEED] > STANDING).nonzero()[:, 0]
+    if len(moving):
+        after = torch.searchsorted(moving, rows)
+        either = moving[torch.stack([after, after - 1]).clamp(0, len(moving) - 1)]
+        # By place, as the next row in the table may be another path's.
+        nearer = (table[either, :2] - table[rows, :2]).norm(dim=-1).argmin(0, keepdim=True)
+        rows = either.gather(0, nearer)[0]
+    return table[rows + 1, :2] - table[rows, :2]
 
 
 def from_rest(path: np.ndarray, pose: np.ndarray, dt: float) -> tuple[np.ndarray, int]:

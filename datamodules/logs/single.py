@@ -1,0 +1,24 @@
+"""One table from one file, for the commands that have none of `nrd import`'s options."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ...core.errors import UserError
+from .delimited import TextOptions
+from .log import Log, read_log
+from .notes import Notes
+
+IMPORT_ADVICE = re.compile(r"\. [^.]* --(separator|decimal|columns|time|rate)\b.*")
+
+
+@contextmanager
+def opened(file: Path, notes: Notes, advice: str) -> Iterator[Log]:
+    """Yield the file as a log. In errors, `advice` replaces any on the import's options."""
+    with TemporaryDirectory() as scratch:
+        try:
+            yield read_log(file, str(file), Path(scratch), TextOptions(), notes)
+        except UserError as error:
+            raise UserError(IMPORT_ADVICE.sub(f". {advice}", str(error))) from None
