@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError, require
-from .logs.clocks import TimeOptions, clock_of, time_column
+from .logs.clocks import clock_of, time_column
 from .logs.log import check_readable
 from .logs.names import SECONDS, key
 from .logs.notes import Notes, some
+from .logs.options import ReadOptions
 from .logs.single import opened
 from .logs.table import Column, Table
 
@@ -27,7 +28,6 @@ VELOCITY = ("(.*_)?v_?{}", "(.*_)?(vel|velocity|linear)_{}")
 SPEED = ("speed", "v", "velocity", "(target|ref|ground|gps)_speed")
 LATITUDE = ("(.*_)?lat(itude)?",)
 
-LARGEST_FILE = 100 << 20
 MOST_POINTS = 1_000_000
 SMALLEST_SPAN = 1.0  # m; a degree of latitude is 111 km
 LIKELY_SPEEDS = (0.05, 150.0)  # m/s; beyond them, a unit is off by a thousand
@@ -47,7 +47,6 @@ class Waypoints:
 
 def read_waypoints(file: Path) -> Waypoints:
     """Read a path's file, and refuse one whose numbers cannot be in the units that it implies."""
-    require(file.stat().st_size <= LARGEST_FILE, f"{file} is over 100 MB. Thin its rows out.")
     with file.open("rb") as stream:
         require(b"<gpx" not in stream.read(4096), f"{file} seems to be a GPX track. {PROJECT}")
     notes = Notes()
@@ -106,8 +105,8 @@ def _times(table: Table, clock: Column) -> np.ndarray:
     ticks = _numbers(table, clock)
     for row in np.flatnonzero(np.diff(ticks) <= 0)[:1]:
         raise UserError(f"{table.place(row + 1)}: time does not advance. Mend that row.")
-    unit = _unit(clock, SECONDS) or ("s" if np.abs(ticks).max() < 1e8 else None)
-    options = TimeOptions(unit=unit if unit in SECONDS else None)
+    plain = not _unit(clock, SECONDS) and np.abs(ticks).max() < 1e8
+    options = ReadOptions(time_unit="s" if plain else None)
     return (ticks - ticks[0]) * clock_of(table, clock, options, Notes()).scale
 
 
