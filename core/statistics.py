@@ -103,10 +103,3 @@ def interquartile_mean(values: Sequence[float]) -> tuple[float, list[float]]:
 
 def student_interval(values: np.ndarray) -> list[float]:
     return estimate("student", values, lowest=0).ci95
-
-
-def over_seeds(scores: np.ndarray, kind: str, stream: int = 1) -> tuple[float, np.ndarray]:
-    statistic, seeds = getattr(np, kind), len(scores)
-    per_seed = statistic(scores[:, resamples(scores.shape[1])], axis=-1).T
-    drawn = np.random.default_rng(stream).integers(seeds, size=(RESAMPLES, seeds))
-    return statistic(scores, axis=1).mean(), np.take_along_axis(per_seed, drawn, 1).mean(1)

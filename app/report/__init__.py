@@ -1,1 +1,1 @@
-"""The report: its figures, its verdict, its pictures and its page."""
+"""The report. It only reads results: it loads no model, and runs no user's code."""

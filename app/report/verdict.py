@@ -1,177 +1,165 @@
-"""Answers "can I trust this?" from what was measured."""
+"""Answers "can I trust this?" from what was measured. `docs/report.md` states the rules."""
 
-from typing import Any
+from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
-from ...core.statistics import interval, resamples
-from ..settings import DEFAULT
-from .results import Replays
+from ...core.statistics import FEWEST_EPISODES, estimate
+from .reading import DEFAULT, Entry, Results, Trial, shared_rows, shared_scores
 from .text import number
-from .uncertainty import warnings_of
 
-LEVELS = ("bad", "caution", "good")
 TOLERATED_FAILURES = 0.05
-FEW_EPISODES = 10
+EPISODES_FOR_GOOD = 10
 LARGE_GAP = 3.0
 
 
-def judge(
-    report: dict[str, Any], replays: list[Replays], pass_score: float | None
-) -> dict[str, Any]:
-    """The worst level of the policy's trials on test cases: `bad`, `caution` or `good`.
+def judge(run: Results) -> Entry:
+    """The verdict's `level`, `controller`, `headline` and `reasons`.
 
-    Without a policy's trials, MPPI's count, and with neither it is `unchecked`. Validation cases
-    chose the policy, so they prove nothing. A robustness sweep is meant to find failures, so it is
-    described, but sets no level.
+    Only test cases in the simulator count: validation cases chose the controller, and a sweep is
+    meant to find failures.
     """
-    tested = [each for each in replays if each.trial.split == "test"]
-    simulated = [each for each in tested if each.trial.plant == "simulator"]
-    lead = "ppo" if any(each.trial.controller == "ppo" for each in simulated) else "mppi"
-    judged = [each for each in simulated if each.trial.controller == lead]
-    findings, reasons = [], warnings_of(report.get("uncertainty", {}).get("outside_data", []))
-    reasons += model_losses(report) + trust_lines(report)
-    for each in (each for each in judged if not each.swept):
-        mark = mark_for(each, pass_score)
-        reasons.append(summary(each, mark))
-        peers = [other for other in replays if other.cases == each.cases and other is not each]
-        reasons += [line for other in peers if (line := comparison(each, other))]
-        findings.append(finding(each, mark, bool(each.pass_score or pass_score)))
-    reasons += robustness_lines(judged, pass_score)
-    reasons += [summary(each, None) for each in tested if not judged]
-    reasons += dict.fromkeys(line for each in replays for line in each.warnings)
-    reasons += planning_lines(report)
-    headline = "Unproven: no simulator has checked a controller of this run on test cases."
-    if replays and not judged:
-        headline += " A controller can exploit the errors of the model that it was made in."
-    level, headline = min(
-        findings, key=lambda found: LEVELS.index(found[0]), default=("unchecked", headline)
-    )
-    return {"level": level, "headline": headline, "reasons": reasons}
+    tested = [trial for trial in run.unswept if trial.split == "test"]
+    simulated = [trial for trial in tested if trial.simulated]
+    listed = run.study.transfer.controllers
+    if not simulated:
+        headline = "Unproven: no simulator has checked a controller of this run on test cases."
+        if run.trials:
+            headline += " A controller can exploit the errors of the model that it was made in."
+        reasons = [summary(trial, None) for trial in tested]
+        named = {"controller": listed[0]} if run.study.task.class_path else {}
+        return {"level": "unchecked", **named, "headline": headline, "reasons": reasons}
+
+    replayed = [trial.controller for trial in simulated]
+    lead = next(name for name in [*listed, *replayed] if name in replayed)
+    judged = [trial for trial in simulated if trial.controller == lead]
+    reasons = []
+    if lead != listed[0]:
+        reasons.append(f"This is about {lead}: no simulator has checked {listed[0]} on test cases.")
+    for trial in judged:
+        reasons.append(summary(trial, run.mark(trial)))
+        for other in (other for other in tested if other.cases == trial.cases):
+            if other.controller == lead and not other.simulated:
+                reasons += promise(trial, other)
+            elif other.controller != lead and other.simulated:
+                reasons += comparison(trial, other)
+
+    if missed := next((trial for trial in judged if misses(trial, run.mark(trial))), None):
+        level = "bad"
+        headline = f"No: in the simulator, {lead} fails or misses its mark in {missed.title}."
+    elif found := list(dict.fromkeys(doubts(run, judged))):
+        level, headline, reasons = "caution", found[0], found[1:] + reasons
+    else:
+        level = "good"
+        headline = f"Yes, under the conditions tested: {lead} holds up in the simulator."
+    return {"level": level, "controller": lead, "headline": headline, "reasons": reasons}
 
 
-def mark_for(each: Replays, pass_score: float | None) -> float | None:
-    return (each.pass_score or pass_score) if each.trial.task == DEFAULT else None
+def misses(trial: Trial, mark: float | None) -> bool:
+    """Whether too many episodes failed, or the median score is worse than the mark."""
+    if trial.failures > TOLERATED_FAILURES * len(trial.episodes):
+        return True
+    return mark is not None and bool(trial.score.sign * (np.median(trial.scores) - mark) > 0)
 
 
-def failures(each: Replays) -> int:
-    return sum(replay.failure is not None for replay in each.replays)
+def too_slow(trial: Trial) -> bool:
+    """Whether a controller that times its steps overran the control period."""
+    metrics = trial.scored["metrics"]
+    return "step_p99_ms" in metrics and metrics["step_p99_ms"] > metrics["control_period_ms"]
 
 
-def misses(each: Replays, mark: float | None) -> bool:
-    too_many = failures(each) > TOLERATED_FAILURES * len(each.replays)
-    return too_many or bool(mark and np.median(each.scores) > mark)
-
-
-def finding(each: Replays, mark: float | None, marked: bool) -> tuple[str, str]:
-    count, title = len(each.replays), each.title
-    if misses(each, mark):
-        return "bad", f"No: in the simulator, {title} fails or misses its mark."
-    if not each.stamp.complete:
-        return "caution", f"Too early to say: the replays of {title} are unfinished."
-    if failures(each):
-        return "caution", f"Mostly: {failures(each)} of {count} episodes of {title} failed."
-    if count < FEW_EPISODES and not each.trial.paths:
-        return "caution", f"Too early to say: {title} has only {count} episodes."
-    if not marked:
-        return "caution", "It never failed, but transfer.pass_score sets it no mark."
-    return "good", "Yes, under the conditions tested: it holds up in the simulator."
-
-
-def summary(each: Replays, mark: float | None) -> str:
-    count, (name, unit) = len(each.replays), each.task.score
-    place = "the simulator" if each.trial.plant == "simulator" else "the model alone"
-    return (
-        f"{each.title}: {each.trial.controller} succeeded in {count - failures(each)} of {count} "
-        f"test episodes in {place}, with a median {name} of {number(np.median(each.scores))} {unit}"
-        + (f" (the study asks for {mark:g} {unit} or less)." if mark else ".")
-    )
-
-
-def comparison(policy: Replays, other: Replays) -> str | None:
-    """With the same controller in the model, or another in the simulator, on shared episodes."""
-    theirs = other.by_id
-    pairs = np.array([(score, theirs[id]) for id, score in policy.by_id.items() if id in theirs])
-    if not len(pairs):
-        return None
-    name, unit = policy.task.score
-    medians, means = np.median(pairs, axis=0), pairs.mean(0)
-    if other.trial.controller == policy.trial.controller:
-        promised = f"The model promised {number(medians[1])} {unit} for the same episodes"
-        large = medians[0] > LARGE_GAP * medians[1]
-        return promised + (", so trust only the simulator's figure." if large else ".")
-    if other.trial.plant != "simulator":
-        return None
-    low, high = interval((pairs[:, 0] - pairs[:, 1])[resamples(len(pairs))].mean(1))
-    outcome = "beats" if high < 0 else "loses to" if low > 0 else "cannot be told apart from"
-    return (
-        f"It {outcome} the {other.trial.controller} controller on the same {len(pairs)} episodes: "
-        f"median {name} {number(medians[0])} against {number(medians[1])} {unit}, and mean "
-        f"{number(means[0])} against {number(means[1])} (95% interval of that difference: "
-        f"{number(low)} to {number(high)})."
-    )
-
-
-def robustness_lines(judged: list[Replays], pass_score: float | None) -> list[str]:
-    outcomes: dict[str, dict[float, str]] = {}
-    for each in judged:
-        if each.swept and each.trial.task == DEFAULT:
-            setting, value = each.swept
-            missed = misses(each, mark_for(each, pass_score))
-            outcomes.setdefault(setting, {})[value] = "fails" if missed else "passes"
-    return [
-        f"With {setting} changed, it {', '.join(f'{o} at {v:g}' for v, o in sorted(each.items()))}."
-        for setting, each in outcomes.items()
-    ]
-
-
-def planning_lines(report: dict[str, Any]) -> list[str]:
-    lines = []
-    for entry in (e for e in report.get("transfer", []) if e["controller"] == "mppi"):
-        metrics, where = entry["metrics"], f"on {entry['condition']} in the {entry['plant']}"
-        if metrics["step_p99_ms"] > metrics["control_period_ms"]:
-            lines.append(
-                f"Warning: {where}, MPPI is too slow for real time: "
-                f"{metrics['step_p99_ms']:.0f} ms (99th percentile) in a period of "
-                f"{metrics['control_period_ms']:g} ms. Lower mppi.samples or mppi.steps."
-            )
-        if (share := metrics["outside_data_share"]) > TOLERATED_FAILURES:
-            lines.append(f"Warning: {where}, MPPI spent {share:.0%} of its steps outside the data.")
-    return lines
-
-
-def trust_lines(report: dict[str, Any]) -> list[str]:
-    if "trust" not in report:
-        return []
-    first = min(report["trust"], key=lambda entry: entry["trusted_horizon_s"])
-    horizon = first["trusted_horizon_s"]
-    if horizon == first["tested_s"]:
-        return [f"The model stays within every tolerance for all of the {horizon:g} s tested."]
-    return [
-        f"The model can be trusted {horizon:g} s ahead. After that, the RMSE of "
-        f"{first['channel']} is above its tolerance of {first['tolerance']:g}."
-    ]
-
-
-def model_losses(report: dict[str, Any]) -> list[str]:
-    """Where a baseline predicts better than the model, unless the channel just stays constant."""
-
-    def errors(entry: dict[str, Any]) -> dict[str, float]:
-        found = {name: entry["rmse"][name] for name in report["abstraction"]["state"]}
-        if "error_over_distance" in entry:
-            found["the position"] = entry["error_over_distance"]
-        return {name: np.inf if value is None else value for name, value in found.items()}
-
-    entries = {
-        (e["condition"], e["horizon_s"], e["predictor"]): e for e in report.get("rollout", [])
+def doubts(run: Results, judged: list[Trial]) -> Iterator[str]:
+    """All that keeps a controller that missed nothing from being called good."""
+    lead, transfer = judged[0].controller, run.study.transfer
+    for trial in judged:
+        count, title = len(trial.episodes), trial.title
+        if too_slow(trial):
+            yield f"Not in real time: {lead} holds up only since the simulator waits for it."
+        if trial.failures:
+            yield f"Mostly: {lead} failed in {trial.failures} of {count} episodes of {title}."
+        if not trial.stamp.complete:
+            yield f"Too early to say: the replays of {lead} in {title} are unfinished."
+        elif count < EPISODES_FOR_GOOD and not trial.paths:
+            yield f"Too early to say: {title} has only {count} of {EPISODES_FOR_GOOD} episodes."
+        if known := trial.scored["trained_on"]:
+            yield f"No proof for new paths: {lead} was trained on {', '.join(known)}."
+    replayed = {
+        (trial.task, trial.condition)
+        for trial in run.trials
+        if trial.controller == lead and trial.simulated and trial.split == "test"
     }
-    lines, several = [], len({condition for condition, *_ in entries}) > 1
-    for (condition, horizon_s, predictor), entry in entries.items():
-        ours = errors(entries[condition, horizon_s, "model"])
-        moves = errors(entries[condition, horizon_s, "hold"])
-        if lost := [k for k, error in errors(entry).items() if error < ours[k] and moves[k]]:
-            lines.append(
-                f"Warning: {f'on {condition}, ' * several}the {predictor} baseline predicts "
-                f"{', '.join(lost)} better than the model does, {horizon_s:g} s ahead."
-            )
-    return lines
+    for task, condition in product(transfer.tasks, transfer.conditions):
+        if (task, condition) not in replayed:
+            where = condition if task == DEFAULT else f"{condition} with the task {task}"
+            yield f"Too early to say: no simulator has checked {lead} on {where}."
+    marks = [run.mark(trial) for trial in judged if trial.task == DEFAULT]
+    if not marks or None in marks:
+        yield f"Unmarked: no transfer.pass_score says what score {lead} must reach."
+
+
+def summary(trial: Trial, mark: float | None) -> str:
+    count, score = len(trial.episodes), trial.score
+    place = "the simulator" if trial.simulated else "the model alone"
+    line = (
+        f"{trial.title}: {trial.controller} succeeded in {count - trial.failures} of {count} test "
+        f"episodes in {place}, with a median {score.name} of {score.text(np.median(trial.scores))}"
+    )
+    if mark is None:
+        return f"{line}."
+    asked = f"{score.text(mark)} or {'more' if score.higher_is_better else 'less'}"
+    ends = estimate("median", trial.scores).ci95
+    close = ", which is within the median's interval" if ends and ends[0] < mark < ends[1] else ""
+    return f"{line} (the study asks for {asked}{close})."
+
+
+def promise(trial: Trial, in_model: Trial) -> Iterator[str]:
+    """The model's median beside the simulator's, on the episodes that both ran."""
+    scores, score = shared_scores([trial, in_model]), trial.score
+    if scores.shape[1] < FEWEST_EPISODES:
+        return
+    real, promised = np.median(scores, axis=1)
+    worse = score.sign * (real - promised)
+    large = worse > (LARGE_GAP - 1) * min(abs(real), abs(promised))
+    yield (
+        f"On the same {scores.shape[1]} episodes, the model promised {score.text(promised)} and "
+        f"the simulator gave {score.text(real)}{', so trust only the simulator' if large else ''}."
+    )
+
+
+def comparison(trial: Trial, other: Trial) -> Iterator[str]:
+    """With another controller, on the episodes that both ran. Any metric that it wins is named."""
+    (ours, theirs), score = shared_rows([trial, other]), trial.score
+    rival = f"the {other.controller} controller"
+    if len(ours) < FEWEST_EPISODES:
+        yield f"It shares too few episodes with {rival} to be compared: {len(ours)}."
+        return
+
+    losses = []
+    failed = [
+        len(rows) - sum(each.scored["successes"][row] for row in rows)
+        for each, rows in ((trial, ours), (other, theirs))
+    ]
+    if failed[0] > failed[1]:
+        losses.append(f"failures ({failed[0]} against {failed[1]})")
+    for name, metric in trial.scored["medians"].items():
+        own = np.median(np.array(metric["values"], dtype=float)[ours])
+        rivals = np.median(np.array(other.scored["medians"][name]["values"], dtype=float)[theirs])
+        if own < rivals if metric["higher_is_better"] else own > rivals:
+            losses.append(f"{name} ({number(own)} against {number(rivals)})")
+
+    scores = shared_scores([trial, other])
+    ends = estimate("student", scores[0] - scores[1]).ci95
+    if ends and all(score.sign * end < 0 for end in ends):
+        outcome = "has mixed results against" if losses else "beats"
+    elif ends and all(score.sign * end > 0 for end in ends):
+        outcome = "loses to"
+    else:
+        outcome = "cannot be told apart from"
+    line = (
+        f"It {outcome} {rival} on the same {len(ours)} episodes: mean {score.name} "
+        f"{number(scores[0].mean())} against {score.text(scores[1].mean())}"
+    )
+    if ends:
+        line += f" (95% interval of the difference: {number(ends[0])} to {number(ends[1])})"
+    yield f"{line}. It is worse in {', '.join(losses)}." if losses else f"{line}."

@@ -1,0 +1,164 @@
+"""Closed loop: each controller in the simulator and in the model."""
+
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .. import plots, replays
+from ..page import Details, Picture, Section
+from ..reading import Entry, Results, Trial, shared_scores
+from ..text import Table, number, with_interval
+from ..verdict import too_slow
+
+OPEN_TABLES = 4
+
+
+def section(run: Results) -> Section | None:
+    if not run.trials:
+        return None
+    simulated = any(trial.simulated for trial in run.trials)
+    title = "the simulator against the model" if simulated else "in the model alone"
+    result = Section(f"Closed loop: {title}", keys={"transfer": list(map(entry, run.trials))})
+    result.blocks.append(
+        "The surrogate is the learned model. Every episode that was started counts. Brackets hold "
+        "95% intervals over episodes."
+    )
+    for index, group in enumerate(by_cases(run.trials)):
+        first, content = group[0], table(group)
+        cases = f"your paths {first.paths}" if first.paths else f"{first.split} seed {first.seed}"
+        heading = f"{first.task_name} on {first.condition}, {cases}"
+        result.blocks.append(Details(heading, [content], index < OPEN_TABLES))
+        result.printed[f"Closed loop: {heading}"] = content
+
+    for index, group in enumerate(by_cases(run.unswept)):
+        first, key = group[0], Path(group[0].name).name
+        caption = f"{first.title}."
+        if first.simulated and not group[-1].simulated:
+            side = "below" if first.score.higher_is_better else "above"
+            caption += f" Points {side} the diagonal went worse than the model promised."
+        result.blocks.append(Picture.of(key, caption, overview(group)))
+        if index == 0 and first.simulated and (sketched := first.scored["animation"]):
+            caption = f"The median episode, {sketched['episode']}, from the simulator's poses."
+            result.blocks.append(Picture(f"{key}-animation", caption, *replays.animation(first)))
+
+    warnings = [line for trial in run.trials for line in trial.scored["warnings"]]
+    result.remarks = [*dict.fromkeys(warnings), *map(slowness, filter(too_slow, run.trials))]
+    result.metrics = {
+        f"{Path(trial.name).name}/{name}": value
+        for trial in run.trials
+        for name, value in trial.scored["metrics"].items()
+    }
+    return result
+
+
+def by_cases(trials: list[Trial]) -> list[list[Trial]]:
+    return [list(group) for _, group in groupby(trials, key=lambda trial: trial.cases)]
+
+
+def entry(trial: Trial) -> Entry:
+    found = trial.scored["labels"] | {
+        "task": trial.task_name,
+        "path": trial.name,
+        "command": trial.stamp.command,
+        "complete": trial.stamp.complete,
+        "episodes": len(trial.episodes),
+        "failures": trial.failures,
+        "metrics": trial.scored["metrics"],
+        "ci95": trial.scored["ci95"],
+    }
+    if trial.paths:
+        found["per_episode"] = per_episode(trial)
+    return found
+
+
+def per_episode(trial: Trial) -> dict[str, Entry]:
+    """Each episode's own figures. A user's paths are few and unlike, so a median says little."""
+    medians = {k.replace("_median", ""): v["values"] for k, v in trial.scored["medians"].items()}
+    return {
+        episode: {name: values[row] for name, values in medians.items()}
+        for row, episode in enumerate(trial.episodes)
+    }
+
+
+def table(group: list[Trial]) -> Table:
+    """One column for each controller and plant."""
+    columns = []
+    for trial in group:
+        cells = {"episodes": str(len(trial.episodes)), "failures": str(trial.failures)}
+        if not trial.stamp.complete:
+            cells["episodes"] += " (unfinished)"
+        for name, value in trial.scored["metrics"].items():
+            cells[name] = with_interval(value, trial.scored["ci95"].get(name))
+        for episode, figures in per_episode(trial).items() if trial.paths else ():
+            cells |= {f"{episode}: {name}": number(value) for name, value in figures.items()}
+        columns.append(cells)
+    names = dict.fromkeys(name for cells in columns for name in cells)
+    rows = [[name, *(cells.get(name, "") for cells in columns)] for name in names]
+    return Table(["", *(trial.label for trial in group)], rows)
+
+
+def slowness(trial: Trial) -> str:
+    metrics = trial.scored["metrics"]
+    return (
+        f"Warning: on {trial.condition} in the {trial.plant}, {trial.controller} is too slow for "
+        f"real time: {number(metrics['step_p99_ms'])} ms (99th percentile) in a period of "
+        f"{metrics['control_period_ms']:g} ms. Give it less to compute at each step."
+    )
+
+
+def overview(group: list[Trial]) -> Figure:
+    """For trials on the same cases: where the first went, and each one's scores."""
+    score, views = group[0].score, max(len(group[0].scored["positions"]) - 1, 0)
+    twins = [
+        (real, twin)
+        for real in group
+        for twin in group
+        if real.controller == twin.controller and real.simulated and not twin.simulated
+    ]
+    figure, all_axes = plots.panels(views + 1 + bool(twins), 4 if views < 2 else 2, 3.4)
+    if views:
+        draw_all_episodes(group[0], all_axes[:views])
+    scores = np.concatenate([trial.scores for trial in group])
+    styles, wide = replays.styles(group), plots.spans_decades(scores)
+
+    spread = all_axes[views]
+    for trial in group:
+        spread.ecdf(trial.scores, **styles[trial])
+    spread.set(title="Share of episodes at or below", xlabel=score.label)
+    spread.legend(loc="lower right")
+    if wide:
+        plots.log_scale(spread, "x")
+
+    if twins:
+        gap, limits = all_axes[-1], (scores.min(), scores.max())
+        for real, twin in twins:
+            style = {"color": styles[real]["color"], "label": real.controller}
+            gap.scatter(*shared_scores([twin, real]), s=12, alpha=0.7, **style)
+        gap.plot(limits, limits, color=plots.GREY, linewidth=0.8)
+        gap.set(title=f"{score.label} of each episode")
+        gap.set(xlabel="in the model", ylabel="in the simulator")
+        gap.legend(loc="lower right")
+        if wide:
+            plots.log_scale(gap, "x")
+            plots.log_scale(gap, "y")
+    return figure
+
+
+def draw_all_episodes(trial: Trial, views: list[Axes]) -> None:
+    """In the plane, the paths and their ends. In space, the targets from above and the side."""
+    in_space = len(views) > 1
+    for episode, succeeded in zip(trial.episodes, trial.scored["successes"], strict=True):
+        path, target = replays.positions(trial, episode)
+        marker, colour = (".", plots.GREY) if succeeded else ("x", plots.RED)
+        if in_space:
+            views[1].plot(np.hypot(*target[:2, -1]), target[2, -1], marker, color=colour)
+        else:
+            views[0].plot(*path, color=plots.BLUE if succeeded else plots.RED, linewidth=0.7)
+        views[0].plot(*target[:2, -1], marker, color=colour)
+    plots.plan_view(views[0], f"{trial.label}; failures in red")
+    if in_space:
+        plots.plan_view(views[1], "The same targets from the side")
+        views[1].set(xlabel="distance from the base (m)", ylabel="z (m)")
