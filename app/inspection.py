@@ -9,9 +9,10 @@ import numpy as np
 from ..core.console import duration
 from ..core.errors import UserError, require
 from ..core.runs import ASSETS
-from ..datamodules.logs.delimited import TextOptions
 from ..datamodules.logs.log import read_log
 from ..datamodules.logs.notes import Notes
+from ..datamodules.logs.options import ReadOptions
+from ..datamodules.logs.selection import shards
 from ..datamodules.logs.survey import HEADER, describe_time, survey_columns
 from ..datamodules.store import INDEX, SPLITS, EpisodeStore
 from .report.text import format_table
@@ -27,13 +28,15 @@ def inspect(name: str) -> None:
         path.exists(),
         f"{name} does not exist. Name a log, an episode store, a run or a shipped study.",
     )
-    inspect_log(path)
+    if files := sorted(shards(path)):
+        print(f"{path} is a dataset of {len(files)} files. This is the first.")
+    inspect_log(files[0] if files else path)
 
 
 def inspect_log(path: Path) -> None:
     notes = Notes()
     with TemporaryDirectory() as scratch:
-        log = read_log(path, str(path), Path(scratch), TextOptions(), notes)
+        log = read_log(path, str(path), Path(scratch), ReadOptions(), notes)
         for table in log.tables:
             print(f"{table.origin}: {table.rows} rows{describe_time(table, notes)}")
         rows = survey_columns(log, notes)

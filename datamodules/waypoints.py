@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError, require
-from .logs.clocks import clock_of, time_column
+from .logs.clocks import clock_of
 from .logs.log import check_readable
 from .logs.names import SECONDS, key
 from .logs.notes import Notes, some
 from .logs.options import ReadOptions
 from .logs.single import opened
 from .logs.table import Column, Table
+from .logs.times import time_column
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
 METRES_A_SECOND = {

@@ -1,8 +1,9 @@
 """Parquet and .npz."""
 
+import math
 import zipfile
+import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,70 +11,112 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...core.errors import UserError
-from .cells import append_cells
+from ...core.errors import UserError, require
+from .cells import append_cells, append_numbers
 from .names import SECONDS
 from .notes import Notes
-from .table import Column, Table
+from .table import DEEPEST_NESTING, WIDEST_LIST, Column, Table
 
-BATCH_ROWS = 8192
-WIDEST_LIST = 256
-"""Longer lists are images or scans, not signals."""
+BATCH_BYTES = 1 << 25
+MOST_BATCH_ROWS = 1 << 15
+MOST_NESTED_VALUES = 4096
+"""In a list of lists. More make an image."""
+LARGEST_ARRAY = 4 * 10**9
+"""In bytes. An array of an .npz file is loaded whole."""
 
 
 def read_parquet(path: Path, table: Table, notes: Notes) -> None:
-    columns: dict[str, Column] = {}
+    """Fill `table` from a Parquet file. Lists and structs give one column for each scalar."""
+    columns: dict[tuple[int, str], Column] = {}
     try:
         with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-            for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
+            table.check_size(file.metadata.num_rows, file.metadata.num_columns)
+            for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
                 start = table.rows
-                for field, array in zip(batch.schema.names, batch.columns, strict=True):
-                    for name, leaf in _leaves(field, array, notes):
-                        if name not in columns:
-                            columns[name] = table.add(name)
-                        columns[name].pad(start)
-                        append_arrow(columns[name], leaf, table)
-                for column in table.columns:
-                    column.pad(start + len(batch))
-                table.check_size()
+                for place, field in enumerate(batch.schema):
+                    for name, leaf in _leaves(field.name, batch.column(place)):
+                        if (place, name) not in columns:
+                            columns[place, name] = table.add(name)
+                        columns[place, name].pad(start)
+                        append_arrow(columns[place, name], leaf, table, notes)
+                table.end_chunk(start + len(batch))
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
         raise _unreadable(table, error) from None
 
 
-def _leaves(name: str, array: pa.Array, notes: Notes) -> Iterator[tuple[str, pa.Array]]:
-    """The scalar columns within a struct (`pose.x`) or a list (`q_0`)."""
+def _batch_rows(metadata: pq.FileMetaData) -> int:
+    """Fewer where rows are large, as with images."""
+    if not metadata.num_row_groups:
+        return 1
+    group = metadata.row_group(0)
+    values = sum(group.column(place).num_values for place in range(group.num_columns))
+    size = max(group.total_byte_size, 8 * values, 1)
+    return min(BATCH_BYTES * max(group.num_rows, 1) // size + 1, MOST_BATCH_ROWS)
+
+
+def _leaves(name: str, array: pa.Array, depth: int = 0) -> Iterator[tuple[str, pa.Array]]:
+    """The columns within a struct (`pose.x`) or a list (`q_0`). What has none stays whole."""
     kind = array.type
-    if pa.types.is_dictionary(kind):
-        yield from _leaves(name, array.dictionary_decode(), notes)
+    if depth >= DEEPEST_NESTING:
+        yield name, array
+    elif pa.types.is_dictionary(kind):
+        yield from _leaves(name, array.dictionary_decode(), depth)
+    elif isinstance(kind, pa.BaseExtensionType):  # a tensor is a list, and a UUID is bytes
+        yield from _leaves(name, array.storage, depth)
     elif pa.types.is_struct(kind):
         for field, child in zip(kind, array.flatten(), strict=True):
-            yield from _leaves(f"{name}.{field.name}", child, notes)
+            yield from _leaves(f"{name}.{field.name}", child, depth + 1)
     elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-        if lengths.max() > WIDEST_LIST or len(set(lengths) - {0}) > 1:
-            notes.add(f"Dropped lists that vary in length or are longer than {WIDEST_LIST}", name)
-            return
         starts, items = lengths.cumsum() - lengths, array.flatten()
-        for index in range(lengths.max()):
-            picks = pa.array(starts + index, mask=lengths == 0)
-            yield from _leaves(f"{name}_{index}", items.take(picks), notes)
-    elif pa.types.is_nested(kind) or "binary" in str(kind):
-        notes.add("Dropped what is neither numbers nor text", name)
+        is_image = len(pc.list_flatten(array, recursive=True)) > MOST_NESTED_VALUES * len(array)
+        if is_image or lengths.max() > WIDEST_LIST or len(set(lengths) - {0}) > 1:
+            yield name, array
+        else:
+            for index in range(lengths.max()):
+                picks = pa.array(starts + index, mask=lengths == 0)
+                yield from _leaves(f"{name}_{index}", items.take(picks), depth + 1)
+    elif kind == pa.binary(16):  # UUIDs, which may tell runs apart
+        encoded = array.dictionary_encode()
+        texts = pa.array([f"id-{value.hex()}" for value in encoded.dictionary.to_pylist()], "str")
+        yield name, texts.take(encoded.indices)
     else:
         yield name, array
 
 
-def append_arrow(column: Column, array: pa.Array, table: Table) -> None:
+def append_arrow(column: Column, array: pa.Array, table: Table, notes: Notes) -> None:
+    """Append numbers, dates or text. Anything else is a fault of this column alone."""
     kind = array.type
-    if "string" in str(kind) or pa.types.is_date(kind):
-        return append_cells(column, array.cast(pa.string()), None, table.place)
-    scale = 1.0
-    if pa.types.is_temporal(kind):
-        column.is_date, column.unit, scale = True, "s", SECONDS[kind.unit]
-        array = array.view(pa.int64() if kind.bit_width == 64 else pa.int32())
-    column.append(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) * scale)
+    if column.skipped:
+        return
+    try:
+        if pa.types.is_nested(kind) or "binary" in str(kind):
+            _leave_out(column, table, notes)
+        elif "string" in str(kind) or pa.types.is_date(kind):
+            append_cells(column, array.cast(pa.string()), None, table.place)
+        elif pa.types.is_temporal(kind):
+            column.is_date, column.unit = True, "s"
+            ticks = array.view(pa.int64() if kind.bit_width == 64 else pa.int32())
+            column.append(_floats(ticks) * SECONDS[kind.unit])
+        else:
+            append_numbers(column, _floats(array), array)
+    except pa.ArrowException:
+        _leave_out(column, table, notes)
+
+
+def _floats(array: pa.Array) -> np.ndarray:
+    return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _leave_out(column: Column, table: Table, notes: Notes) -> None:
+    column.fault = (
+        f"{table.origin}: '{column.name}' holds no numbers or text. A list must have one length, "
+        f"of at most {WIDEST_LIST}, and be nested at most {DEEPEST_NESTING} deep."
+    )
+    column.skip()
+    notes.add("Dropped what is neither numbers, text nor a short list of one length", column.name)
 
 
 def read_npz(path: Path, blank: Table, notes: Notes) -> list[Table]:
@@ -81,30 +124,49 @@ def read_npz(path: Path, blank: Table, notes: Notes) -> list[Table]:
     tables: dict[int, Table] = {}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            shapes = {name: _shape(archive, name) for name in archive.files}
+            shapes = {
+                member.removesuffix(".npy"): _shape(archive, member, blank)
+                for member in archive.zip.namelist()
+            }
             stacked = [s[:2] for s in shapes.values() if len(s) == 3 and s[2] <= WIDEST_LIST]
             runs, steps = max(stacked, key=lambda shape: shape[1], default=(1, 0))
+            blank.check_size(rows=runs * steps)
             for name, shape in shapes.items():
                 array = archive[name] if shape else np.empty(0)
                 array = _unstacked(array, runs, steps) if stacked else array
-                if len(array) < 2 or array.ndim > 2 or array[0].size > WIDEST_LIST:
+                if len(array) < 2 or array.ndim > 2 or not 0 < array[0].size <= WIDEST_LIST:
                     notes.add("Dropped arrays that are no series of samples", name)
                     continue
                 breaks = list(range(steps, len(array), steps)) if stacked else []
-                table = tables.setdefault(len(array), replace(blank, columns=[], breaks=breaks))
+                table = tables.setdefault(len(array), blank.sibling(breaks=breaks))
                 for heading, values in _npz_columns(name, array):
-                    append_arrow(table.add(heading), pa.array(values), table)
-                table.check_size()
-    except (ValueError, EOFError, zipfile.BadZipFile, pa.ArrowException) as error:
+                    cells = values.astype(str) if values.dtype.kind == "S" else values
+                    try:
+                        append_arrow(column := table.add(heading), pa.array(cells), table, notes)
+                    except pa.ArrowException:  # complex numbers, say
+                        _leave_out(column, table, notes)
+                    column.pad(len(array))
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise _unreadable(blank, error) from None
     return list(tables.values())
 
 
-def _shape(archive: np.lib.npyio.NpzFile, name: str) -> tuple[int, ...]:
-    try:
-        return archive[name].shape
-    except ValueError:  # pickled objects, which could run code
+def _shape(archive: np.lib.npyio.NpzFile, member: str, blank: Table) -> tuple[int, ...]:
+    """From the array's header. Empty for images, and for pickled objects, which could run code."""
+    if not member.endswith(".npy"):
         return ()
+    with archive.zip.open(member) as file:
+        first = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, _, kind = read(file)
+    if kind.hasobject or not 0 < len(shape) <= 3 or max(shape[2:], default=0) > WIDEST_LIST:
+        return ()
+    blank.check_size(rows=shape[0])
+    require(
+        math.prod(shape) * kind.itemsize <= LARGEST_ARRAY,
+        f"{blank.origin}: {member} is over {LARGEST_ARRAY // 10**9} GB. Cut it into several files.",
+    )
+    return shape
 
 
 def _unstacked(array: np.ndarray, runs: int, steps: int) -> np.ndarray:

@@ -1,105 +1,144 @@
-"""ROS 1 and ROS 2 bags and MCAP: one table for each topic."""
+"""ROS 1 and ROS 2 bags and MCAP: one table for each topic. Needs the rosbags extra."""
 
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+import shutil
+import sqlite3
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from rosbags import rosbag1, rosbag2
+from rosbags.interfaces import Connection, MessageDefinitionFormat
+from rosbags.typesys.store import Typestore
 
-from ...core.errors import UserError, require_extra
+from ...core.errors import UserError
 from .arrays import append_arrow
+from .messages import leaves, message_files, typestore_of
 from .names import split_unit
 from .notes import Notes
-from .table import CHUNK_CELLS, Column, Table
+from .options import ReadOptions
+from .table import LARGEST_EXACT, Column, Table
 
-BULKY = ("Image", "PointCloud", "PointCloud2", "LaserScan", "OccupancyGrid", "Path", "Log")
-WIDEST_ARRAY = 64
+BULKY = {
+    *(f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "LaserScan")),
+    *(f"sensor_msgs/msg/{name}" for name in ("PointCloud", "PointCloud2", "MultiEchoLaserScan")),
+    *(f"nav_msgs/msg/{name}" for name in ("OccupancyGrid", "Path")),
+    *(f"visualization_msgs/msg/{name}" for name in ("Marker", "MarkerArray")),
+    "stereo_msgs/msg/DisparityImage",
+    "rcl_interfaces/msg/Log",
+    "rosgraph_msgs/msg/Log",
+}
+CHUNK_ROWS = 256
 
 
 class Topic:
     """Gathers messages, and writes them to its table a chunk at a time."""
 
-    def __init__(self, name: str, bag: Table) -> None:
-        self.table = replace(
-            bag, origin=f"{bag.origin} ({name})", group=split_unit(name)[0], columns=[]
-        )
+    def __init__(self, name: str, bag: Table, files: list[Path], notes: Notes) -> None:
+        self.table = bag.sibling(origin=f"{bag.origin} ({name})", group=split_unit(name)[0])
         self.received = self.table.received = self.table.add("received (s)")
+        self.files, self.notes = files, notes
+        self.types: dict[int, Typestore] = {}
         self.columns: dict[str, Column] = {}
         self.pending: list[tuple[int, dict[str, Any]]] = []
 
-    def add(self, nanoseconds: int, message: Any) -> None:
-        self.pending.append((nanoseconds, dict(_leaves("", message))))
-        if len(self.pending) * (len(self.pending[0][1]) + 1) > CHUNK_CELLS // 10:
+    def add(self, connection: Connection, nanoseconds: int, raw: bytes, is_ros1: bool) -> None:
+        """Take one message. One that cannot be decoded is a fault of this topic alone."""
+        if self.table.fault:
+            return
+        try:
+            if connection.id not in self.types:
+                self.types[connection.id] = typestore_of(connection, self.files)
+            types = self.types[connection.id]
+            deserialize = types.deserialize_ros1 if is_ros1 else types.deserialize_cdr
+            row = dict(leaves("", deserialize(raw, connection.msgtype), types))
+        except Exception as error:  # rosbags generates its decoders, which fail in many ways
+            self.table.fault = _undecodable(self.table, connection, error)
+            return
+        self.pending.append((nanoseconds, row))
+        if len(self.pending) >= CHUNK_ROWS:
             self.flush()
 
     def flush(self) -> None:
+        if self.table.fault or not self.pending:
+            return
         start, rows = self.received.rows, [row for _, row in self.pending]
         self.received.append(np.array([moment / 1e9 for moment, _ in self.pending]))
-        for name in dict.fromkeys(name for row in rows for name in row):
-            if name not in self.columns:
-                self.columns[name] = self.table.add(name)
-            self.columns[name].pad(start)
-            append_arrow(self.columns[name], pa.array([row.get(name) for row in rows]), self.table)
-        for column in self.columns.values():
-            column.pad(self.received.rows)
         self.pending = []
-        self.table.check_size()
+        try:
+            for name in dict.fromkeys(name for row in rows for name in row):
+                if name not in self.columns:
+                    self.columns[name] = self.table.add(name)
+                self.columns[name].pad(start)
+                cells = _as_array([row.get(name) for row in rows])
+                append_arrow(self.columns[name], cells, self.table, self.notes)
+            self.table.end_chunk(self.received.rows)
+        except UserError as error:
+            self.table.fault = str(error)
 
 
-def read_bag(path: Path, blank: Table, notes: Notes) -> list[Table]:
-    require_extra("rosbags", f"The ROS bag {blank.origin}", "rosbags")
-    from rosbags import rosbag1, rosbag2
-    from rosbags.highlevel import AnyReader, AnyReaderError
-    from rosbags.typesys import Stores, get_typestore
+def _as_array(values: list[Any]) -> pa.Array:
+    if any(isinstance(value, int) and abs(value) >= LARGEST_EXACT for value in values):
+        values = [None if value is None else str(value) for value in values]  # they fit no one type
+    return pa.array(values)
 
+
+def _undecodable(table: Table, connection: Connection, error: Exception) -> str:
+    reason = str(error).partition("\n")[0].rstrip(".") or "its messages do not match their type"
+    fix = f"Check the recording of {connection.msgtype}"
+    if connection.msgdef.format == MessageDefinitionFormat.NONE:
+        fix = "Name the .msg files that it was recorded with, or their folder, with --messages"
+    return f"Cannot read {table.origin}: {reason}. {fix}."
+
+
+def read_bag(path: Path, blank: Table, options: ReadOptions, notes: Notes) -> list[Table]:
+    """The tables of a bag's topics. Those that cannot be read have a `fault`."""
+    files, is_ros1 = message_files(options.messages), path.suffix.lower() == ".bag"
     topics: dict[str, Topic] = {}
     try:
-        # Bags from before ROS 2 Iron do not carry their message definitions.
-        with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
+        with rosbag1.Reader(path) if is_ros1 else rosbag2.Reader(_unpacked(path, blank)) as reader:
             wanted = []
             for connection in reader.connections:
-                if connection.msgtype not in reader.typestore.fielddefs:
-                    notes.add("Dropped topics whose type the bag does not define", connection.topic)
-                elif connection.msgtype.endswith(BULKY):
-                    notes.add("Dropped topics of images, scans, maps or text", connection.topic)
+                name = connection.topic
+                if name not in topics:
+                    topics[name] = Topic(name, blank, files, notes)
+                if connection.msgtype in BULKY:
+                    table = topics[name].table
+                    table.fault = f"{table.origin} holds {connection.msgtype}, which is no signal."
                 else:
                     wanted.append(connection)
             for connection, moment, raw in reader.messages(wanted) if wanted else []:
-                if connection.topic not in topics:
-                    topics[connection.topic] = Topic(connection.topic, blank)
-                topics[connection.topic].add(moment, reader.deserialize(raw, connection.msgtype))
-    except (AnyReaderError, rosbag1.ReaderError, rosbag2.ReaderError, UnicodeDecodeError) as error:
-        raise UserError(
-            f"Cannot read {blank.origin}: {str(error).rstrip('.')}. "
-            "If the recording was cut short, reindex the bag."
-        ) from None
+                topics[connection.topic].add(connection, moment, raw, is_ros1)
+    except (rosbag1.ReaderError, rosbag2.ReaderError, UnicodeDecodeError, sqlite3.Error) as error:
+        raise _unreadable(blank, error) from None
     for topic in topics.values():
         topic.flush()
     return [topic.table for topic in topics.values()]
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, float | str]]:
-    if isinstance(value, str):
-        yield name, value
-    elif hasattr(value, "nanosec"):
-        yield f"{name} (s)", value.sec + value.nanosec / 1e9
-    elif is_dataclass(value):
-        joints = getattr(value, "name", None)
-        for field in fields(value):
-            item = getattr(value, field.name)
-            if field.name.isupper() or field.name in ("__msgtype__", "frame_id") or item is joints:
-                continue
-            if isinstance(joints, list) and np.shape(item) == (len(joints),):
-                # A JointState may list its joints in another order each time.
-                for joint, number in zip(joints, item, strict=True):
-                    yield from _leaves(f"{name}.{field.name}.{joint}", number)
-            else:
-                yield from _leaves(f"{name}.{field.name}", item)
-    elif isinstance(value, list | np.ndarray):
-        for index, item in enumerate(value if len(value) <= WIDEST_ARRAY else []):
-            frame = getattr(item, "child_frame_id", None)
-            yield from _leaves(f"{name}.{frame}" if frame else f"{name}_{index}", item)
-    else:
-        yield name, float(value)
+def _unpacked(path: Path, blank: Table) -> Path:
+    """rosbags unpacks the files of a bag's folder, but not one that is named alone."""
+    if path.suffix != ".zstd":
+        return path
+    copy = blank.scratch / path.stem
+    try:
+        with pa.input_stream(path, compression="zstd") as packed, copy.open("wb") as file:
+            shutil.copyfileobj(packed, file)
+    except OSError as error:
+        if error.errno:
+            raise
+        raise _unreadable(blank, error) from None
+    return copy
+
+
+def _unreadable(blank: Table, error: Exception) -> UserError:
+    if "Profile is not ros2" in str(error):
+        return UserError(
+            f"{blank.origin} is an MCAP file without the ros2 profile, so its messages may be "
+            "ROS 1, Protobuf or JSON. Convert it to a ROS bag, CSV or Parquet."
+        )
+    reason = str(error).partition("\n")[0].rstrip(".")
+    fix = "If the recording was cut short, reindex the bag"
+    if "not supported" in reason:
+        fix = "Convert it with ros2 bag convert"
+    return UserError(f"Cannot read {blank.origin}: {reason}. {fix}.")

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .table import Column
+from .table import LARGEST_EXACT, LAST_DIGITS, Column
 
 MOST_LABELS = 200_000
 WORDS = {
@@ -19,7 +19,7 @@ WORDS = {
     "true": 1.0,
     "false": 0.0,
 }
-PLAIN = r"[+-]?(\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?"
+PLAIN = r"[+-]?(\d+({0}\d*)?|{0}\d+)(e[+-]?\d+)?"
 GROUPED = r"|[+-]?[1-9]\d{{0,2}}([{1} ']\d{{3}})+({0}\d*)?"
 NUMBERS = {
     ".": re.compile((PLAIN + GROUPED).format(r"\.", ",")),
@@ -65,6 +65,8 @@ def is_blank(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether it is a number in either style, or a date."""
+    if NUMBERS[None].fullmatch(cell):
+        return True
     readings = (parse_number(cell, "."), parse_number(cell, ","), parse_date(cell))
     return not is_blank(cell) and any(reading is not None for reading in readings)
 
@@ -86,7 +88,7 @@ def append_cells(
     cells = pc.utf8_trim_whitespace(cells).fill_null("")
     is_numeric = column.labels is None and not column.is_date
     if is_numeric and (numbers := _plain_numbers(cells, decimal)) is not None:
-        return column.append(numbers)
+        return append_numbers(column, numbers, cells)
     encoded = cells.dictionary_encode()
     texts, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     if is_numeric and not column.filled:
@@ -97,7 +99,20 @@ def append_cells(
         column.fault = _fault(
             column, texts[bad], place(column.rows + int(np.argmax(indices == bad)))
         )
-    column.append(np.array(values, dtype=np.float64)[indices])
+    append_numbers(column, np.array(values, dtype=np.float64)[indices], cells)
+
+
+def append_numbers(column: Column, numbers: np.ndarray, cells: pa.Array) -> None:
+    """Append the values of `cells`, and keep the digits of large integers that float64 loses."""
+    large = abs(numbers) >= LARGEST_EXACT
+    if large.any() and not pa.types.is_floating(cells.type):
+        texts = cells.cast(pa.string())
+        whole = pc.and_(pc.match_substring_regex(texts, r"^[+-]?\d+$"), pa.array(large))
+        digits = pc.if_else(whole, pc.utf8_slice_codeunits(texts, -LAST_DIGITS), "0")
+        column.last_digits = column.last_digits or Column(column.file.with_suffix(".digits"))
+        column.last_digits.pad(column.rows)
+        column.last_digits.append(digits.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    column.append(numbers)
 
 
 def _plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:

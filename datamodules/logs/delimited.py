@@ -1,6 +1,5 @@
 """CSV and its relatives."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -9,24 +8,37 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import charset_normalizer
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 from ...core.errors import UserError, require
+from ...core.files import ENCODINGS
 from .cells import append_cells, is_value
-from .layout import COMMENT, Layout, Row, find_layout, split_line, split_lines, trimmed
+from .formats import refuse_foreign
+from .layout import (
+    COMMENT,
+    LONGEST_LINE,
+    Layout,
+    Row,
+    find_layout,
+    split_line,
+    split_lines,
+    trimmed,
+)
 from .notes import Notes
 from .options import ReadOptions
 from .table import CHUNK_CELLS, Table
 
+HEAD_BYTES = 1 << 16
 SAMPLE_LINES = 300
-LONGEST_LINE = 1 << 20
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+SAMPLE_CHARACTERS = 500_000
+"""A sample of long lines ends here, once it has `FEWEST_SAMPLE_LINES`."""
+FEWEST_SAMPLE_LINES = 10
+FEWEST_CHUNK_ROWS = 500
+"""Each chunk costs a fixed time for each column, so those of a wide table must not get short."""
+MOST_CHUNK_CHARACTERS = 1 << 26
 
 
 def TextOptions(separator=None, decimal=None, columns=None):  # until its callers have moved
@@ -35,21 +47,20 @@ def TextOptions(separator=None, decimal=None, columns=None):  # until its caller
 
 
 def read_delimited(path: Path, table: Table, options: ReadOptions, notes: Notes) -> None:
+    """Fill `table` from a text file."""
     try:
         with _open_text(path, table.origin) as file:
-            lines = iter(lambda: file.readline(LONGEST_LINE), "")
-            sample = list(islice(lines, SAMPLE_LINES))
+            lines = _lines(file, table)
+            sample = _sample(lines, table)
             layout = find_layout(sample, table.origin, options.separator_mark, options.decimal)
             _add_columns(table, layout, options.names_for(path), notes)
-            rows = _rows(chain(sample, lines), sample[: layout.first_line], layout, table, notes)
+            rows = _rows(chain(sample, lines), layout, table, notes)
             table.lines = table.blank_column()
-            while chunk := list(islice(rows, max(CHUNK_CELLS // layout.width, 1))):
-                numbers, cells = zip(*chunk, strict=True)
-                table.lines.append(np.array(numbers))
-                for column, texts in zip(table.columns, zip(*cells, strict=True), strict=True):
-                    append_cells(column, pa.array(texts, pa.string()), layout.decimal, table.place)
-                table.check_size()
-    except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
+            while chunk := _chunk(rows, max(CHUNK_CELLS // layout.width, FEWEST_CHUNK_ROWS)):
+                table.lines.append(np.array(list(chunk)))
+                _append_rows(table, "".join(chunk.values()), layout)
+                table.end_chunk(table.lines.rows)
+    except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowInvalid) as error:
         raise UserError(
             f"Cannot read {table.origin} beyond row {table.rows}: {error}. "
             "Check that the file is whole, and that its quotes are closed."
@@ -59,26 +70,39 @@ def read_delimited(path: Path, table: Table, options: ReadOptions, notes: Notes)
 def _open_text(path: Path, origin: str) -> io.TextIOWrapper:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
-        encoding = _encoding(file.read(1 << 16), origin)
-    return io.TextIOWrapper(opener(path, "rb"), encoding, errors="replace")
+        head = file.read(HEAD_BYTES)
+    refuse_foreign(head, origin)
+    if len(head) == HEAD_BYTES:  # it may end within a character
+        head = head.rstrip(bytes(range(128, 256)))
+    encodings = [*ENCODINGS, "utf_16_le", "utf_16_be", "utf_32"]
+    match = charset_normalizer.from_bytes(head, cp_isolation=encodings, threshold=1.0).best()
+    if match is None:
+        raise UserError(f"{origin} is not a text file. Give CSV, Parquet, .npz or a ROS bag.")
+    return io.TextIOWrapper(opener(path, "rb"), match.encoding, errors="replace")
 
 
-def _encoding(head: bytes, origin: str) -> str:
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    for start, encoding in enumerate(["utf-16-be", "utf-16-le"]):
-        if head[start::2].count(0) > 0.4 * len(head) and not head[1 - start :: 2].count(0):
-            return encoding
-    require(
-        len(head.translate(None, bytes(range(1, 9)))) >= 0.995 * len(head),
-        f"{origin} is not a text file. Give CSV, Parquet, .npz, or a ROS bag (.bag, .db3, .mcap).",
-    )
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+def _lines(file: io.TextIOWrapper, table: Table) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
+        # A file whose logger lost power may end in any number of zeros.
+        if len(line) == LONGEST_LINE and not line.endswith("\0"):
+            raise UserError(
+                f"{table.origin}, line {number} has over {LONGEST_LINE:,} characters. "
+                "Write one sample to a line."
+            )
+        if number % CHUNK_CELLS == 0:
+            table.check_size(rows=number // 2)  # some writers leave every other line blank
+        yield line.lstrip("\ufeff")
+
+
+def _sample(lines: Iterator[str], table: Table) -> list[str]:
+    sample, size = [], 0
+    for line in islice(lines, SAMPLE_LINES):
+        sample.append(line)
+        size += len(line)
+        if size > SAMPLE_CHARACTERS and len(sample) >= FEWEST_SAMPLE_LINES:
+            table.check_size(columns=max(map(line.count, ",;\t|")))
+            break
+    return sample
 
 
 def _add_columns(table: Table, layout: Layout, given: list[str] | None, notes: Notes) -> None:
@@ -92,27 +116,38 @@ def _add_columns(table: Table, layout: Layout, given: list[str] | None, notes: N
         notes.add("--columns replaces the header", table.origin, bool(layout.headings))
     notes.add("Read with decimal commas", table.origin, layout.decimal == ",")
     table.has_names = bool(given or layout.headings)
+    table.check_size(columns=layout.width)
     for heading in given or layout.headings or [""] * layout.width:
         table.add(heading)
 
 
 def _rows(
-    lines: Iterator[str], above: list[str], layout: Layout, table: Table, notes: Notes
-) -> Iterator[tuple[int, Row]]:
-    """Each row of data, and its line."""
-    preamble = [row for line in above if any(row := split_line(line, layout.separator))]
+    lines: Iterator[str], layout: Layout, table: Table, notes: Notes
+) -> Iterator[tuple[int, str]]:
+    """Each line of data with its number, with exactly one cell for each column."""
+    separator, width = layout.separator, layout.width
+    above = [_spaced(line, separator) for line in islice(lines, layout.first_line)]
+    preamble = [row for line in above if any(row := split_line(line, separator))]
     notes.add(
         "Passed over {} lines above the data, besides the header",
         table.origin,
         len(preamble) - bool(layout.headings),
     )
-    reader = split_lines(islice(lines, layout.first_line, None), layout.separator)
-    width, count, misfit = layout.width, 0, None
-    for row in reader:
-        line = layout.first_line + reader.line_num  # type: ignore[attr-defined]
+    numbered = enumerate(lines, layout.first_line + 1)
+    known, count, misfit = {line.rstrip("\n") for line in above}, 0, None
+    for number, line in numbered:
+        line = _spaced(line, separator)
+        is_plain = line.count(separator) == width - 1 and '"' not in line
+        begins_as_number = line.lstrip(" -")[:1].isdigit()
+        if is_plain and begins_as_number and not misfit and line.rstrip("\n") not in known:
+            count += 1
+            yield number, line
+            continue
+        # A quoted cell may go on in the lines that follow.
+        row = next(split_lines(chain([line], (line for _, line in numbered)), separator))
         if not "".join(row).strip("\0\x1a \t"):
             continue
-        if row in preamble or [row[0].lstrip("\ufeff"), *row[1:]] in preamble:
+        if row in preamble:
             table.breaks.append(count)
         elif COMMENT.match(row[0]) or (len(row) < width and not any(map(is_value, row))):
             notes.add("Passed over {} lines of text among the data", table.origin)
@@ -123,8 +158,45 @@ def _rows(
             )
         elif len(row) == width or len(trimmed(row)) <= width < len(row):
             count += 1
-            yield line, row[:width]
+            yield number, _quoted(row[:width], separator)
         else:
-            misfit = line, len(row)
+            misfit = number, len(row)
     if misfit:  # as a logger that was killed leaves it
         notes.add("Dropped a broken last line", f"{table.origin}, line {misfit[0]}")
+
+
+def _spaced(line: str, separator: str) -> str:
+    """The line with single spaces between its cells, if they are aligned with spaces."""
+    return " ".join(line.split()) + "\n" if separator == " " else line
+
+
+def _quoted(row: Row, separator: str) -> str:
+    return separator.join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
+
+
+def _chunk(rows: Iterator[tuple[int, str]], most: int) -> dict[int, str]:
+    chunk, size = {}, 0
+    for number, line in islice(rows, most):
+        chunk[number] = line
+        size += len(line)
+        if size > MOST_CHUNK_CHARACTERS:
+            break
+    return chunk
+
+
+def _append_rows(table: Table, text: str, layout: Layout) -> None:
+    columns = {str(place): column for place, column in enumerate(table.columns)}
+    wanted = [name for name, column in columns.items() if not column.skipped]
+    content = text.encode()
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(
+            column_names=list(columns), block_size=len(content) + 1, use_threads=False
+        ),
+        pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+        ),
+    )
+    for name, texts in zip(wanted, cells.columns, strict=False):
+        append_cells(columns[name], texts.combine_chunks(), layout.decimal, table.place)

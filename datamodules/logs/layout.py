@@ -17,7 +17,11 @@ UNIT = re.compile(
     r"[(\[].*[)\]]|\w{1,3}/\w{1,3}(\^?\d)?|[-%1]|N\W?m|[kM]?(N|Pa|Hz)|V|A|rpm|[ck]m|mm"
 )
 
+LONGEST_LINE = 1 << 20
+
 Row = list[str]
+
+csv.field_size_limit(LONGEST_LINE)  # a wide row is one cell to any separator but its own
 
 
 @dataclass(frozen=True)
@@ -107,10 +111,10 @@ def _find_headings(above: list[str], separator: str, used: int, length: int) -> 
         return len(row) >= used and len(trimmed(row)) <= length and not all(map(_is_value, named))
 
     rows = []
-    for line in above:
-        line = re.sub(r"^\s*(#+|%|//) *", "", line)
+    for written in above:
+        line = re.sub(r"^\s*(#+|%|//) *", "", written)
         # numpy.savetxt writes whatever header it is given, with any separator.
-        marks = (separator, *SEPARATORS) if line not in above else (separator,)
+        marks = (separator, *SEPARATORS) if line != written else (separator,)
         rows += [row for mark in marks if fits(row := _split_header(line, mark))][:1]
     if not rows:
         return None
@@ -124,7 +128,9 @@ def _find_headings(above: list[str], separator: str, used: int, length: int) -> 
 
 
 def _split_header(line: str, separator: str) -> Row:
-    return split_line(re.sub(r" +(?=[(\[])", "", line) if separator == " " else line, separator)
+    return split_line(
+        re.sub(r"(?<! ) +(?=[(\[])", "", line) if separator == " " else line, separator
+    )
 
 
 def _are_units(row: Row) -> bool:

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 SPELLINGS = {
     **dict.fromkeys(["sec", "secs", "second", "seconds"], "s"),
-    **dict.fromkeys(["msec", "millis", "milliseconds"], "ms"),
-    **dict.fromkeys(["μs", "usec", "micros", "microseconds"], "us"),
-    **dict.fromkeys(["nsec", "nanos", "nanoseconds"], "ns"),
+    **dict.fromkeys(["msec", "msecs", "millis", "milliseconds"], "ms"),
+    **dict.fromkeys(["μs", "usec", "usecs", "micros", "microseconds"], "us"),
+    **dict.fromkeys(["nsec", "nsecs", "nanos", "nanosec", "nanoseconds"], "ns"),
     **dict.fromkeys(["°", "degree", "degrees"], "deg"),
 }
 SUFFIXES = {
@@ -17,6 +18,9 @@ SUFFIXES = {
     "mps2": "m/s^2",
     "radps": "rad/s",
 }
+TIME_WORDS = {"time", "timestamp", "stamp", "datetime", "timeus", "timems"}
+INSTANCE_WORDS = {"instance", "id", "sensor", "device", "source", "robot"}
+"""The last word in the name of a column that tells whose sample a row is."""
 BRACKETED = re.compile(r"(.+?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 
 
@@ -24,6 +28,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())
 
 
+@lru_cache(maxsize=1 << 16)
 def key(name: str) -> str:
     """The same for `Yaw Rate`, `yaw_rate` and `/yaw/rate`."""
     return "_".join(words(name))

@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 
 from ...core.errors import require
-from .log import log_files
+from .formats import log_files
 
 ROWS = re.compile(r"(.+)@(\d*):(\d*)")
 SPLIT_NAMES = {
@@ -59,7 +59,7 @@ def select(arguments: Mapping[str, Sequence[str]]) -> list[Selection]:
     for split, texts in arguments.items():
         for text in texts:
             path, rows = _parse(text)
-            for file, own_split in _shards(path).items() or [(path, split)]:
+            for file, own_split in shards(path).items() or [(path, split)]:
                 selection = found.setdefault(file.resolve(), Selection(file))
                 selection.wanted.append((own_split if split == "train" else split, rows))
     shared = os.path.commonpath([selection.path.parent for selection in found.values()])
@@ -77,8 +77,10 @@ def _parse(text: str) -> tuple[Path, slice]:
     return path.absolute().parent.resolve() / path.name if path.is_file() else path.resolve(), rows
 
 
-def _shards(path: Path) -> dict[Path, str]:
-    """The files of a dataset that is laid out as train/ and val/ folders."""
+def shards(path: Path) -> dict[Path, str]:
+    """The files and splits of a LeRobot dataset, or of one with train/ and val/ folders."""
+    if (path / "meta" / "info.json").is_file():
+        return dict.fromkeys(sorted((path / "data").rglob("*.parquet")), "train")
     if not (path / "train").is_dir():
         return {}
     folders = [folder for folder in path.iterdir() if folder.name in SPLIT_NAMES]

@@ -5,11 +5,13 @@ import numpy as np
 from ...core.console import duration
 from ...core.errors import UserError
 from .angles import count_wraps
-from .clocks import TimeOptions, clock_of, time_column
+from .clocks import clock_of
 from .log import Log
 from .notes import Notes, some
+from .options import ReadOptions
 from .signals import Signal, round_rate
 from .table import Table
+from .times import time_column
 
 HEADER = ["column", "unit", "values", "min", "mean", "max"]
 
@@ -20,7 +22,7 @@ def describe_time(table: Table, notes: Notes) -> str:
         if (column := time_column(table, ())) is None:
             notes.add("No time column (see --time and --rate)", table.origin, table.has_names)
             return ""
-        times = clock_of(table, column, TimeOptions(), Notes()).read(range(table.rows))
+        times = clock_of(table, column, ReadOptions(), Notes()).read(range(table.rows))
     except UserError as error:
         notes.add("Time is not clear", str(error))
         return ""

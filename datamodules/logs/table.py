@@ -1,16 +1,25 @@
 """A log's columns, kept on disk so that memory does not grow with the size of the file."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
 
-from ...core.errors import require
+from ...core.errors import UserError, require
 from .names import split_unit
 
 MOST_ROWS = 50_000_000
+MOST_COLUMNS = 20_000
+LONGEST_NAME = 1000
+WIDEST_LIST = 256
+"""Longer lists are images or scans, not signals."""
+DEEPEST_NESTING = 32
 CHUNK_CELLS = 100_000
+LARGEST_EXACT = 2.0**53
+"""From here on, float64 merges neighbouring integers."""
+LAST_DIGITS = 15
 
 
 @dataclass(eq=False)
@@ -22,34 +31,80 @@ class Column:
     unit: str = ""
     group: str = ""
     """The file's stem or the topic, which tells columns of one name apart."""
+    table: "Table | None" = field(default=None, repr=False)
+    heading: str = ""
+    """As the file has it."""
+    aliases: list[str] = field(default_factory=list)
+    """The names of the file's columns that this one was made from."""
     rows: int = 0
     filled: int = 0
     labels: dict[str, int] | None = None
     """The code of each text, if this is a column of text."""
     is_date: bool = False
+    last_digits: "Column | None" = None
+    """Of the integers that are too large for float64."""
     fault: str | None = None
-    """The first cell that could not be read. It matters only if the column is used."""
+    """Why a cell could not be read. It matters only if the column is used."""
+    dropped: bool = False
+    """Whether it is left out of the dataset, unless it has a role."""
+    skipped: bool = False
+    """Whether its values are thrown away as they are read."""
 
     @property
     def full_name(self) -> str:
         return f"{self.group}.{self.name}"
 
     def append(self, values: np.ndarray) -> None:
-        finite = np.isfinite(values)
-        with self.file.open("ab") as file:
-            file.write(np.where(finite, values, np.nan).astype(np.float64, copy=False).data)
         self.rows += len(values)
-        self.filled += int(finite.sum())
+        if not self.skipped:
+            finite = np.isfinite(values)
+            with self.file.open("ab") as file:
+                file.write(np.where(finite, values, np.nan).astype(np.float64, copy=False).data)
+            self.filled += int(finite.sum())
 
     def pad(self, rows: int) -> None:
-        if rows > self.rows:
+        """Append empty cells up to this length."""
+        if self.skipped:
+            self.rows = max(rows, self.rows)
+        elif rows > self.rows:
             self.append(np.full(rows - self.rows, np.nan))
 
+    def skip(self) -> None:
+        """Delete the values, and keep none that follow."""
+        self.file.unlink(missing_ok=True)
+        if self.last_digits:
+            self.last_digits.skip()
+        self.skipped, self.dropped, self.filled = True, True, 0
+
     def read(self, rows: range | None = None) -> np.ndarray:
+        """The values of these rows, or of all."""
         rows = range(self.rows) if rows is None else rows
+        if self.skipped:
+            return np.full(len(rows), np.nan)
         return np.fromfile(self.file, count=len(rows), offset=8 * rows.start)
 
+    def identities(self) -> np.ndarray:
+        """Numbers that are equal only where the cells are, also for ids of 64 bits."""
+        values = self.read()
+        if self.last_digits is None:
+            return values
+        codes = np.unique(values + 1j * self._last_digits(), return_inverse=True)[1]
+        return np.where(np.isnan(values), np.nan, codes)
+
+    def equals(self, text: str) -> np.ndarray:
+        """Whether each row holds the number that `text` spells, to its last digit."""
+        same = self.read() == float(text)
+        if self.last_digits and abs(float(text)) >= LARGEST_EXACT and text.lstrip("+-").isdigit():
+            same &= self._last_digits() == int(text[-LAST_DIGITS:])
+        return same
+
+    def _last_digits(self) -> np.ndarray:
+        assert self.last_digits
+        self.last_digits.pad(self.rows)
+        return np.nan_to_num(self.last_digits.read())
+
     def label(self, row: int) -> str:
+        """One cell as text."""
         value = self.read(range(row, row + 1))[0]
         if np.isnan(value):
             return ""
@@ -64,6 +119,8 @@ class Table:
     """How messages name it."""
     group: str
     scratch: Path
+    skip_unwanted: Callable[["Table"], None] | None = None
+    """Called once the first rows show what each column holds."""
     columns: list[Column] = field(default_factory=list)
     breaks: list[int] = field(default_factory=list)
     """Rows at which the file's own form starts another run."""
@@ -72,28 +129,62 @@ class Table:
     received: Column | None = None
     """When each message reached the recorder, in a bag."""
     has_names: bool = True
+    fault: str | None = None
+    """Why it could not be read. It matters only if one of its columns is asked for."""
 
     @property
     def rows(self) -> int:
-        return max((column.rows for column in self.columns), default=0)
+        return self.columns[0].rows if self.columns else 0
+
+    def sibling(self, **changes: object) -> "Table":
+        """An empty table of the same file."""
+        return replace(self, **{"columns": [], "breaks": list(self.breaks), **changes})  # type: ignore[arg-type]
 
     def blank_column(self) -> Column:
-        return Column(self.scratch / uuid4().hex, group=self.group)
+        return Column(self.scratch / uuid4().hex, group=self.group, table=self)
 
     def add(self, heading: str) -> Column:
+        """A new column, with the name and unit that the heading gives."""
+        self.check_size(columns=len(self.columns) + 1)
+        if len(heading) > LONGEST_NAME:
+            raise UserError(
+                f"{self.origin} has a column name of over {LONGEST_NAME:,} characters, "
+                f"{heading[:30]!r}... Shorten it."
+            )
         column = self.blank_column()
         name, column.unit = split_unit(heading)
-        column.name = name or f"column_{len(self.columns) + 1}"
+        column.name, column.heading = name or f"column_{len(self.columns) + 1}", heading.strip()
         self.columns.append(column)
         return column
 
+    def adopt(self, columns: list[Column]) -> None:
+        """Take over columns of another table."""
+        self.columns += columns
+        for column in columns:
+            column.table = self
+
+    def end_chunk(self, rows: int) -> None:
+        """Bring all columns to this length, after a reader has appended to those that it found."""
+        self.check_size(rows=rows)
+        for column in self.columns:
+            column.pad(rows)
+        if self.skip_unwanted:
+            self.skip_unwanted(self)
+            self.skip_unwanted = None
+
     def place(self, row: int) -> str:
+        """A row, as messages name it."""
         if self.lines is None:
             return f"{self.origin}, row {row}"
         return f"{self.origin}, line {self.lines.label(row)}"
 
-    def check_size(self) -> None:
+    def check_size(self, rows: int = 0, columns: int = 0) -> None:
         require(
-            self.rows <= MOST_ROWS,
+            rows <= MOST_ROWS,
             f"{self.origin} has over {MOST_ROWS:,} rows. Cut it into several files.",
+        )
+        require(
+            columns <= MOST_COLUMNS,
+            f"{self.origin} has over {MOST_COLUMNS:,} columns. Keep the signals that matter, "
+            "with one sample to a row.",
         )
