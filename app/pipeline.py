@@ -1,6 +1,5 @@
 """The commands that work on a run folder."""
 
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -50,9 +49,6 @@ def execute(command: str, request: Resolved, ckpt_path: Path | None, dry_run: bo
     keep_freed_memory()
     # Whoever asks for a transfer wants replays, not a copy of the source's.
     run = Run(request, reuse_replays=command != "transfer")
-    if int(os.environ.get("LOCAL_RANK", 0)) > 0:  # started again by Lightning, for DDP
-        run.survey()
-        return fit.evaluate(run, command, ckpt_path) if command in EVALUATING else fit.train(run)
     if dry_run:
         run.survey()
         check_settings(run, will_record=False)

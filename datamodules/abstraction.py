@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
 from ..core.errors import check_known, require
@@ -20,10 +21,15 @@ class Recovered:
 
 @dataclass(frozen=True)
 class Mirror:
-    """A symmetry of the robot. Channels that the abstraction does not use are passed over."""
+    """A symmetry of the robot, for all recorded channels. Those that it omits stay as they are."""
 
     negate: list[str] = field(default_factory=list)
     swap: list[list[str]] = field(default_factory=list)
+
+    def of(self, channels: Sequence[str]) -> "Mirror":
+        """The part that concerns `channels`, in one order however it was written."""
+        pairs = [sorted(pair) for pair in self.swap if set(pair) & set(channels)]
+        return Mirror(sorted(set(self.negate) & set(channels)), sorted(pairs))
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,18 @@ class Abstraction:
     def channels(self) -> list[str]:
         return [*self.readings, *self.action]
 
+    def trimmed(self) -> "Abstraction":
+        """The same, with only that part of the mirror which acts on the model's channels."""
+        return replace(self, mirror=self.mirror and self.mirror.of(self.channels))
+
+    def portable(self) -> dict[str, Any]:
+        """Plain values for `from_dict`, in which files stand by their bare names."""
+        values = asdict(self)
+        if self.recovered:
+            values["recovered"]["class_path"] = PurePath(self.recovered.class_path).name
+            values["recovered"]["init_args"] = _without_folders(self.recovered.init_args)
+        return values
+
     def indices(self, names: Sequence[str], where: str = "the task") -> list[int]:
         """The places of channels among the readings."""
         for name in names:
@@ -97,3 +115,12 @@ class Abstraction:
             return None
         signs = [-1.0 if name in self.mirror.negate else 1.0 for name in self.channels]
         return [self.channels.index(name) for name in sources], signs
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_folders(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_folders(item) for item in value]
+    is_path = isinstance(value, str) and PurePath(value).is_absolute()
+    return PurePath(value).name if is_path else value

@@ -1,16 +1,17 @@
 """Lightning's view of an episode store."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ..core.errors import require, require_positive
+from ..core.errors import check_known, require
 from .abstraction import Abstraction
 from .episodes import Episodes
 from .store import EpisodeStore
@@ -18,6 +19,25 @@ from .store import EpisodeStore
 EVALUATION_BATCHES = 4
 ENOUGH_ROWS = 1 << 20
 """For all but the fit itself: scales, the ridge fit, and the cases that controllers learn from."""
+CROPPED_SHARE = 0.9
+"""Of the rows: a crop is shortened until the episodes that hold this many are long enough."""
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """The section `data`.
+
+    Args:
+        batch_size: Crops in a batch.
+        crop: The most rows in a crop.
+        steps_per_epoch: Batches between two validations.
+        extra: Further episode stores to train on.
+    """
+
+    batch_size: Annotated[int, Field(gt=0, le=65536)]
+    crop: Annotated[int, Field(ge=2, le=16384)]
+    steps_per_epoch: Annotated[int, Field(gt=0, le=10**6)]
+    extra: list[str] = field(default_factory=list)
 
 
 class Crops(Dataset):
@@ -31,12 +51,14 @@ class Crops(Dataset):
         self, episodes: Episodes, length: int, size: int, count: int, seed: Callable[[], list[int]]
     ) -> None:
         self.episodes, self.size, self.count, self.seed = episodes, size, count, seed
-        self.length = min(length, int(episodes.lengths.max()))
-        # Crops that reach back past an episode's start make its opening as likely as its middle.
-        self.lead = self.length // 4
         conditions = sorted({entry.condition for entry in episodes.entries})
-        pools = (episodes.starts(0, self.length - 1 - self.lead, name) for name in conditions)
-        self.pools = [pool for pool in pools if len(pool)]
+        usual = min(episodes.length_of(CROPPED_SHARE, name) for name in conditions)
+        self.length = min(length, usual)
+        # Crops that reach back past an episode's start make its opening as likely as its middle.
+        # Those rows are padding, which short episodes would teach the model as the truth.
+        self.lead = min(self.length // 4, (usual - self.length) // 2)
+        self.rows_needed = self.length - self.lead
+        self.pools = [episodes.starts(0, self.rows_needed - 1, name) for name in conditions]
 
     def __len__(self) -> int:
         return self.count
@@ -50,60 +72,69 @@ class Crops(Dataset):
                 for pool, count in zip(self.pools, counts, strict=True)
             ]
         )
-        return self.episodes.windows(rows, self.lead, self.length - 1 - self.lead)
+        return self.episodes.windows(rows, self.lead, self.rows_needed - 1)
 
 
 class EpisodeDataModule(LightningDataModule):
     """Crops of episodes for fitting, and whole episodes for rollouts.
 
     Args:
-        folder: The episode store.
+        stores: The dataset, and any others whose training and validation episodes join it.
         abstraction: Picks the channels.
-        batch_size: Crops in a batch.
-        crop: Rows in a crop.
-        steps_per_epoch: Batches between two validations.
         seed: Of the crops.
     """
 
     def __init__(
         self,
-        folder: str,
-        abstraction: dict[str, Any],
-        batch_size: int,
-        crop: int,
-        steps_per_epoch: int,
+        stores: Sequence[EpisodeStore],
+        abstraction: Abstraction,
+        settings: DataSettings,
         seed: int,
     ) -> None:
         super().__init__()
-        require_positive("data", batch_size=batch_size, steps_per_epoch=steps_per_epoch)
-        self.store = EpisodeStore.open(Path(folder))
-        self.abstraction = Abstraction.from_dict(abstraction)
-        self.abstraction.check(self.store.channels)
-        self.batch_size, self.crop, self.steps_per_epoch = batch_size, crop, steps_per_epoch
-        self.seed = seed
+        self.store, *self.extra = stores
+        self.abstraction, self.settings, self.seed = abstraction, settings, seed
         self._loaded: dict[str, Episodes] = {}
+        abstraction.check(self.store.channels)
+        for other in self.extra:
+            _check_joins(other, self.store, abstraction)
 
     def episodes(self, split: str) -> Episodes:
         """A split's episodes. Training ones come with their mirror images."""
         if split not in self._loaded:
-            episodes = load_split(self.store, self.abstraction, split)
+            parts = [load_split(self.store, self.abstraction, split)]
+            if split != "test":
+                parts += [Episodes.load(s, self.abstraction, s.select(split)) for s in self.extra]
+            episodes = Episodes.join(parts)
             self._loaded[split] = episodes.with_mirror_images() if split == "train" else episodes
         return self._loaded[split]
+
+    def counts(self) -> dict[str, int]:
+        """How many episodes a fit trains on, validates on and leaves out as too short."""
+        crops = self._crops("train", 0, list)
+        rows = [e.rows for store in (self.store, *self.extra) for e in store.select("train")]
+        used = sum(count >= crops.rows_needed for count in rows)
+        return {
+            "train": used,
+            "validation": len(self.episodes("validation")),
+            "too_short": len(rows) - used,
+            "rows_needed": crops.rows_needed,
+            "crop": crops.length,
+        }
 
     def train_dataloader(self) -> DataLoader:
         def seed() -> list[int]:
             return [self.seed, self.trainer.current_epoch if self.trainer else 0]
 
-        crops = Crops(
-            self.episodes("train"), self.crop, self.batch_size, self.steps_per_epoch, seed
+        return DataLoader(
+            self._crops("train", self.settings.steps_per_epoch, seed), batch_size=None
         )
-        return DataLoader(crops, batch_size=None)
 
     def val_dataloader(self) -> DataLoader:
-        return self._fixed_crops("validation")
+        return DataLoader(self._crops("validation", EVALUATION_BATCHES, list), batch_size=None)
 
     def test_dataloader(self) -> DataLoader:
-        return self._fixed_crops("test")
+        return DataLoader(self._crops("test", EVALUATION_BATCHES, list), batch_size=None)
 
     def predict_dataloader(self) -> Iterator[tuple[str, Tensor]]:
         """Each test episode's id and rows."""
@@ -111,9 +142,31 @@ class EpisodeDataModule(LightningDataModule):
         ids = [entry.id for entry in test.entries]
         yield from zip(ids, test.tables(), strict=True)
 
-    def _fixed_crops(self, split: str) -> DataLoader:
-        crops = Crops(self.episodes(split), self.crop, self.batch_size, EVALUATION_BATCHES, list)
-        return DataLoader(crops, batch_size=None)
+    def _crops(self, split: str, count: int, seed: Callable[[], list[int]]) -> Crops:
+        settings = self.settings
+        return Crops(self.episodes(split), settings.crop, settings.batch_size, count, seed)
+
+
+def _check_joins(extra: EpisodeStore, store: EpisodeStore, abstraction: Abstraction) -> None:
+    where = f"{extra.folder} in data.extra"
+    require(extra.select("train"), f"{where} has no training episode. Leave it out.")
+    require(
+        extra.rate == store.rate,
+        f"{where} has a rate of {extra.rate:g} Hz. Record or import it at {store.rate:g} Hz.",
+    )
+    check_known("channel", abstraction.channels, extra.channels, where)
+    for name in abstraction.channels:
+        theirs, ours = extra.channels[name], store.channels[name]
+        require(
+            theirs == ours or not theirs or not ours,
+            f"{where} has '{name}' in {theirs}. Record or import it in {ours}.",
+        )
+    held_out = {entry.checksum for entry in store.select("test") if entry.rows > 1} - {""}
+    for entry in (*extra.select("train"), *extra.select("validation")):
+        require(
+            entry.checksum not in held_out,
+            f"Episode {entry.id} of {where} is one of the study's test episodes. Leave it out.",
+        )
 
 
 def load_split(

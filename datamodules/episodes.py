@@ -80,8 +80,22 @@ class Episodes:
         table = joined(map(read, entries), sum(entry.rows for entry in entries), len(channels))
         return cls(abstraction, store.rate, entries, table, store.logged)
 
+    @classmethod
+    def join(cls, parts: Sequence["Episodes"]) -> "Episodes":
+        """The episodes of several stores, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        tables = [part.table for part in parts]
+        table = joined(tables, sum(map(len, tables)), tables[0].shape[1])
+        return replace(parts[0], entries=[e for part in parts for e in part.entries], table=table)
+
     def __len__(self) -> int:
         return len(self.entries)
+
+    def length_of(self, share: float, condition: str | None = None) -> int:
+        """The greatest length that episodes with this share of the rows reach."""
+        rows = [entry.rows for entry in self.entries if condition in (None, entry.condition)]
+        return int(np.quantile(rows, 1 - share, weights=rows, method="inverted_cdf"))
 
     @cached_property
     def lengths(self) -> Tensor:

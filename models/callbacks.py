@@ -1,79 +1,61 @@
-"""The Lightning callbacks of every fit: rollout error, and the checkpoints that it selects."""
+"""The Lightning callbacks of a fit: rollout error, and the best and the last checkpoint."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
+import torch
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from ..core.errors import require
-from .checkpoint import load_checkpoint, save_checkpoint
-from .ridge import start_from_ridge
-from .rollout import RolloutErrors, horizon_steps, rollout_errors, rollout_score, start_points
+from .checkpoint import load_checkpoint
+from .rollout import (
+    MOST_ROLLOUTS,
+    RolloutErrors,
+    horizon_steps,
+    rollout_errors,
+    rollout_score,
+    start_points,
+)
 
 MONITOR = "validation/rollout_error"
-
-
-class RidgeStart(Callback):
-    """Fits the scales and the linear path before training. A checkpoint then overwrites them."""
-
-    def __init__(self, horizon_s: float) -> None:
-        self.horizon_s = horizon_s
-
-    def setup(self, trainer: Any, module: Any, stage: str) -> None:
-        if stage == "fit":
-            train, validation = map(trainer.datamodule.episodes, ("train", "validation"))
-            steps = horizon_steps(validation, self.horizon_s)
-            start_from_ridge(module.dynamics, train, validation, steps)
-
-
-class WarmStart(Callback):
-    """Begins with the weights and scales of a checkpoint, and with a new optimiser and schedule."""
-
-    def __init__(self, checkpoint: Path) -> None:
-        self.checkpoint = checkpoint
-
-    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        module.load_state_dict(load_checkpoint(self.checkpoint)["state_dict"])
 
 
 class RolloutCallback(Callback):
     """Logs `<split>/rollout_error`, the mean over conditions of the open-loop error."""
 
-    def __init__(self, horizon_s: float, rollouts: int) -> None:
-        self.horizon_s, self.rollouts = horizon_s, rollouts
-        self.history: list[dict[str, float | None]] = []
+    def __init__(self, horizon_s: float, validation_rollouts: int) -> None:
+        self.horizon_s = horizon_s
+        self.rollouts = {"validation": validation_rollouts, "test": MOST_ROLLOUTS}
+        self.history: list[dict[str, Any]] = []
 
-    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        score = self._log(trainer, module, "validation", self.rollouts)
-        if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            finite = score if math.isfinite(score) else None
-            self.history.append({"step": trainer.global_step, "rollout_error": finite})
+    def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        module.log(MONITOR, self.validate(trainer, module))
 
-    def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._log(trainer, module, "test", None)
+    def on_test_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        module.log("test/rollout_error", self.error(trainer, module, "test"))
 
-    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
-        require(
-            not self.history or any(row["rollout_error"] is not None for row in self.history),
-            "No validation rollout stayed finite. Lower model.learning_rate or record more data.",
-        )
+    def validate(self, trainer: Trainer, module: Any) -> float:
+        """The validation error, which joins the history once for each step."""
+        error = self.error(trainer, module, "validation")
+        row = {"step": trainer.global_step, "rollout_error": error if error < math.inf else None}
+        self.history = [*(old for old in self.history if old["step"] != row["step"]), row]
+        return error
 
-    def _log(self, trainer: Any, module: Any, split: str, at_most: int | None) -> float:
+    def error(self, trainer: Any, module: Any, split: str) -> float:
         scores = []
         for episodes in trainer.datamodule.episodes(split).by_condition().values():
             steps = horizon_steps(episodes, self.horizon_s)
-            rows = start_points(episodes, steps, at_most)[trainer.global_rank :: trainer.world_size]
-            sums = [*vars(rollout_errors(module.dynamics, episodes, rows, steps)).values()]
-            if trainer.world_size > 1:
-                sums = [trainer.strategy.reduce(s.to(module.device), reduce_op="sum") for s in sums]
-            errors = RolloutErrors(*(s.cpu() for s in sums))
+            rows = start_points(episodes, steps, self.rollouts[split])
+            own_rows = rows[trainer.global_rank :: trainer.world_size]
+            sums = vars(rollout_errors(module.dynamics, episodes, own_rows, steps)).values()
+            totals = (trainer.strategy.reduce(s.to(module.device), reduce_op="sum") for s in sums)
+            errors = RolloutErrors(*(total.cpu() for total in totals))
             scores.append(rollout_score(module.dynamics, errors, episodes.logged))
-        score = sum(scores) / len(scores)
-        module.log(f"{split}/rollout_error", score)
-        return score
+        return sum(scores) / len(scores)
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history}
@@ -82,38 +64,90 @@ class RolloutCallback(Callback):
         self.history = state["history"]
 
 
-class PortableCheckpoint(ModelCheckpoint):
-    """Keeps one file, and stores no path, so that a moved run remembers its best score."""
+class BestCheckpoint(Callback):
+    """Keeps the weights with the lowest `monitor`, be they those of a validation, those that the
+    fit starts from or those that it ends with."""
 
-    def __init__(self, folder: Path, name: str, monitor: str | None) -> None:
-        super().__init__(folder, name, monitor, enable_version_counter=False)
-        self.file = Path(str(self.dirpath), name + self.FILE_EXTENSION)
+    def __init__(self, file: Path, monitor: str, rollouts: RolloutCallback) -> None:
+        self.file, self.monitor, self.rollouts = file, monitor, rollouts
+        self.best, self.judged_step = math.inf, -1
 
-    @property
-    def state_key(self) -> str:
-        return f"PortableCheckpoint:{self.filename}"
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if not trainer.strategy.broadcast(self.file.exists()):
+            self._validate(trainer, module)
+            return
+        # Scored again, since the data or the horizon may have changed since it was kept.
+        present = deepcopy(module.state_dict())
+        module.load_state_dict(load_checkpoint(self.file)["state_dict"])
+        with _evaluating(module):
+            error = self.rollouts.error(trainer, module, "validation")
+            self.best = self._score(trainer, module, error)
+        module.load_state_dict(present)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"score": self.best_model_score}
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        if not trainer.sanity_checking:
+            self._keep_if_best(trainer, float(trainer.callback_metrics[self.monitor]))
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        # The file's own score, not the resumed checkpoint's: a kill may have come between the two.
-        if self.monitor and self.file.exists():
-            score = load_checkpoint(self.file)["callbacks"][self.state_key]["score"]
-            self.best_model_path = self.kth_best_model_path = str(self.file)
-            self.best_model_score = self.kth_value = score
-            self.best_k_models = {str(self.file): score}
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        if self.judged_step != trainer.global_step:
+            self._validate(trainer, module)
+
+    def _validate(self, trainer: Trainer, module: Any) -> None:
+        with _evaluating(module):
+            score = self._score(trainer, module, self.rollouts.validate(trainer, module))
+        self._keep_if_best(trainer, score)
+
+    def _score(self, trainer: Any, module: Any, rollout_error: float) -> float:
+        if self.monitor == MONITOR:
+            return float(torch.tensor(rollout_error))  # rounded as a logged one is
+        batches = trainer.datamodule.val_dataloader()
+        return float(
+            torch.stack([module.one_step_loss(b.to(module.device)) for b in batches]).mean()
+        )
+
+    def _keep_if_best(self, trainer: Trainer, score: float) -> None:
+        self.judged_step = trainer.global_step
+        if trainer.strategy.broadcast(score < self.best):
+            self.best = score
+            trainer.save_checkpoint(self.file, weights_only=False)
 
 
-def checkpoints(folder: Path, monitor: str | None = None) -> list[ModelCheckpoint]:
-    """Two of them, because Lightning refreshes `last.ckpt` only when the score improves."""
-    best = PortableCheckpoint(folder, "best", monitor or MONITOR)
-    return [best, PortableCheckpoint(folder, "last", None)]
+class LastCheckpoint(Callback):
+    """Saves between two epochs, so that a fit which resumes from `file` equals an unbroken one."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+
+    def on_train_epoch_start(self, trainer: Trainer, _: Any) -> None:
+        if trainer.global_step:
+            trainer.save_checkpoint(self.file, weights_only=False)
+
+    on_train_end = on_train_epoch_start
+
+    def on_save_checkpoint(self, trainer: Any, _: Any, checkpoint: dict[str, Any]) -> None:
+        for callback in trainer.callbacks:
+            if isinstance(callback, ModelCheckpoint):  # a user's own, whose state is absolute paths
+                checkpoint["callbacks"].pop(callback.state_key, None)
+
+    def on_load_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
+        """Go on with a new epoch. Left to itself under `max_steps`, Lightning would first finish
+        the stored one again, and count it twice."""
+        stored, loop = checkpoint.pop("loops")["fit_loop"], trainer.fit_loop.epoch_loop
+        trainer.fit_loop.epoch_progress.increment_by(stored["epoch_progress"]["current"]["started"])
+        loop.batch_progress.increment_by(stored["epoch_loop.batch_progress"]["total"]["completed"])
+        loop.automatic_optimization.optim_progress.load_state_dict(
+            stored["epoch_loop.automatic_optimization.optim_progress"]
+        )
+        loop.on_load_checkpoint(stored["epoch_loop.state_dict"])
 
 
-class AtomicCheckpointIO(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        save_checkpoint(Path(path), checkpoint)
+@contextmanager
+def _evaluating(module: torch.nn.Module) -> Iterator[None]:
+    module.eval()
+    with torch.no_grad():
+        yield
+    module.train()
 
-    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return load_checkpoint(Path(path))
+
+def PortableCheckpoint(folder: Path, *_: Any) -> LastCheckpoint:
+    return LastCheckpoint(folder / "last.ckpt")

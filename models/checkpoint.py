@@ -4,7 +4,7 @@ import io
 import pickle
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,11 @@ from ..core.errors import UserError
 from ..core.files import FORMAT, check_format, damaged, write_bytes
 from ..core.runs import CONFIG, find_result
 from ..core.studies import read_study
-from ..datamodules.abstraction import Abstraction
+from ..datamodules.abstraction import Abstraction, Recovered
 from .dynamics import Architecture, Dynamics
 
 BEST_MODEL = "model/best.ckpt"
+UNREADABLE = OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError, zipfile.BadZipFile
 
 
 def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
@@ -33,9 +34,13 @@ def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Its tensors, on the CPU, and its plain values. A damaged file is refused by its name."""
     try:
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not read them
+            if archive.testzip():
+                raise damaged(path, "its content does not match its checksums")
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
+    except UNREADABLE as error:
         raise damaged(path, str(error).partition(". ")[0] or "it is empty") from None
     check_format(content.get("format") if isinstance(content, dict) else None, path)
     return content
@@ -46,14 +51,27 @@ def load_dynamics(source: str | PathLike, fused: bool = False) -> Dynamics:
 
     A `fused` model is several times faster on a CPU, but cannot be exported.
     """
-    checkpoint = load_checkpoint(find_result(source, BEST_MODEL, "nrd fit"))
-    settings = checkpoint["hyper_parameters"]
-    recovered = settings["abstraction"]["recovered"]
+    file = find_result(source, BEST_MODEL, "nrd fit")
+    recovered = load_checkpoint(file)["hyper_parameters"]["abstraction"]["recovered"]
     if recovered and ".py:" in recovered["class_path"]:  # the run knows where that file is now
-        config = read_study(find_result(source, CONFIG, "nrd fit"))
-        recovered["class_path"] = config["abstraction"]["recovered"]["class_path"]
+        located = read_study(find_result(source, CONFIG, "nrd fit"))["abstraction"]["recovered"]
+        return read_model(
+            file, Recovered(**recovered | {"class_path": located["class_path"]}), fused
+        )
+    return read_model(file, fused=fused)
+
+
+def read_model(file: Path, recovered: Recovered | None = None, fused: bool = False) -> Dynamics:
+    """The frozen model in a checkpoint.
+
+    It knows a user's own recovery rule only by its file's name, so give that rule as `recovered`.
+    """
+    checkpoint = load_checkpoint(file)
+    settings = checkpoint["hyper_parameters"]
+    roles = Abstraction.from_dict(settings["abstraction"])
     architecture = Architecture(*(settings[field.name] for field in fields(Architecture)))
-    model = Dynamics(Abstraction.from_dict(settings["abstraction"]), settings["rate"], architecture)
+    roles = replace(roles, recovered=recovered or roles.recovered)
+    model = Dynamics(roles, settings["rate"], architecture)
     weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}
     model.load_state_dict(weights)
     return model.requires_grad_(False).eval().fuse(fused)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_map
 
 from ..core.classes import instantiate
-from ..core.errors import require, require_positive
+from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
 from . import kernel
@@ -34,10 +34,6 @@ class Architecture:
     lags: int
 
     def __post_init__(self) -> None:
-        require_positive(
-            "model", width=self.width, heads=self.heads, window=self.window, lags=self.lags
-        )
-        require(self.layers >= 0, f"model.layers is {self.layers}. Set it to 0 or more.")
         require(
             self.width % self.heads == 0,
             f"model.width is {self.width}. Make it a multiple of model.heads, {self.heads}.",
@@ -72,7 +68,7 @@ class Dynamics(nn.Module):
         self.abstraction, self.architecture, self.dt = abstraction, architecture, 1 / rate
         self.recovery, self.recovery_inputs = Recovery(), []
         if recovered := abstraction.recovered:
-            self.recovery = instantiate(asdict(recovered), "abstraction.recovered")
+            self.recovery = instantiate(asdict(recovered), "abstraction.recovered", kind=Recovery)
             self.recovery_inputs = abstraction.indices(recovered.inputs)
         states = len(abstraction.state)
         self.angles = [i for i, name in enumerate(abstraction.state) if name in abstraction.angles]

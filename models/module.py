@@ -1,21 +1,27 @@
 """Fitting the dynamics model: one step ahead at first, then on its own rollouts."""
 
 import math
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import Timer
+from pytorch_lightning.cli import LightningCLI, instantiate_class
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..core.errors import UserError, require, require_positive
+from ..core.errors import UserError, require
+from ..core.settings import NotNegative, Positive, Share
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
 from .dynamics import Architecture, Dynamics
 from .rollout import LEAD_IN, start_points
 from .soap import Soap
 
+MOST_WEIGHTS = 10**8
+SEED_STRIDE = 0x9E3779B1  # between the noise of two seeds; torch's generator reads 32 bits
 WARM_UP = 0.03
 FINAL_RATE = 0.01
 SHORTEST_UNROLL = 0.2
@@ -29,12 +35,14 @@ class Diverged(UserError):
     """A fit's loss is no longer finite."""
 
 
-class DynamicsModule(LightningModule):
-    """Trains a `Dynamics` model.
+Window = Annotated[int, Field(gt=0, le=256)]
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """The section `model`.
 
     Args:
-        abstraction: The role of each channel.
-        rate: Of the data and the model, in Hz.
         width: Of the transformer.
         layers: Of the transformer.
         heads: Of its attention.
@@ -51,61 +59,106 @@ class DynamicsModule(LightningModule):
         jitter: Noise on what the transformer sees, and the linear path does not, in units of each
             input's typical step. It keeps the network from learning a small dataset by heart.
         dropout: In the transformer.
+        init_from: A run or a shipped study whose model the fit starts from.
+    """
+
+    width: Annotated[int, Field(gt=0, le=2048)]
+    layers: Annotated[int, Field(ge=0, le=64)]
+    heads: Annotated[int, Field(gt=0, le=256)]
+    window: Window
+    lags: Annotated[int, Field(gt=0, le=1024)]
+    learning_rate: Positive
+    weight_decay: NotNegative
+    input_noise: NotNegative
+    unroll: Annotated[int, Field(gt=0, le=16384)]
+    unroll_from: Share
+    linear_rate: NotNegative | None
+    cold_starts: Share | None
+    jitter: NotNegative | None
+    dropout: Share | None
+    init_from: str | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.weight_count <= MOST_WEIGHTS,
+            f"The model would have {self.weight_count:,} weights, and the limit is "
+            f"{MOST_WEIGHTS:,}. Lower model.width or model.layers.",
+        )
+
+    @property
+    def weight_count(self) -> int:
+        """The weights in the transformer's layers."""
+        return 8 * self.layers * self.width**2
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(*(getattr(self, field.name) for field in fields(Architecture)))
+
+
+class DynamicsModule(LightningModule):
+    """Trains a `Dynamics` model on the crops of an `EpisodeDataModule`.
+
+    Args:
+        rate: Of the data and the model, in Hz.
+        seed: Of the training noise.
+        optimizer: `{class_path, init_args}`, in place of SOAP with a cosine schedule.
+        lr_scheduler: The same, for that optimizer.
     """
 
     def __init__(
         self,
-        abstraction: dict[str, Any],
+        roles: Abstraction,
         rate: float,
-        width: int,
-        layers: int,
-        heads: int,
-        window: int,
-        lags: int,
-        learning_rate: float,
-        weight_decay: float,
-        input_noise: float,
-        unroll: int,
-        unroll_from: float,
-        linear_rate: float | None = None,
-        cold_starts: float | None = None,
-        jitter: float | None = None,
-        dropout: float | None = None,
+        settings: Any = None,
+        seed: int = 0,
+        optimizer: dict[str, Any] | None = None,
+        lr_scheduler: dict[str, Any] | None = None,
+        **flat: Any,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters()
-        require_positive("model", learning_rate=learning_rate, unroll=unroll)
-        require(weight_decay >= 0, f"model.weight_decay is {weight_decay}. Set it to 0 or more.")
-        roles = Abstraction.from_dict(abstraction)
-        self.dynamics = Dynamics(roles, rate, Architecture(width, layers, heads, window, lags))
+        if flat:
+            roles, settings = Abstraction.from_dict(roles), ModelSettings(**flat)
+        self.rate, self.settings, self.seed = rate, settings, seed
+        self.optimizer_spec, self.scheduler_spec = optimizer, lr_scheduler
+        self.dynamics = Dynamics(roles, rate, settings.architecture)
         # Errors in the recovered channels and their inputs are the ones that add up over a rollout.
         weights = torch.ones(len(roles.state) + len(roles.recovered_channels))
         weights[self.dynamics.recovery_inputs] = weights[len(roles.state) :] = RECOVERY_WEIGHT
         self.weights: Tensor
         self.register_buffer("weights", weights, persistent=False)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Add what `read_model` needs. No path goes in: a checkpoint may be passed on."""
+        settings = asdict(self.settings)
+        del settings["init_from"]
+        checkpoint["hyper_parameters"] = settings | {
+            "abstraction": self.dynamics.abstraction.portable(),
+            "rate": self.rate,
+            "optimizer": self.optimizer_spec,
+            "lr_scheduler": self.scheduler_spec,
+        }
+
     def on_train_start(self) -> None:
         trainer: Any = self.trainer
-        if not hasattr(trainer.datamodule, "episodes"):  # the user's own crops
-            return
         episodes, model, jitter = trainer.datamodule.episodes("train"), self.dynamics, None
         if episodes.logged:  # a logged pose has errors of its own, which the state must not bend to
             self.weights[:] = torch.arange(len(self.weights)) < len(model.abstraction.state)
-        if self.hparams["jitter"]:
+        if self.settings.jitter:
             pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
             tokens = model.tokens_of(pairs)
             typical_step = (tokens[:, 1] - tokens[:, 0]).std(0, correction=0)
-            jitter = (self.hparams["jitter"] * typical_step).clamp(max=LARGEST_JITTER)
-        model.transformer.regularise(jitter, self.hparams["dropout"] or 0.0)
+            jitter = (self.settings.jitter * typical_step).clamp(max=LARGEST_JITTER)
+        model.transformer.regularise(jitter, self.settings.dropout or 0.0)
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:
-        torch.manual_seed(self.global_step)  # so that a resumed fit is the same as an unbroken one
-        progress, start = self._progress(self.global_step), self.hparams["unroll_from"]
+        # Seeded at each step, so that a resumed fit is the same as an unbroken one.
+        torch.manual_seed((self.seed * SEED_STRIDE + self.global_step) % 2**32)
+        progress, start = self._progress(self.global_step), self.settings.unroll_from
         if progress < start or start == 1:
             loss = self.one_step_loss(crops)
         else:  # long rollouts cost the most, so they come last
             share = max(SHORTEST_UNROLL, ((progress - start) / (1 - start)) ** 2)
-            loss = self.unrolled_loss(crops, math.ceil(share * self.hparams["unroll"]))
+            loss = self.unrolled_loss(crops, math.ceil(share * self.settings.unroll))
         if not loss.isfinite():
             raise Diverged(
                 f"The loss is not finite at step {self.global_step}. Lower model.learning_rate."
@@ -130,7 +183,7 @@ class DynamicsModule(LightningModule):
     def one_step_loss(self, crops: Tensor) -> Tensor:
         rows = Rows.split(self._with_noise(crops[:, :-1]), self.dynamics.abstraction)
         predicted = self.dynamics.one_step(rows.state, rows.action, rows.context)
-        share, cold = self.hparams["cold_starts"], self.hparams["lags"] - 1
+        share, cold = self.settings.cold_starts, self.settings.lags - 1
         if share is None or not 0 < cold < predicted.shape[1]:
             return self._loss(predicted, crops[:, 1:])
         warm_loss = self._loss(predicted[:, cold:], crops[:, 1 + cold :])
@@ -140,7 +193,7 @@ class DynamicsModule(LightningModule):
         steps = min(steps, crops.shape[1] - 1)
         # From one past state, as after a reset, up to as many as the crop holds.
         past = 1 + self.global_step % (crops.shape[1] - steps)
-        share = self.hparams["cold_starts"]
+        share = self.settings.cold_starts
         if share is not None and self.global_step * GOLDEN_RATIO % 1 >= share:
             past = crops.shape[1] - steps
         start = self.global_step // 2 % 2 * (crops.shape[1] - steps - past)
@@ -156,12 +209,12 @@ class DynamicsModule(LightningModule):
         for timer in (c for c in trainer.callbacks if isinstance(c, Timer)):
             if (left := timer.time_remaining()) is not None:
                 shares.append(timer.time_elapsed() / (timer.time_elapsed() + left))
-        return max(shares)
+        return min(max(shares), 1.0)
 
     def _with_noise(self, rows: Tensor) -> Tensor:
-        if not (self.training and self.hparams["input_noise"]):
+        if not (self.training and self.settings.input_noise):
             return rows
-        scale = self.hparams["input_noise"] * self.dynamics.increment_scale.std
+        scale = self.settings.input_noise * self.dynamics.increment_scale.std
         noise = torch.randn(rows.shape, device=rows.device)
         return rows + noise * F.pad(scale, (0, rows.shape[-1] - len(scale)))
 
@@ -177,22 +230,28 @@ class DynamicsModule(LightningModule):
         return (rmse.log() * self.weights[:size]).sum() / self.weights[:size].sum()
 
     def configure_optimizers(self) -> Any:
+        if self.optimizer_spec:
+            optimizer = instantiate_class(self.parameters(), self.optimizer_spec)
+            scheduler = self.scheduler_spec and instantiate_class(optimizer, self.scheduler_spec)
+            return LightningCLI.configure_optimizers(self, optimizer, scheduler or None)
         model = self.dynamics
         decayed = [p for name, p in model.transformer.named_parameters() if name.endswith("weight")]
-        slowed = [] if self.hparams["linear_rate"] is None else list(model.linear.parameters())
+        slowed = [] if self.settings.linear_rate is None else list(model.linear.parameters())
         others = [p for p in model.parameters() if not any(p is q for q in decayed + slowed)]
-        groups = [{"params": decayed}, {"params": others}] + [{"params": slowed}] * bool(slowed)
-        return Soap(groups, self.hparams["learning_rate"])
+        groups = [{"params": decayed}, {"params": others}]
+        if slowed:
+            groups.append({"params": slowed})
+        return Soap(groups, self.settings.learning_rate)
 
     def on_train_batch_start(self, *_: Any) -> None:
         """Set the rate from this call's settings, which a resumed optimiser would overwrite."""
-        if "configure_optimizers" in vars(self):  # the user gave --optimizer
+        if self.optimizer_spec:
             return
         progress = self._progress(self.global_step + 1)
-        cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * min(progress, 1))) / 2
+        cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
         decayed, others, *slowed = self.trainer.optimizers[0].param_groups
-        rate = self.hparams["learning_rate"] * min(progress / WARM_UP, cosine)
-        decayed.update(lr=rate, weight_decay=self.hparams["weight_decay"])
+        rate = self.settings.learning_rate * min(progress / WARM_UP, cosine)
+        decayed.update(lr=rate, weight_decay=self.settings.weight_decay)
         others.update(lr=rate)
         for group in slowed:
-            group.update(lr=rate * self.hparams["linear_rate"])
+            group.update(lr=rate * (self.settings.linear_rate or 0.0))

@@ -5,7 +5,7 @@ import torch
 from ..datamodules.datamodule import ENOUGH_ROWS
 from ..datamodules.episodes import Episodes, Rows
 from .dynamics import Architecture, Dynamics
-from .rollout import CHUNK, LEAD_IN, rollout_errors, rollout_score, start_points
+from .rollout import CHUNK, LEAD_IN, lead_in, rollout_errors, rollout_score, start_points
 
 PENALTIES = [10.0**power for power in range(-8, 3)]
 SELECTION_ROLLOUTS = 128
@@ -20,7 +20,7 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
     model.increment_scale.fit(state[starts + 1] - state[starts])
 
     lags, size = model.architecture.lags, model.linear.in_features + 1
-    starts = train.starts(min(lags - 1, int(train.lengths.max()) - 2), 1).spread(ENOUGH_ROWS)
+    starts = train.starts(lead_in(train, lags - 1), 1).spread(ENOUGH_ROWS)
     gram = torch.zeros(size, size, dtype=torch.float64)
     moment = torch.zeros(size, model.linear.out_features, dtype=torch.float64)
     for chunk in starts.split(8 * CHUNK):

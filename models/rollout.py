@@ -12,6 +12,8 @@ from .kinematics import wrap
 
 LEAD_IN = 7
 """Rows before the first start point, so that every predictor has its history."""
+MOST_ROLLOUTS = 8192
+"""Of each condition, for the test error."""
 CHUNK = 1024
 FEW_EPISODES = 5
 
@@ -42,15 +44,31 @@ class RolloutErrors:
         return pooled.sqrt() / (self.distance.sum(0) / self.count.sum())
 
 
+def usual_steps(episodes: Episodes) -> int:
+    """The steps that the episodes with half of the rows reach."""
+    return episodes.length_of(0.5) - 1
+
+
+def lead_in(episodes: Episodes, rows: int = LEAD_IN) -> int:
+    """The `rows` of history to wait for, but at most a quarter of a usual episode."""
+    return min(rows, usual_steps(episodes) // 4)
+
+
 def horizon_steps(episodes: Episodes, seconds: float) -> int:
-    """The steps in `seconds`, or as many as the longest episode allows."""
-    longest = int(episodes.lengths.max()) - 1
-    return max(1, min(round(seconds * episodes.rate), longest - LEAD_IN))
+    """The steps in `seconds`, or as many as a usual episode allows."""
+    return max(1, min(round(seconds * episodes.rate), usual_steps(episodes) - lead_in(episodes)))
 
 
 def start_points(episodes: Episodes, steps: int, at_most: int | None = None) -> Tensor:
-    lead_in = min(LEAD_IN, int(episodes.lengths.max()) - 1 - steps)
-    return episodes.starts(lead_in, steps).spread(at_most)
+    """The rows from which `steps` can be rolled out, evenly spread if they are too many."""
+    before = min(lead_in(episodes), int(episodes.lengths.max()) - 1 - steps)
+    return episodes.starts(before, steps).spread(at_most)
+
+
+def openings(episodes: Episodes, steps: int) -> Tensor:
+    """The first start point of each episode."""
+    rows = start_points(episodes, steps)
+    return rows[~torch.isin(rows - 1, rows)]
 
 
 def blocks(episodes: Episodes, steps: int) -> Tensor:

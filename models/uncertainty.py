@@ -6,6 +6,7 @@ Shapes: B rollouts, H steps, N banded channels.
 import warnings
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -17,7 +18,8 @@ from .checkpoint import load_checkpoint
 from .dynamics import Dynamics
 from .rollout import start_points
 
-FILE = "uncertainty/estimate.pt"
+ESTIMATE = "estimate.pt"
+FILE = f"uncertainty/{ESTIMATE}"
 LEVEL = 0.9
 """The share of rollouts that a band is to hold."""
 POSITION = "the position"  # no channel has a space in its name
@@ -68,7 +70,8 @@ class Uncertainty:
     @property
     def names(self) -> list[str]:
         """What has a band."""
-        return self.model.abstraction.state + [POSITION] * bool(self.model.recovery.position_size)
+        state = self.model.abstraction.state
+        return [*state, POSITION] if self.model.recovery.position_size else state
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -136,8 +139,13 @@ def conformal(ratios: Tensor) -> Tensor:
 
 
 def load_uncertainty(source: str | PathLike, model: Dynamics) -> Uncertainty:
-    """That of a run folder or a shipped study, for its `model` and on that model's device."""
-    stored = load_checkpoint(find_result(source, FILE, "nrd report"))["tensors"]
+    """The uncertainty of a run folder or a shipped study, for its `model`."""
+    return read_uncertainty(find_result(source, FILE, "nrd report"), model)
+
+
+def read_uncertainty(file: Path, model: Dynamics) -> Uncertainty:
+    """The estimate in a file, for its `model` and on that model's device."""
+    stored = load_checkpoint(file)["tensors"]
     return Uncertainty(model, **{name: value.to(model.device) for name, value in stored.items()})
 
 
@@ -169,6 +177,6 @@ def _errors(model: Dynamics, predicted: Tensor, true: Tensor) -> Tensor:
     """Their size, in each state channel and, if there is one, in the position."""
     states, size = len(model.abstraction.state), model.recovery.position_size
     error = predicted - true[..., : predicted.shape[-1]]
-    position = [error[..., states : states + size].norm(dim=-1, keepdim=True)] * bool(size)
+    position = [error[..., states : states + size].norm(dim=-1, keepdim=True)] if size else []
     errors = torch.cat([error[..., :states].abs(), *position], -1)
     return errors.nan_to_num(1 / TINY).clamp(max=1 / TINY)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from nrd.app.abstract.search import Candidate, Search
-from nrd.app.abstract.space import grouped
 from nrd.core.studies import read_study
+from nrd.models.search.greedy import Candidate, Search
+from nrd.models.search.space import grouped
 
 QUICK = shlex.split(
     "--abstract.steps=8 --abstract.seeds=2 --abstract.windows=[1] --model.lags=1 --model.width=8 "

@@ -10,7 +10,7 @@ import yaml
 
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
-from nrd.models.checkpoint import load_checkpoint, save_checkpoint
+from nrd.models.checkpoint import load_checkpoint
 
 
 def history_of(run):
@@ -38,7 +38,10 @@ def test_other_loggers_and_callbacks_add_to_the_monitored_checkpoint(nrd, run, t
     rows = list(csv.DictReader(next(tmp_path.glob("lightning_logs/*/metrics.csv")).open()))
     errors = [float(row[key]) for row in rows if row[key := "validation/rollout_error"]]
     assert len(errors) == 4 and any(key.startswith("lr-") for key in rows[0])
-    assert load_checkpoint(run / "model/best.ckpt")["epoch"] == np.argmin(errors)
+    start = history_of(run)[0]["rollout_error"]
+    assert load_checkpoint(run / "model/best.ckpt")["global_step"] == 4 * np.argmin(
+        [start, *errors]
+    )
     assert "nothing to do" in nrd("fit", "--out", run)
 
 
@@ -47,7 +50,7 @@ def test_typed_settings_beat_those_of_a_resumed_checkpoint(nrd, run):
     assert "model.width" in nrd(*resume, "--model.width=16", status=2)
     assert "optimizer" in nrd(*resume, "--optimizer=Adam", status=2)
     nrd(*resume, "--trainer.max_epochs=3", "--model.learning_rate=1e-4")
-    assert [row["step"] for row in history_of(run)] == [4, 8, 12]
+    assert [row["step"] for row in history_of(run)] == [0, 4, 8, 12]
     (optimiser,) = load_checkpoint(run / "model/last.ckpt")["optimizer_states"]
     assert optimiser["param_groups"][0]["lr"] == pytest.approx(1e-4 * 0.01)  # the cosine's end
 
@@ -100,11 +103,17 @@ def test_a_fit_bounded_by_time_alone_learns(nrd, run):
 
 
 def test_resuming_keeps_the_best_checkpoint_until_it_is_beaten(nrd, run):
-    best = load_checkpoint(run / "model/best.ckpt")
-    best["callbacks"]["PortableCheckpoint:best"]["score"] = torch.tensor(0.0)
-    save_checkpoint(run / "model/best.ckpt", best)
-    nrd("fit", "--out", run, "--ckpt_path=last", "--trainer.max_epochs=3")
-    assert load_checkpoint(run / "model/best.ckpt")["epoch"] == best["epoch"]
+    best = load_checkpoint(run / "model/best.ckpt")["global_step"]
+    nrd(
+        "fit",
+        "--out",
+        run,
+        "--ckpt_path=last",
+        "--trainer.max_epochs=3",
+        "--model.learning_rate=99",
+    )
+    assert load_checkpoint(run / "model/last.ckpt")["global_step"] == 12
+    assert load_checkpoint(run / "model/best.ckpt")["global_step"] == best
 
 
 def test_two_ranks_score_their_model_as_one_process_does(nrd, run):

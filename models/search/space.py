@@ -1,21 +1,39 @@
 """What a search may choose from."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from ...core.errors import UserError, check_known, require
+from ...core.settings import Positive
 from ...datamodules.abstraction import Abstraction, Mirror
 from ...datamodules.leaks import find_leaks
 from ...datamodules.store import EpisodeStore
-from ...models.module import DynamicsModule
-from ...rl.task import build_task
-from ..settings import DEFAULT, Study
-from .search import Candidate
+from ..dynamics import Dynamics
+from ..evaluation import RolloutSettings
+from ..fit import Fit
+from ..module import Window
+from .greedy import Candidate
 
 ONE_OF_SEVERAL = re.compile(r"[_./ ]([frm][lr]|[lr]|left|right)$", re.IGNORECASE)
 SURVEYED_EPISODES = 200
+
+
+@dataclass(frozen=True)
+class AbstractSettings:
+    """The section `abstract`."""
+
+    need: list[str]
+    groups: dict[str, list[str]]
+    exclude: list[str]
+    windows: list[Window]
+    seeds: Annotated[int, Field(gt=0, le=100)]
+    steps: Annotated[int, Field(gt=0, le=10**6)]
+    minutes: Positive
 
 
 @dataclass(frozen=True)
@@ -52,16 +70,17 @@ class Space:
         return frozenset(g for g, names in self.groups.items() if {*names} & {*self.own.readings})
 
 
-def space_of(study: Study, store: EpisodeStore) -> Space:
-    own, settings = study.abstraction, study.abstract
+def space_of(
+    settings: AbstractSettings, own: Abstraction, store: EpisodeStore, required: list[str]
+) -> Space:
+    """The candidates among the recorded channels. Every one keeps the `required` states."""
     named = [name for channels in settings.groups.values() for name in channels]
     for key, names in ("need", settings.need), ("exclude", settings.exclude), ("groups", named):
         check_known("channel", names, store.channels, f"abstract.{key}")
-    commands = [*own.action, *store.source.get("actions", [])]
+    commands = [*own.action, *store.source.actions]
     for name in settings.need:
         require(name not in commands, f"abstract.need holds '{name}', a command. Name a state.")
 
-    required = [name for name in own.state if not works_without(study, name)]
     need = settings.need or required or own.state
     asked = [name for name in need if name not in own.recovered_channels]
     kept = list(dict.fromkeys([*required, *asked]))
@@ -79,46 +98,32 @@ def space_of(study: Study, store: EpisodeStore) -> Space:
     ]
     candidates = [name for name in candidates if name not in leaks]
 
-    mirror = settings.mirror or own.mirror
-    replace(own, mirror=mirror).check(store.channels)
-    pairs = mirror.swap if mirror else []
-    if not settings.mirror and (unknown := unmirrored(own, [*kept, *candidates])):
-        mirror = None
-        warnings.append(
-            f"The search uses no mirror images, since the symmetry of '{unknown[0]}' is not known; "
-            "nor does a suggestion with such a channel. Give that of all as abstract.mirror."
-        )
-    groups = grouped(candidates, settings.groups, pairs)
-    return Space(own, need, kept, groups, labels, mirror, warnings)
+    own.check(store.channels)
+    groups = grouped(candidates, settings.groups, own.mirror.swap if own.mirror else [])
+    return Space(own, need, kept, groups, labels, own.mirror, warnings)
 
 
-def unmirrored(own: Abstraction, names: list[str]) -> list[str]:
-    """Those that the abstraction's symmetry, if it has one, says nothing about."""
-    if own.mirror is None:
-        return []
-    known = {
-        *own.readings,
-        *own.mirror.negate,
-        *(name for pair in own.mirror.swap for name in pair),
-    }
-    return [name for name in names if name not in known]
+def required_states(
+    fit: Fit, rollout: RolloutSettings, build_tasks: Callable[[Dynamics], object]
+) -> list[str]:
+    """The states that the recovery rule, the baselines, the tolerances or a task cannot do without.
 
+    `build_tasks` raises a `UserError` for a model that lacks a channel.
+    """
+    own, body = fit.settings.abstraction, rollout.rigid_body
+    named = [*rollout.tolerances, *(own.recovered.inputs if own.recovered else [])]
+    if body:
+        named += [*body.positions, *body.velocities]
 
-def works_without(study: Study, name: str) -> bool:
-    """Whether the recovery rule, the baselines, the tolerances and the task do without it."""
-    own = study.abstraction
-    if name in [*study.rollout.tolerances, *(own.recovered.inputs if own.recovered else [])]:
-        return False
-    if (body := study.rollout.rigid_body) and name in [*body.positions, *body.velocities]:
-        return False
-    try:
-        smaller = replace(own, state=[other for other in own.state if other != name])
-        model = DynamicsModule(asdict(smaller), study.rate, **asdict(study.model)).dynamics
-        for option in [DEFAULT, *study.tasks] if study.task.class_path else []:
-            build_task(study.task_spec(option), model)
-    except UserError:
-        return False
-    return True
+    def works_without(name: str) -> bool:
+        try:
+            smaller = replace(own, state=[other for other in own.state if other != name])
+            build_tasks(Dynamics(smaller, fit.store.rate, fit.settings.model.architecture))
+        except UserError:
+            return False
+        return True
+
+    return [name for name in own.state if name in named or not works_without(name)]
 
 
 def variation(store: EpisodeStore, names: list[str]) -> tuple[list[str], list[str]]:

@@ -1,0 +1,165 @@
+"""Measures the model's open-loop error on the test episodes, beside baselines."""
+
+import math
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..core.files import plain, write_json
+from ..core.settings import Positive
+from ..core.statistics import estimate
+from ..datamodules.datamodule import load_split
+from ..datamodules.episodes import Episodes
+from ..datamodules.store import EpisodeStore, Source
+from .devices import choose_device
+from .dynamics import Dynamics
+from .ridge import linear_model, start_from_ridge
+from .rigid_body import RigidBody, RigidBodySettings
+from .rollout import (
+    MOST_ROLLOUTS,
+    Predictor,
+    RolloutErrors,
+    hold_last_value,
+    horizon_steps,
+    lead_in,
+    openings,
+    rollout_errors,
+    start_points,
+)
+
+EXAMPLES = 6
+
+
+@dataclass(frozen=True)
+class RolloutSettings:
+    """The section `rollout`."""
+
+    horizons_s: Annotated[
+        list[Annotated[float, Field(gt=0, le=1e6)]], Field(min_length=1, max_length=64)
+    ]
+    validation_rollouts: Annotated[int, Field(gt=0, le=10**6)]
+    monitor: Literal["validation/rollout_error", "validation/one_step_loss"] | None
+    tolerances: dict[str, Positive]
+    rigid_body: RigidBodySettings | None
+
+
+def evaluate(
+    model: Dynamics,
+    store: EpisodeStore,
+    horizons_s: Sequence[float],
+    rigid_body: RigidBodySettings | None,
+    folder: Path,
+    device: str = "cpu",
+) -> None:
+    """Write `rollout.json`: the figures and curves of each predictor, and example paths."""
+    train, validation, test = (
+        load_split(store, model.abstraction, split) for split in ("train", "validation", "test")
+    )
+    linear = linear_model(model)
+    steps = horizon_steps(validation, max(horizons_s))
+    start_from_ridge(linear, train.with_mirror_images(), validation, steps)
+    predictors: dict[str, tuple[Dynamics, Predictor | None]] = {
+        "model": (deepcopy(model).to(choose_device(device)), None),
+        "linear": (linear, None),
+        "hold": (model, hold_last_value(model)),
+    }
+    if rigid_body:
+        predictors["rigid body"] = model, RigidBody(rigid_body, model)
+    entries, curves, examples, conditions = [], [], [], test.by_condition()
+    for condition, episodes in conditions.items():
+        all_steps = sorted({horizon_steps(episodes, seconds) for seconds in horizons_s})
+        for name, (owner, predict) in predictors.items():
+            label = {"predictor": name, "condition": condition, "split": "test"}
+            measured = [measure(owner, predict, episodes, steps) for steps in all_steps]
+            entries += [label | figures for figures, _ in measured]
+            curves.append(label | measured[-1][1])
+        share = math.ceil(EXAMPLES / len(conditions))
+        examples += example_paths(model, episodes, all_steps[-1])[:share]
+    content = {"rollout": entries, "curves": curves, "examples": examples[:EXAMPLES]}
+    write_json(folder / "rollout.json", plain(content))
+
+
+def save_predictions(
+    tables: Sequence[Tensor], channels: list[str], data: EpisodeStore, folder: Path
+) -> None:
+    """Write what Lightning's `predict` gave for the test episodes as an episode store."""
+    units = {name: data.channels[name] for name in channels}
+    store = EpisodeStore(folder, data.rate, units, Source(predicted_from="data"))
+    episodes = [episode for episode in data.select("test") if episode.rows > 1]
+    with store.adding() as add:
+        for episode, table in zip(episodes, tables, strict=False):
+            rows = table[table.isfinite().all(1).cumprod(0).bool()].cpu().numpy()
+            failure = "the rollout diverged" if len(rows) < len(table) else None
+            columns = dict(zip(channels, rows.T, strict=True))
+            add(replace(episode, failure=failure), columns)
+
+
+def by_channel(model: Dynamics, values: Any) -> dict[str, Any]:
+    names = [*model.abstraction.state, *model.abstraction.recovered_channels]
+    return dict(zip(names, values, strict=True))
+
+
+def measure(
+    model: Dynamics, predict: Predictor | None, episodes: Episodes, steps: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The figures at the horizon's end, and the curves up to it."""
+    rows = start_points(episodes, steps, MOST_ROLLOUTS)
+    errors = rollout_errors(model, episodes, rows, steps, predict)
+    rmse = interval_of(errors, lambda sample: sample.rmse()[-1])
+    ci95: dict[str, Any] = {
+        "rmse": by_channel(model, rmse or [[None, None]] * errors.squared.shape[2])
+    }
+    figures = {
+        "horizon_s": round(steps * model.dt, 6),
+        "episodes": len(episodes.episode_of_row[rows].unique()),
+        "rollouts": len(rows),
+        "rmse": by_channel(model, errors.rmse()[-1]),
+        "ci95": ci95,
+    }
+    if model.recovery.position_size:
+        from_opening = rollout_errors(model, episodes, openings(episodes, steps), steps, predict)
+        for suffix, each in ("", errors), ("_from_opening", from_opening):
+            name = f"error_over_distance{suffix}"
+            figures[name] = each.error_over_distance()[-1]
+            ci95[name] = interval_of(each, lambda sample: sample.error_over_distance()[-1]) or [
+                None,
+                None,
+            ]
+    position = (errors.squared_position.sum(0) / errors.count.sum()).sqrt()
+    return figures, {
+        "dt": model.dt,
+        "position": position,
+        "rmse": by_channel(model, errors.rmse().T),
+    }
+
+
+def interval_of(errors: RolloutErrors, figure: Callable[[RolloutErrors], Tensor]) -> Any:
+    """The 95% interval of a figure at the horizon's end, over whole blocks; none if too few."""
+    errors = replace(errors, squared=errors.squared[:, -1:]).select(errors.count > 0)
+    blocks = np.arange(len(errors.count))
+    return estimate(lambda drawn: figure(errors.select(torch.from_numpy(drawn))), blocks).ci95
+
+
+def example_paths(model: Dynamics, episodes: Episodes, steps: int) -> list[dict[str, Any]]:
+    """True and predicted positions for the openings of the first test episodes, unselected."""
+    first = len(model.abstraction.state)
+    position = slice(first, first + min(model.recovery.position_size, 2))
+    if model.recovery.position_size < 2:
+        return []
+    rows, past = openings(episodes, steps)[:EXAMPLES], lead_in(episodes) + 1
+    windows = episodes.windows(rows, past - 1, steps)
+    predicted = model.predict(windows, past)
+    entries = [episodes.entries[index] for index in episodes.episode_of_row[rows]]
+    return [
+        {"episode": entry.id, "family": entry.family, "true": true, "predicted": path}
+        for entry, true, path in zip(
+            entries, windows[:, past:, position], predicted[..., position], strict=True
+        )
+    ]

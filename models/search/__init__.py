@@ -1,0 +1,1 @@
+"""The search for the smallest abstraction that predicts what the task needs."""
