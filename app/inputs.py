@@ -4,8 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..chrono_bridge.scenes.vehicle_files import own_files
 from ..core.classes import split_class_path
+from ..core.code import files_of
 from ..core.files import digest
 from ..core.runs import UNKNOWN
 from ..core.studies import Config, named_file
@@ -152,7 +152,7 @@ def _by_content(value: Any, key: object = None) -> Any:
         return value
     if not file.is_file():
         return UNKNOWN
-    files: list[Path] = own_files(file) if file.suffix.lower() == ".json" else [file]
+    files: list[Path] = files_of(file) if file.suffix.lower() == ".json" else [file]
     name = value.rpartition(":")[2] if key == "class_path" else ""
     return digest([name, *(digest(each.read_bytes()) for each in files)])
 

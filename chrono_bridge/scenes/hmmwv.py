@@ -2,24 +2,21 @@
 
 from typing import Any
 
-from .compat import chrono, upright_at, veh
+from .chrono7 import chrono, upright_at, veh
 from .terrain import Ground
-from .wheeled import WHEEL_CHANNELS as COMMON_WHEEL_CHANNELS
-from .wheeled import Wheeled, vehicle_channels, wheel_places
+from .wheeled import WHEEL_CHANNELS, Wheeled, vehicle_channels, wheel_places
 
-WHEELS = wheel_places(axles=2)
-WHEEL_CHANNELS = COMMON_WHEEL_CHANNELS | {"spring_travel": "m", "damper_speed": "m/s"}
-SETTLE_S = 1.0  # it is well damped
+SUSPENSION_CHANNELS = {"spring_travel": "m", "damper_speed": "m/s"}
 
 
 class HMMWV(Wheeled):
     """On TMeasy tyres, or rigid ones where the ground needs them. `Wheeled` has its settings."""
 
-    settle_s = SETTLE_S
-    channels = vehicle_channels(WHEELS, WHEEL_CHANNELS)
+    settle_s = 1.0  # it is well damped
+    channels = vehicle_channels(wheel_places(axles=2), WHEEL_CHANNELS | SUSPENSION_CHANNELS)
 
     def make_vehicle(self, ground: type[Ground]) -> Any:
-        car = self.car = veh.HMMWV_Full()
+        car = veh.HMMWV_Full()
         car.SetContactMethod(chrono.ChContactMethod_SMC)
         car.SetInitPosition(upright_at(ground.height + 0.6))
         car.SetPowertrainType(veh.PowertrainModelType_SHAFTS)

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from .compat import (
+from .chrono7 import (
     BODY_CHANNELS,
     DRIVER_ACTIONS,
     POWERTRAIN_CHANNELS,
@@ -119,7 +119,7 @@ class M113(Carrier):
         return readings | powertrain_readings(self.powertrain)
 
     def failure(self) -> str | None:
-        return vehicle_failure(body_readings(self.chassis), self.ground)
+        return vehicle_failure(self.chassis, self.ground)
 
 
 class Arm(Carrier):

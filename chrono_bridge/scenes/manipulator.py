@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from .compat import Vector, chrono, components, contact_material
+from .chrono7 import Vector, chrono, components, contact_material
 
 
 class Link(NamedTuple):

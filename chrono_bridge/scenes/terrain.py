@@ -1,13 +1,14 @@
 """Ground for vehicles to drive on. A scene takes any subclass of `Ground`."""
 
-import runpy
+import math
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .compat import Vector, chrono, contact_material, upright_at, veh
+from .chrono7 import Vector, chrono, contact_material, upright_at, veh
+from .user_files import import_class
 
 ROLL_LIMIT, PITCH_LIMIT = 0.6, 0.4  # rad
 EDGE_MARGIN = 5.0  # m
@@ -37,6 +38,18 @@ class Ground:
         # Members of Chrono's temporaries are garbage, so each result gets a name.
         contact = wheel.GetTire().ReportTireForce(self.terrain)
         return Vector(contact.force)
+
+    def spindle_force(self, wheels: list[Any]) -> Any:
+        """On the single or twin wheels of one spindle together."""
+        total = self.force(wheels[0])
+        if wheels[0].GetTire().GetTemplateName() != "RigidTire":  # which reports its spindle's
+            for wheel in wheels[1:]:
+                total = total + self.force(wheel)
+        return total
+
+    def normal(self, point: Any) -> Any:
+        """Of the surface under a point."""
+        return self.terrain.GetNormal(point)
 
     def sinkage(self, point: Any) -> float:
         """How far the surface under a point lies below its first level, in m."""
@@ -122,6 +135,13 @@ def as_mesh(axis: np.ndarray, heights: np.ndarray) -> str:
     return "\n".join(lines) + "\n"
 
 
+def width_about_spindle(wheel: Any) -> float:
+    """A tyre's own width or, for one of twins, that of the pair."""
+    state = wheel.GetState()
+    offset = state.pos - wheel.GetSpindle().GetPos()
+    return wheel.GetTire().GetWidth() + 2 * round(offset.Length(), 6)
+
+
 class Soil(Ground):
     """Chrono's deformable soil contact model (SCM). It has no edge, and no use for `friction`.
 
@@ -154,7 +174,7 @@ class Soil(Ground):
         """Only the soil near a wheel is computed."""
         for wheel in wheels:
             tyre = wheel.GetTire()
-            reach, width = 2 * tyre.GetRadius(), tyre.GetWidth() + 0.06
+            reach, width = 2 * tyre.GetRadius(), width_about_spindle(wheel) + 0.06
             self.terrain.AddMovingPatch(wheel.GetSpindle(), Vector(), Vector(reach, width, reach))
 
     def force(self, wheel: Any) -> Any:
@@ -190,13 +210,13 @@ class FlatThenSoil(FlatGround):
             spindle, tyre = wheel.GetSpindle(), wheel.GetTire()
             shape, radius = spindle.GetCollisionModel(), tyre.GetRadius()
             shape.ClearModel()
-            shape.AddCylinder(contact_material(0.9), radius, radius, tyre.GetWidth() / 2)
+            shape.AddCylinder(contact_material(0.9), radius, radius, width_about_spindle(wheel) / 2)
             shape.BuildModel()
             spindle.SetCollide(True)
         self.soil.carry(wheels)
 
-    def force(self, wheel: Any) -> Any:
-        return super().force(wheel) + self.soil.force(wheel)
+    def spindle_force(self, wheels: list[Any]) -> Any:
+        return super().spindle_force(wheels) + self.soil.force(wheels[0])
 
     def sinkage(self, point: Any) -> float:
         return self.soil.sinkage(point)
@@ -213,15 +233,28 @@ GROUNDS = {"flat": FlatGround, "bumpy": BumpyGround, "soil": Soil, "flat_then_so
 
 def ground_class(class_path: str) -> Any:
     """A name from `GROUNDS`, or `file.py:Class`. That file starts with this module's names."""
-    file, found, name = class_path.rpartition(".py:")
-    classes = runpy.run_path(f"{file}.py", globals()) if found else GROUNDS
-    if name not in classes:
-        raise ValueError(f"no terrain '{name}'; use {', '.join(GROUNDS)} or file.py:Class")
-    return classes[name]
+    file, is_file, name = class_path.rpartition(".py:")
+    if not is_file:
+        if name not in GROUNDS:
+            raise ValueError(f"no terrain '{name}'; use {', '.join(GROUNDS)} or file.py:Class")
+        return GROUNDS[name]
+    public = {key: value for key, value in globals().items() if not key.startswith("_")}
+    found = import_class(Path(f"{file}.py"), name, public)
+    if not (isinstance(found, type) and issubclass(found, Ground)):
+        raise TypeError(f"{class_path} must derive from {__name__}.Ground")
+    return found
 
 
-def vehicle_failure(chassis: dict[str, float], ground: Ground) -> str | None:
-    """Chrono itself carries on upside down."""
-    if abs(chassis["roll"]) > ROLL_LIMIT or abs(chassis["pitch"]) > PITCH_LIMIT:
+def vehicle_failure(frame: Any, ground: Ground) -> str | None:
+    """From the chassis's frame. Chrono itself carries on upside down."""
+    position = frame.GetPos()
+    # On a slope a vehicle leans with the ground, and over a kerb it stays upright against it.
+    if leans(frame, Vector(0, 0, 1)) and leans(frame, ground.normal(position)):
         return "rollover"
-    return None if ground.holds(chassis["x"], chassis["y"]) else "left the ground's edge"
+    return None if ground.holds(position.x, position.y) else "left the ground's edge"
+
+
+def leans(frame: Any, upward: Any) -> bool:
+    """Whether a frame is rolled or pitched past its limit, against a unit vector in the world."""
+    up = frame.TransformDirectionParentToLocal(upward)
+    return abs(math.atan2(up.y, up.z)) > ROLL_LIMIT or abs(up.x) > math.sin(PITCH_LIMIT)

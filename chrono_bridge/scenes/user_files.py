@@ -11,10 +11,17 @@ FOLDERS: list[Path] = []
 """Those of the files imported so far."""
 
 
-def add_package(name: str, folder: Path) -> None:
-    if name not in sys.modules:
-        sys.modules[name] = ModuleType(name)
-        sys.modules[name].__path__ = [str(folder)]
+def package_of(folder: Path) -> str:
+    """The name under which a folder's files are imported."""
+    if folder.resolve() == Path(__file__).resolve().parent:
+        return __name__.rpartition(".")[0]
+    if folder not in FOLDERS:
+        package = ModuleType(f"_user_folder_{len(FOLDERS)}")
+        package.__path__ = [str(folder)]
+        sys.modules[package.__name__] = package
+        sys.path.append(str(folder))
+        FOLDERS.append(folder)
+    return f"_user_folder_{FOLDERS.index(folder)}"
 
 
 def import_class(file: Path, name: str, given: Mapping[str, Any] | None = None) -> Any:
@@ -22,13 +29,7 @@ def import_class(file: Path, name: str, given: Mapping[str, Any] | None = None) 
 
     The file starts with the `given` names.
     """
-    folder = file.absolute().parent
-    if folder not in FOLDERS:
-        FOLDERS.append(folder)
-        sys.path.append(str(folder))
-    package = f"_user_folder_{FOLDERS.index(folder)}"
-    add_package(package, folder)
-    module_name = f"{package}.{file.stem.replace('.', '_')}"
+    module_name = f"{package_of(file.absolute().parent)}.{file.stem.replace('.', '_')}"
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, file)
         assert spec is not None and spec.loader is not None

@@ -2,13 +2,16 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 LARGEST_FILE = 10 << 20
-STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+DEEPEST = 32  # levels of lists and objects
+# One that is never closed matches too, or each further opening would be searched from again.
+STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 TYPE_OF_KEY = {
     "Connector": "ChassisConnector",
     "Rear Chassis": "ChassisRear",
@@ -24,17 +27,21 @@ OPTIONAL = (
 
 
 def read(file: Path) -> dict[str, Any]:
-    """Chrono allows comments, and editors add byte order marks."""
+    """A file's JSON object. Chrono allows comments in it."""
     if file.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{file} is over 10 MB, so it describes no part of a vehicle")
     raw = file.read_bytes()
-    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    text = raw.decode(json.detect_encoding(raw), "replace")
     try:
         content = json.loads(STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text))
     except json.JSONDecodeError as error:
         raise ValueError(f"{file}, line {error.lineno}: {error.msg}. Mend the JSON") from None
+    except RecursionError:
+        raise ValueError(f"{file} is nested over {DEEPEST} levels deep") from None
     if not isinstance(content, dict):
         raise ValueError(f"{file} must hold one JSON object")
+    if any(len(place) > DEEPEST for place, _ in entries(content)):
+        raise ValueError(f"{file} is nested over {DEEPEST} levels deep")
     return content
 
 
@@ -56,16 +63,6 @@ def locate(name: str, roots: list[Path]) -> Path | None:
     """Chrono's files name others from a data folder, which is taken to be the nearest that fits."""
     paths = (root / name.replace("\\", "/") for root in roots)
     return next((path for path in paths if path.is_file()), None)
-
-
-def own_files(file: Path, seen: tuple[Path, ...] = ()) -> list[Path]:
-    """A file, and all that it refers to outside Chrono's own data."""
-    try:
-        names = [name for _, name in references(read(file))] if file.suffix == ".json" else []
-    except ValueError:
-        names = []
-    found = [p for name in names if (p := locate(name, list(file.parents))) not in (None, *seen)]
-    return [file, *(each for path in found if path for each in own_files(path, (*seen, file)))]
 
 
 def shape(content: dict[str, Any]) -> dict[tuple, str]:
@@ -114,11 +111,14 @@ class VehicleFiles:
     """
 
     def __init__(self, data: Path, folder: Path) -> None:
-        self.data, self.folder, self.count = data, folder, 0
+        self.data, self.folder = data, folder
+        self.copies: dict[tuple[Path, str], tuple[str, str]] = {}
 
     def checked(self, name: str, kind: str, named_by: tuple[Path, ...] = ()) -> tuple[str, str]:
         """The copy of a file of type `kind`, and its template."""
         file = self._find(name, named_by)
+        if (file, kind) in self.copies:
+            return self.copies[file, kind]
         content = read(file)
         self._check(file, content, kind)
         for place, other in list(references(content)):
@@ -136,10 +136,10 @@ class VehicleFiles:
             for step in place[:-1]:
                 holder = holder[step]
             holder[place[-1]] = target
-        self.count += 1
-        copy = self.folder / f"{self.count}.json"
+        copy = self.folder / f"{len(self.copies)}.json"
         copy.write_text(json.dumps(content))
-        return str(copy), content["Template"]
+        self.copies[file, kind] = str(copy), content["Template"]
+        return self.copies[file, kind]
 
     def _find(self, name: str, named_by: tuple[Path, ...]) -> Path:
         file = locate(name, [*(named_by[-1].parents if named_by else []), self.data])
@@ -161,18 +161,34 @@ class VehicleFiles:
             choices = ", ".join(sorted(template for type_, template in known if type_ == sort[0]))
             raise ValueError(f"{file} has the Template {sort[1]}. Use one of {choices}")
         for place, wanted in known[sort].items():
-            if any(word in key for key in place for word in OPTIONAL):
-                continue
             name = " > ".join(place)
             if place not in found:
+                if any(word in key for key in place for word in OPTIONAL):
+                    continue
                 raise ValueError(f"{file} lacks '{name}', which a {sort[1]} needs. Add it")
             if wanted and not fits(found[place], wanted, place[-1]):
                 raise ValueError(f"{file}: '{name}' must be {wanted}. Mend it")
         for place, value in entries(content):
-            if place[-1] == "Mass" and kind_of(value) == "a number" and value < 0:
-                raise ValueError(f"{file}: '{' > '.join(map(str, place))}' is negative. Mend it")
+            if fault := fault_of(place, value):
+                raise ValueError(f"{file}: '{' > '.join(map(str, place))}' {fault}. Mend it")
         if sort == ("Vehicle", "WheeledVehicle"):
             check_layout(file, content)
+
+
+def fault_of(place: tuple, value: Any) -> str | None:
+    """What Chrono would misread in a value, or crash on."""
+    key = next(step for step in reversed(place) if isinstance(step, str))
+    is_number = kind_of(value) == "a number"
+    if is_number and not abs(value) <= sys.float_info.max:
+        return "is not a finite number"
+    if is_number and key == "Mass" and value < 0:
+        return "is negative"
+    is_index = key.endswith(" Index") or (key.endswith(" Indexes") and key != place[-1])
+    if is_index and type(value) is not int:  # Chrono reads 1.0 as 0
+        return f"is {json.dumps(value)}, and must be a whole number with no point"
+    if value is None:
+        return "is null"
+    return None
 
 
 def fits(found: str, wanted: str, key: str) -> bool:
@@ -189,6 +205,8 @@ def check_layout(file: Path, vehicle: dict[str, Any]) -> None:
     if len(axles) < 2:
         raise ValueError(f"{file} has one axle, and a vehicle needs two or more")
     driven = vehicle["Driveline"].get("Suspension Indexes") or [None]
+    if len(set(driven)) < len(driven):
+        raise ValueError(f"{file}: 'Suspension Indexes' names an axle twice. Mend it")
     for name, indices, choices in (
         ("Suspension Indexes", driven, range(len(axles))),
         ("Steering Index", [a.get("Steering Index", -1) for a in axles], range(-1, len(steerings))),

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from .compat import (
+from .chrono7 import (
     BODY_CHANNELS,
     DATA,
     DRIVER_ACTIONS,
@@ -104,18 +104,22 @@ class Wheeled:
             self.vehicle.Advance(dt / count)
 
     def observe(self) -> dict[str, float]:
-        readings = self._chassis() | powertrain_readings(self.vehicle.GetPowertrain())
+        readings = body_readings(self._frame()) | powertrain_readings(self.vehicle.GetPowertrain())
         for wheel, place in self.wheels.items():
             readings |= {f"{name}_{wheel}": v for name, v in self.wheel_readings(*place).items()}
         return readings | {"soil": float(self.ground.is_soil(readings["x"], readings["y"]))}
 
     def failure(self) -> str | None:
-        return vehicle_failure(self._chassis(), self.ground)
+        return vehicle_failure(self._frame(), self.ground)
 
     def wheel_readings(self, axle: int, side: int) -> dict[str, float]:
-        """Forces along the chassis axes, except for the load, which is vertical."""
-        wheel = self.vehicle.GetWheel(axle, side)
-        tyre, spindle, contact = wheel.GetTire(), wheel.GetSpindle(), self.ground.force(wheel)
+        """Forces along the chassis axes, except for the load, which is vertical.
+
+        Twin wheels give the sum of their forces, and the inner one's slip.
+        """
+        wheels = self.on_spindle[axle, side]
+        tyre, spindle = wheels[0].GetTire(), wheels[0].GetSpindle()
+        contact = self.ground.spindle_force(wheels)
         force = self.vehicle.GetChassisBody().TransformDirectionParentToLocal(contact)
         spin = spindle.GetWvel_loc()
         return {
@@ -134,14 +138,19 @@ class Wheeled:
         self.system.SetSolverMaxIterations(self.iterations)
         chassis.SetMass(chassis.GetMass() + self.payload)
         self.wheels = wheel_places(self.vehicle.GetNumberAxles())
+        # Chrono lists an axle's wheels from the inside out, left and right in turn.
+        axles = [list(axle.GetWheels()) for axle in self.vehicle.GetAxles()]
+        self.on_spindle = {
+            (axle, side): axles[axle][side::2] for axle, side in self.wheels.values()
+        }
         seeded = {"seed": seed} if self.ground_class.seeded else {}
         self.ground = self.ground_class(self.system, **self.ground_settings, **seeded)
-        self.ground.carry([w for axle in self.vehicle.GetAxles() for w in axle.GetWheels()])
+        self.ground.carry([wheel for axle in axles for wheel in axle])
         self.built += [self.vehicle, self.ground]
         self.step({"braking": 1.0}, self.settle_s)
 
-    def _chassis(self) -> dict[str, float]:
-        return body_readings(self.vehicle.GetChassisBody().GetFrame_REF_to_abs())
+    def _frame(self) -> Any:
+        return self.vehicle.GetChassisBody().GetFrame_REF_to_abs()
 
 
 class JsonVehicle(Wheeled):

@@ -1,17 +1,17 @@
-"""The calls that differ between versions of Chrono. The shipped scenes need PyChrono 7."""
+"""What the shipped scenes share of PyChrono 7: its set-up, drivers' inputs and readings."""
 
 import math
-import sys
 from pathlib import Path
 from typing import Any
 
 import pychrono as chrono
 import pychrono.vehicle as veh
 
+from .data_folder import vehicle_data
+
 SIMULATOR = "PyChrono 7.0.0"
 
-# The built-in path is that of the machine that built the package.
-DATA = Path(sys.prefix, "share/chrono/data/vehicle")
+DATA = vehicle_data(Path(chrono.__file__))
 veh.SetDataPath(f"{DATA}/")
 
 Vector = chrono.ChVectorD
