@@ -8,6 +8,7 @@ scene:
     env: Reacher-v5
     channels: {shoulder: [0, 2], elbow: [1, 3], shoulder_rate: 6, elbow_rate: 7}
     actions: [shoulder_torque, elbow_torque]
+    options: {max_episode_steps: 1000}  # its own limit is one second
 
 collect:
   episodes: 80
