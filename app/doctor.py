@@ -3,12 +3,15 @@
 import os
 import platform
 import re
-import shlex
 import shutil
 import subprocess
 from importlib import metadata
+from pathlib import Path
 
 from ..chrono_bridge import install
+from ..chrono_bridge.scenes.data_folder import vehicle_data
+from ..core import native
+from ..core.code import ROOT
 from ..core.machine import cache_folder, hardware
 from ..core.tracking import has_api_key
 
@@ -33,7 +36,18 @@ except ImportError:
     raise SystemExit("its Chrono has no vehicle module")
 if not hasattr(pychrono.vehicle, "Inputs"):
     raise SystemExit(f"its Chrono is version 8, {unsupported}")
+print(pychrono.__file__)
 """
+KERNEL = ROOT / "models" / "kernel.cpp"
+SMALL_MODEL = {
+    "INPUTS": 2,
+    "OUTPUTS": 1,
+    "WIDTH": 8,
+    "LAYERS": 1,
+    "HEADS": 1,
+    "WINDOW": 1,
+    "LAGS": 1,
+}
 
 Finding = tuple[str, str]
 """A level (`ok`, `note` or `problem`) and its text."""
@@ -48,10 +62,7 @@ def doctor(install_chrono: bool) -> int:
         "packages": check_packages(),
         "Chrono": check_chrono(),
         "compiler": check_compiler(),
-        "W&B": (
-            "ok",
-            "offline by default; " + ("an" if has_api_key() else "no") + " API key is set",
-        ),
+        "W&B": ("ok", f"offline by default; {'an' if has_api_key() else 'no'} API key is set"),
         "cache": ("ok", str(cache_folder())),
     }
     for name, (level, text) in findings.items():
@@ -78,30 +89,44 @@ def check_chrono() -> Finding:
             "note",
             "not installed. It is on first need, or now by `nrd doctor --install-chrono`.",
         )
-    fault = chrono_fault(python)
-    if fault is None:
-        return "ok", f"with the vehicle module, under {python}"
-    named = os.environ.get(install.PYTHON_VARIABLE)
-    undo = f"Unset {install.PYTHON_VARIABLE}" if named else f"Delete {install.prefix()}"
-    return "problem", f"{python}: {fault}. {undo}, and run `nrd doctor --install-chrono`."
-
-
-def chrono_fault(python: str) -> str | None:
     try:
-        probe = subprocess.run(
-            [python, "-I", "-c", CHRONO_PROBE], capture_output=True, text=True, timeout=120
-        )
+        data = vehicle_data(find_pychrono(python))
+    except FileNotFoundError as error:
+        return "problem", f"{error}."
+    except ImportError as error:
+        named = os.environ.get(install.PYTHON_VARIABLE)
+        undo = f"Unset {install.PYTHON_VARIABLE}" if named else f"Delete {install.prefix()}"
+        return "problem", f"{python}: {error}. {undo}, and run `nrd doctor --install-chrono`."
+    return "ok", f"with the vehicle module, under {python}; its vehicles are in {data}"
+
+
+def find_pychrono(python: str) -> Path:
+    """The file of an interpreter's PyChrono, if the shipped scenes can use it."""
+    command = [*install.python_command(python), "-B", "-c", CHRONO_PROBE]
+    try:
+        probe = subprocess.run(command, capture_output=True, text=True, timeout=120)
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"it does not run ({error})"
-    last_line = probe.stderr.strip().rpartition("\n")[2]
-    return (last_line or f"it ended with status {probe.returncode}") if probe.returncode else None
+        raise ImportError(f"it does not run ({error})") from None
+    if probe.returncode:
+        last_line = probe.stderr.strip().rpartition("\n")[2]
+        raise ImportError(last_line or f"it ended with status {probe.returncode}")
+    return Path(probe.stdout.strip().rpartition("\n")[2])
 
 
 def check_compiler() -> Finding:
-    """Without `CXX`, torch.compile and the fused kernels look for it under different names."""
+    """Build the fused kernel. Without `CXX`, torch.compile seeks a compiler under another name."""
+    ours = native.compiler()[0]
     for_torch = "clang++" if platform.system() == "Darwin" else "g++"
-    names = shlex.split(os.environ.get("CXX", ""))[:1] or [for_torch, "c++"]
-    if missing := [name for name in names if not shutil.which(name)]:
-        slower = "so training runs uncompiled and slower"
-        return "note", f"{missing[0]} is missing, {slower}. Install it."
-    return "ok", str(shutil.which(names[0]))
+    for name in [ours] if os.environ.get("CXX") else [for_torch, ours]:
+        if not shutil.which(name):
+            return "note", f"{name} is missing, so training runs uncompiled and slower. Install it."
+    try:
+        _, threaded = native.compiled(KERNEL, SMALL_MODEL)
+    except native.CompileError as error:
+        return "note", f"{ours} cannot build the fused kernel, so training is slower: {error}"
+    if not threaded:
+        return (
+            "note",
+            f"{ours} has no OpenMP, so the fused kernels use one core. Set CXX to one that has.",
+        )
+    return "ok", f"{shutil.which(ours)} builds the fused kernel"

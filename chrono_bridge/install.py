@@ -5,18 +5,26 @@ import os
 import platform
 import shutil
 from pathlib import Path
+from typing import Any
 
+import yaml
 from filelock import FileLock
 
 from ..core.console import console, notice
 from ..core.errors import UserError, require
-from ..core.files import write_text
+from ..core.files import decode, write_text
 from ..core.machine import cache_folder
 
 VERSION = "7.0.0"
 """The one build on conda-forge that has the vehicle module."""
 PACKAGES = [f"pychrono={VERSION}", "python=3.10", "numpy"]
 PYTHON_VARIABLE = "NRD_CHRONO_PYTHON"
+CHANNEL = "conda-forge"
+CONDA_SETTINGS = (
+    *("/etc/conda/.condarc", "$CONDA_ROOT/.condarc", "~/.config/conda/.condarc"),
+    *("~/.conda/.condarc", "~/.condarc", "~/.mambarc", "$CONDA_PREFIX/.condarc", "$CONDARC"),
+)
+"""In conda's order: the last one wins."""
 
 
 def prefix() -> Path:
@@ -62,13 +70,35 @@ def chrono_python() -> str:
     return python
 
 
+def channel() -> str:
+    """conda-forge, or the mirror of it that the user's conda or mamba settings name."""
+    settings: dict[str, Any] = {}
+    for name in CONDA_SETTINGS:
+        if (file := Path(os.path.expandvars(name)).expanduser()).is_file():
+            settings |= yaml.safe_load(decode(file.read_bytes(), file)) or {}
+    mirrors = (settings.get("mirrored_channels") or {}).get(CHANNEL) or []
+    listed = [
+        url for url in settings.get("channels") or [] if url.rstrip("/").endswith(f"/{CHANNEL}")
+    ]
+    if urls := [*mirrors, *listed]:
+        return urls[0]
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS") or settings.get("channel_alias")
+    base = (settings.get("custom_channels") or {}).get(CHANNEL) or alias
+    return f"{base.rstrip('/')}/{CHANNEL}" if base else CHANNEL
+
+
 def install() -> None:
     import rattler
 
     async def solve_and_link() -> None:
+        config = rattler.Config.load_from_default_locations("pixi")  # its mirrors and proxies
+        downloads = cache_folder() / "conda"
+        gateway = rattler.Gateway.from_config(config, downloads / "repodata")
         virtual = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=virtual)
-        await rattler.install(records, prefix(), show_progress=console.is_terminal)
+        records = await rattler.solve([channel()], PACKAGES, gateway, virtual_packages=virtual)
+        await rattler.install(
+            records, prefix(), downloads / "pkgs", show_progress=console.is_terminal, config=config
+        )
 
     notice(f"Installing PyChrono {VERSION} into {prefix()} (a download of 360 MB, 1.1 GB on disk).")
     shutil.rmtree(prefix(), ignore_errors=True)  # what an interrupted attempt left

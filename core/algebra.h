@@ -44,7 +44,8 @@ static thread_local __attribute__((tls_model("initial-exec"))) Upcoming upcoming
 // c[m] = start(m) + the sum over k of a(m, k) b[k], a block at a time in registers.
 template <int M, int K, int N, class Start, class Left>
 inline void multiply(Matrix<M, N>& c, Start start, Left a, const Matrix<K, N>& b) {
-  constexpr int ALL = c.COLUMNS / LANES, VECTORS = ALL % 3 == 0 ? 3 : ALL % 2 == 0 ? 2 : 1;
+  constexpr int ALL = Matrix<M, N>::COLUMNS / LANES;
+  constexpr int VECTORS = ALL % 3 == 0 ? 3 : ALL % 2 == 0 ? 2 : 1;
   Upcoming ahead = upcoming;
   for (int m = 0; m < c.ROWS; m += BLOCK_ROWS)
     for (int n = 0; n < ALL; n += VECTORS) {

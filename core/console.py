@@ -14,10 +14,12 @@ LOG_LINE_SECONDS = 20.0
 
 
 def notice(message: str) -> None:
+    """Print a message to the user, as plain text."""
     console.print(message)
 
 
 def duration(seconds: float) -> str:
+    """In seconds, minutes or hours, whichever reads best."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -38,18 +40,23 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         speed_estimate_period=600,
     )
     task = bar.add_task(label, total=total, completed=done, note="")
-    started = printed = time.monotonic()
+    first_done = printed = time.monotonic()
     count = done
 
     def advance(note: str = "") -> None:
-        nonlocal count, printed
+        nonlocal count, first_done, printed
         count += 1
         bar.update(task, completed=count, note=note)
         now = time.monotonic()
+        if count == done + 1:  # the first also paid for compiling and starting up
+            first_done = now
         if not console.is_terminal and (now - printed > LOG_LINE_SECONDS or count == total):
             printed = now
-            left = (now - started) / (count - done) * (total - count)
-            notice(f"{label}: {count}/{total}, {duration(left)} left. {note}".rstrip())
+            left = ""
+            if done + 1 < count < total:
+                each = (now - first_done) / (count - done - 1)
+                left = f", {duration(each * (total - count))} left"
+            notice(f"{label}: {count}/{total}{left}. {note}".rstrip())
 
     with bar:
         yield advance

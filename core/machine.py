@@ -1,10 +1,9 @@
 """What this computer offers."""
 
 import ctypes
-import math
 import os
 import platform
-import resource
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,23 +11,28 @@ from platformdirs import user_cache_path
 
 
 def cache_folder() -> Path:
+    """Where Chrono, built kernels and large tables go."""
     return Path(os.environ.get("NRD_CACHE") or user_cache_path("nrd"))
 
 
 def usable_cores() -> int:
     """Cores that this process may use, under its affinity mask and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores or 1, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no such file, or a quota of "max"
-        return cores or 1
+    import joblib  # slow to import, and --help needs none of it
+
+    return joblib.cpu_count()
 
 
 def usable_memory() -> int:
     """In bytes, under the container's limit and this process's own."""
+    if sys.platform == "win32":
+        kilobytes = ctypes.c_ulonglong()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+        return kilobytes.value * 1024
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits.append(resource.getrlimit(resource.RLIMIT_DATA)[0])
+    with suppress(ImportError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_DATA)[0])
     with suppress(OSError):
         group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
         for folder in [Path(group), *Path(group).parents]:
@@ -48,6 +52,7 @@ def processor() -> dict[str, str]:
 
 
 def hardware() -> str:
+    """The processor and its usable cores, in words."""
     return f"{processor()['model name']}, {usable_cores()} cores"
 
 

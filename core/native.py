@@ -16,31 +16,57 @@ from .machine import cache_folder, processor
 
 ALGEBRA = Path(__file__).with_name("algebra.h")
 # Not -ffast-math: a NaN must stay one, since it marks a diverged row.
-FLAGS = "-std=c++17 -O3 -march=native -fopenmp -fno-math-errno -fno-trapping-math -shared -fPIC"
+FLAGS = "-std=c++17 -O3 -march=native -fno-math-errno -fno-trapping-math -shared -fPIC"
+THREADED, SERIAL = "-fopenmp", "-fopenmp-simd"
+
+
+class CompileError(Exception):
+    """There is no compiler, or it fails. The message is its first error."""
 
 
 def build(source: Path, constants: Mapping[str, int]) -> ctypes.CDLL | None:
-    """`source` with its sizes fixed. Without a compiler, none, after one line of notice."""
+    """The library of `source` with its sizes fixed. Without a compiler, none, after one notice."""
+    try:
+        return compiled(source, constants)[0]
+    except CompileError as error:
+        _fall_back(str(error))
+        return None
+
+
+def compiler() -> list[str]:
+    """The command that compiles C++."""
+    return shlex.split(os.environ.get("CXX") or "c++")
+
+
+def compiled(source: Path, constants: Mapping[str, int]) -> tuple[ctypes.CDLL, bool]:
+    """The library, and whether it can use several threads."""
     flags = [*FLAGS.split(), *(f"-D{name}={value}" for name, value in constants.items())]
-    flags += ["-mprefer-vector-width=512"] * (platform.machine() == "x86_64")
-    key = digest([source.read_text(), ALGEBRA.read_text(), flags, processor()])
+    if platform.machine() == "x86_64":
+        flags.append("-mprefer-vector-width=512")
+    try:
+        return _load(source, [*flags, THREADED]), True
+    except CompileError:  # Apple's clang has no OpenMP, nor has another without libomp
+        return _load(source, [*flags, SERIAL]), False
+
+
+def _load(source: Path, flags: list[str]) -> ctypes.CDLL:
+    command = [*compiler(), *flags]
+    key = digest([source.read_text(), ALGEBRA.read_text(), command, processor()])
     library = cache_folder() / "kernels" / f"{source.stem}-{key}.so"
     try:
         if not library.exists():
             library.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-                built, compiler = Path(folder, library.name), os.environ.get("CXX") or "c++"
-                command = [*shlex.split(compiler), *flags, f"-I{ALGEBRA.parent}", "-o", str(built)]
-                subprocess.run([*command, source], check=True, capture_output=True, text=True)
+                built = Path(folder, library.name)
+                command += [f"-I{ALGEBRA.parent}", "-o", str(built), str(source)]
+                subprocess.run(command, check=True, capture_output=True, text=True)
                 built.replace(library)
         return ctypes.CDLL(str(library))
     except subprocess.CalledProcessError as error:
-        _fall_back(
-            next((line for line in error.stderr.splitlines() if "error" in line), "it failed")
-        )
+        errors = (line for line in error.stderr.splitlines() if "error" in line)
+        raise CompileError(next(errors, "it failed")) from None
     except OSError as error:
-        _fall_back(str(error))
-    return None
+        raise CompileError(str(error)) from None
 
 
 @cache
