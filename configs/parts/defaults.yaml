@@ -156,3 +156,4 @@ wandb:
   project: nrd
   entity: null
   group: null  # by default the study's name
+  artifacts: false  # also log the dataset, the model and the policy
