@@ -141,7 +141,6 @@ def dispatch(arguments: Sequence[str]) -> int:
 
     from . import pipeline
     from .compare import compare
-    from .settings import parse_study
 
     if options.print_config is not None:
         pipeline.print_config(resolved, options.command in LIGHTNING_COMMANDS)
@@ -149,8 +148,7 @@ def dispatch(arguments: Sequence[str]) -> int:
     with ExitStack() as exits:
         dry_run = getattr(options, "dry_run", False)
         if getattr(options, "ray", None) and not dry_run:
-            workers = parse_study(resolved.config).workers
-            resolved = replace(resolved, cluster=exits.enter_context(connect(options.ray, workers)))
+            resolved = replace(resolved, cluster=exits.enter_context(connect(options.ray)))
         if options.command == "compare":
             compare(resolved)
             return 0

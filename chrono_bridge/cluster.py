@@ -8,25 +8,25 @@ import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 from ..core.classes import FILE_MODULES
+from ..core.code import ROOT, files_of, map_files, named_files
 from ..core.console import notice
 from ..core.errors import UserError, require, require_extra
 from ..core.files import write_bytes
-from ..core.machine import usable_cores
-from ..core.studies import named_files
 from .install import chrono_python, installed_python
 from .scene import Scene
-from .scenes.vehicle_files import own_files
 from .simulator import Simulator
 
 LOOPBACK = "127.0.0.1"
 CONNECT_TIMEOUT_S = 10
 RETRIES = 10  # of a job whose node is lost
+IN_FLIGHT = 4  # jobs per core. Ray's wait costs time for every job that it is given.
+SHIPPED_SCENES = ROOT.resolve() / "chrono_bridge" / "scenes"
 
 
 @dataclass(frozen=True)
@@ -41,30 +41,32 @@ class Parcel:
 
     @classmethod
     def pack(cls, scene: Scene, work: Callable[[Simulator, Any], Any]) -> "Parcel":
+        """The scene's file and those that its settings name, each with what it imports."""
         scene = replace(scene, file=scene.file.resolve())
-        named = [file for file in named_files(scene.settings) if file.is_absolute()]
-        files = [*scene.file.parent.glob("*.py"), *(f for file in named for f in own_files(file))]
+        named = filter(Path.is_file, [scene.file, *named_files(scene.settings)])
+        files = {file: file.read_bytes() for each in named for file in files_of(each)}
         interpreter = {installed_python(): "chrono", sys.executable: "self"}.get(scene.python)
-        return cls(scene, interpreter, {f: f.read_bytes() for f in files if f.is_file()}, work)
+        if scene.file.parent == SHIPPED_SCENES:  # every node has its own
+            scene = replace(scene, file=Path(scene.file.name))
+            files = {
+                file: content for file, content in files.items() if file.parent != SHIPPED_SCENES
+            }
+        return cls(scene, interpreter, files, work)
 
     def unpack(self, folder: Path) -> Scene:
-        """The files keep their whole paths, under `folder`, so they still find each other."""
+        """Write the files under `folder`. They keep their whole paths, to still find each other."""
 
-        def moved(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: moved(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [moved(item) for item in value]
-            sent = isinstance(value, str) and value.startswith(tuple(map(str, self.files)))
-            return f"{folder}{value}" if sent else value
+        def moved(file: Path) -> Path:
+            return folder / file.relative_to(file.anchor) if file in self.files else file
 
         for file, content in self.files.items():
-            write_bytes(Path(moved(str(file))), content)
+            write_bytes(moved(file), content)
         scene = self.scene
         if self.interpreter:
             own = chrono_python() if self.interpreter == "chrono" else sys.executable
             scene = replace(scene, python=own)
-        return replace(scene, file=Path(moved(str(scene.file))), settings=moved(scene.settings))
+        file = moved(scene.file) if scene.file.is_absolute() else SHIPPED_SCENES / scene.file
+        return replace(scene, file=file, settings=map_files(scene.settings, moved))
 
 
 class Station:
@@ -106,9 +108,16 @@ class Cluster:
             ray.cloudpickle.register_pickle_by_value(sys.modules[module])
         key, stored = uuid.uuid4().hex, [ray.put(Parcel.pack(scene, work))]
         remote = ray.remote(num_cpus=1, max_retries=RETRIES)(run_on_node)
-        running = [remote.remote(key, stored, job) for job in jobs]
+        waiting = iter(jobs)
+        running: list[Any] = []
         try:
-            while running:
+            while True:
+                room = IN_FLIGHT * max(cluster_cores(), 16) - len(running)
+                running += [
+                    remote.remote(key, stored, job) for job in islice(waiting, max(room, 0))
+                ]
+                if not running:
+                    return
                 finished, running = ray.wait(running, timeout=1)
                 yield from ray.get(finished)
         except ray.exceptions.RayError as error:
@@ -123,41 +132,39 @@ class Cluster:
                 ray.cancel(job)
 
 
-@contextmanager
-def on_loopback() -> Iterator[None]:
-    """A Ray that starts under this stays on this machine, and calls no other."""
-    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        patch.dict(os.environ, settings),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # TorchRL imports Ray early
-        # Even with no dashboard, this server would start and ask the clouds' metadata services.
-        patch("ray._private.node.Node.start_api_server"),
-    ):
-        yield
+def cluster_cores() -> int:
+    import ray
+
+    return int(ray.cluster_resources().get("CPU", 0))
 
 
 @contextmanager
-def connect(address: str, workers: int | None = None) -> Iterator[Cluster]:
-    """`HOST:PORT` of a head node, `auto` for the one that runs here, or `local` to start one."""
+def connect(address: str) -> Iterator[Cluster | None]:
+    """Join the head node at `HOST:PORT`, or with `auto` the Ray that runs here.
+
+    `local` yields no cluster, so that this machine's own workers serve. Enter this before
+    importing TorchRL, which imports Ray, which then reads its environment for good.
+    """
+    if address == "local":
+        yield None
+        return
     require_extra("ray", "--ray", "ray")
     options: dict[str, Any] = {"logging_level": logging.ERROR}
-    if address == "local":
-        options |= {"num_cpus": workers or usable_cores(), "include_dashboard": False}
-    elif address != "auto":
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    if address != "auto":
         check_reachable(address)
-    with ExitStack() as exits:
-        if address.rpartition(":")[0] in (LOOPBACK, "localhost") or address == "local":
-            exits.enter_context(on_loopback())
-            options["_node_ip_address"] = LOOPBACK
-        import ray
+    if address.rpartition(":")[0] in (LOOPBACK, "localhost"):
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # or Ray takes the outward address
+        options["_node_ip_address"] = LOOPBACK
+    import ray
 
-        try:
-            exits.enter_context(ray.init(address, **options))
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise UserError(f"Cannot join Ray at {address}: {reason} Check --ray.") from None
-        cores = int(ray.cluster_resources().get("CPU", 0))
-        notice(f"Ray has {cores} cores now. Nodes may join or leave at any time.")
+    try:
+        session = ray.init(address, **options)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"Cannot join Ray at {address}: {reason} Check --ray.") from None
+    with session:
+        notice(f"Ray has {cluster_cores()} cores now. Nodes may join or leave at any time.")
         yield Cluster()
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nrd.chrono_bridge.cluster import LOOPBACK, Parcel, Station, on_loopback
+from nrd.chrono_bridge.cluster import LOOPBACK, Parcel, Station
 from nrd.chrono_bridge.scene import Scene
 from nrd.chrono_bridge.simulator import EpisodeFailed, Simulator
 from nrd.datamodules.store import EpisodeStore
@@ -15,16 +15,22 @@ NODE = {"num_cpus": 1, "node_ip_address": LOOPBACK, "object_store_memory": 80 <<
 
 
 @pytest.fixture
-def cluster():
-    with on_loopback():
-        from ray.cluster_utils import Cluster
+def cluster(monkeypatch):
+    """It asks for a token, stays on this machine, and calls no other."""
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "0123456789abcdef")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    # Even with no dashboard, this server would start and ask the clouds' metadata services.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+    from ray.cluster_utils import Cluster
 
-        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
-        cluster = Cluster()
-        cluster.add_node(**NODE, include_dashboard=False, _system_config=quick)
-        cluster.add_node(**NODE)
-        yield cluster
-        cluster.shutdown()
+    quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+    cluster = Cluster()
+    cluster.add_node(**NODE, include_dashboard=False, _system_config=quick)
+    cluster.add_node(**NODE)
+    yield cluster
+    cluster.shutdown()
 
 
 def fingerprints(run):
