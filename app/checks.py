@@ -48,7 +48,7 @@ def check_settings(run: Run, will_record: bool) -> None:
         check_scene(run)
     elif store := run.dataset():
         study.abstraction.check(store.channels)
-        actions = store.source.get("actions", store.channels)
+        actions = store.source.actions or list(store.channels)
         check_known("action", study.abstraction.action, actions, "abstraction.action")
         require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
     model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics

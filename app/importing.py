@@ -134,8 +134,8 @@ def run(options: argparse.Namespace) -> int:
             store, roles = import_logs(settings, scratch / "data", scratch, notes)
             steps = horizon_steps(store, options.horizon)
             if roles.pose:
-                store.source["pose_check"] = check_pose(store, roles.state, roles.pose, steps[-1])
-            store.source["notes"] = notes.lines()
+                store.source.pose_check = check_pose(store, roles.state, roles.pose, steps[-1])
+            store.source.notes = notes.lines()
             store.save_index()
             tolerances = _tolerances(options.tolerance, roles.measured)
             name = re.sub(r"[^\w.-]+", "-", out.resolve().name)
@@ -214,7 +214,7 @@ def _print_summary(store: "EpisodeStore", roles: "Roles") -> None:
     for split in SPLITS:
         episodes = store.select(split)
         count = sum(episode.rows for episode in episodes)
-        logs = dict.fromkeys(store.source["episodes"][episode.id]["log"] for episode in episodes)
+        logs = dict.fromkeys(store.source.episodes[episode.id]["log"] for episode in episodes)
         rows.append(
             [split, str(len(episodes)), str(count), duration(count / store.rate), some(logs, 2)]
         )
@@ -222,14 +222,14 @@ def _print_summary(store: "EpisodeStore", roles: "Roles") -> None:
     limits = [
         [name, *(f"{value:.4g}" for value in limit.values())]
         for name, limit in zip(
-            with_units(roles.action), store.source["controls"].values(), strict=True
+            with_units(roles.action), (store.source.controls or {}).values(), strict=True
         )
     ]
     print(format_table(["action", "low", "high", "fastest change a second"], limits), end="\n\n")
     print(f"State: {', '.join(with_units(roles.state))}")
     if spare := [name for name in store.channels if name not in roles.measured + roles.action]:
         print(f"Kept without a role: {some(spare, 12)}")
-    if check := store.source.get("pose_check"):
+    if check := store.source.pose_check:
         way = (
             "integrated from the state"
             if check["recovered"]
@@ -242,4 +242,4 @@ def _print_summary(store: "EpisodeStore", roles: "Roles") -> None:
                 f"{check['position_rmse_m']:.3g} m and {check['yaw_rmse_rad']:.3g} rad after "
                 f"{check['horizon_s']:g} s and {check['displacement_m']:.3g} m (RMS on test)."
             )
-    print("\n".join(["", *(f"- {note}" for note in store.source["notes"])]))
+    print("\n".join(["", *(f"- {note}" for note in store.source.notes)]))

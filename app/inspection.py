@@ -68,9 +68,9 @@ def inspect_store(store: EpisodeStore) -> None:
 
     length = duration(sum(max(episode.rows - 1, 0) for episode in episodes) / store.rate)
     print(f"{store.folder}: {len(episodes)} episodes, {length} at {store.rate:g} Hz")
-    source = {key: value for key, value in store.source.items() if key not in ("episodes", "notes")}
+    source = store.source.model_dump(exclude_defaults=True, exclude={"episodes", "notes"})
     print("Source: " + ", ".join(f"{key} {value}" for key, value in source.items()))
-    for note in store.source.get("notes", []):
+    for note in store.source.notes:
         print(f"- {note}")
     for label, counts in {
         "Splits": {split: len(store.select(split)) for split in SPLITS},

@@ -153,7 +153,7 @@ class Run:
             surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
             changes = ["collect.episodes"] if surplus else []
         if (label := stamp.inputs.get("identity", {}).get("paths")) and EpisodeStore.exists(folder):
-            files = [Path(name) for name in EpisodeStore.open(folder).source.get("paths", [])]
+            files = [Path(name) for name in EpisodeStore.open(folder).source.paths]
             if files and all(map(Path.is_file, files)) and paths_label(files) != label:
                 changes.append("transfer.references")
         return f"{', '.join(changes[:3])} changed" if changes else None
@@ -168,7 +168,7 @@ class Run:
     def is_from_whole_dataset(self, stamp: Stamp | None) -> bool:
         """Whether a result was made from all the data of which this run has a shipped excerpt."""
         store = self.dataset() if stamp and "dataset" in stamp.inputs else None
-        return bool(stamp and store and store.source.get("excerpt_of") == stamp.inputs["dataset"])
+        return bool(stamp and store and store.source.excerpt_of == stamp.inputs["dataset"])
 
     def dataset(self) -> EpisodeStore | None:
         folder = self.current.get("data")
@@ -176,7 +176,7 @@ class Run:
 
     def learning_dataset(self) -> EpisodeStore:
         store = self.need_dataset()
-        if "excerpt_of" in store.source:
+        if store.source.excerpt_of:
             notice(f"Using the {len(store.episodes)} shipped episodes. `nrd collect` records all.")
         return store
 

@@ -27,12 +27,15 @@ def ship(run: Path, replays: bool) -> None:
 
 def copy_excerpt(store: EpisodeStore, folder: Path) -> None:
     """The first episodes, with all their channels, up to `DATA_BYTES`."""
-    excerpt, size = EpisodeStore(folder, store.rate, store.channels, dict(store.source)), 50_000
+    excerpt, size = (
+        EpisodeStore(folder, store.rate, store.channels, store.source.model_copy()),
+        50_000,
+    )
     folder.mkdir()
     for episode in sorted(store.select(), key=lambda episode: episode.id.rpartition("-")[2]):
         size += store.path(episode).stat().st_size
         if size > DATA_BYTES:
-            excerpt.source["excerpt_of"] = store.fingerprint()
+            excerpt.source.excerpt_of = store.fingerprint()
             break
         shutil.copyfile(store.path(episode), excerpt.path(episode))
         excerpt.episodes[episode.id] = episode

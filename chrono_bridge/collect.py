@@ -13,6 +13,7 @@ from pydantic import Field
 from ..core.console import notice, progress
 from ..core.errors import UserError, require
 from ..core.seeds import derive_seed
+from ..core.settings import Names, Seed
 from ..datamodules.store import Columns, Episode, EpisodeStore
 from .manoeuvres import Manoeuvres
 from .pool import Pool, run_jobs
@@ -95,8 +96,8 @@ class CollectSettings:
 
     episodes: Annotated[int, Field(ge=3, le=100_000)]  # at least one for each split
     seconds: Annotated[float, Field(gt=0, le=100_000)]
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
-    conditions: Annotated[list[str], Field(min_length=1)]
+    seed: Seed
+    conditions: Names
     manoeuvres: Manoeuvres
 
     def planned(self) -> list[Episode]:

@@ -126,11 +126,8 @@ def _copy(store: EpisodeStore, planned: Sequence[Episode], donors: Iterable[Dono
             continue
         wanted = {episode.id for episode in planned if episode.condition in conditions}
         for id in (wanted & other.episodes.keys()) - store.episodes.keys():
-            episode = other.episodes[id]
-            if list(other.channels) == list(store.channels):
-                write_bytes(store.path(episode), other.path(episode).read_bytes())
-                store.episodes[id] = episode
-            else:  # the checksum is of the store's own channels
-                store.add(episode, other.read(episode), index=False)
+            store.source.versions = other.source.versions | store.source.versions
+            episode = store.episodes[id] = other.episodes[id]
+            write_bytes(store.path(episode), other.path(episode).read_bytes())
         if store.episodes:
             store.save_index()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..core.errors import UserError, check_known, require
+from ..core.settings import Positive
 
 Range = float | list[float]
 """A number, or `[low, high]` to draw one from."""
@@ -29,8 +30,9 @@ def steps(
     signal, start, count = np.zeros_like(time), 0.0, 0
     while start <= time[-1]:
         phase = phases[count % len(phases)]
-        signal[time >= start] = draw(rng, phase["level"])
-        start += max(draw(rng, phase["hold"]), time[1])
+        value, end = draw(rng, phase["level"]), start + max(draw(rng, phase["hold"]), time[1])
+        signal[time.searchsorted(start) : time.searchsorted(end)] = value
+        start = end
         count += 1
     return signal
 
@@ -71,12 +73,13 @@ class Manoeuvres:
     negative part to `b`."""
     bands: dict[str, dict[str, Range]]
     """An episode draws one band, and from it a scale for each action."""
-    rate_limits: dict[str, float]
+    rate_limits: dict[str, Positive]
     """The fastest change of an action, per second."""
     either_sign: list[str]
     """Actions whose sign is drawn anew for each episode."""
 
     def family(self, index: int) -> str:
+        """That of a dataset's episode: the families take turns."""
         return sorted(self.families)[index % len(self.families)]
 
     def commands(
@@ -106,6 +109,7 @@ class Manoeuvres:
         return {name: commands[name].clip(*bounds[name][1:]).astype(np.float32) for name in bounds}
 
     def check(self, bounds: Mapping[str, tuple]) -> None:
+        """Refuse manoeuvres that a scene with these actions cannot follow."""
         require(self.families, "collect.manoeuvres.families is empty. Declare at least one family.")
         banded = [name for band in self.bands.values() for name in band]
         names = [*banded, *self.rate_limits, *self.either_sign]
@@ -119,8 +123,11 @@ class Manoeuvres:
                     for kind in terms.keys() & SIGNALS:
                         accepted = list(signature(SIGNALS[kind]).parameters)[2:]
                         check_known("key", terms[kind], accepted, f"{where}.{key}.{kind}")
-                self.commands(family, seed=0, rows=100, rate=1.0, bounds=bounds)
-            except (TypeError, ValueError, KeyError, ZeroDivisionError) as error:
+                with np.errstate(all="ignore"):
+                    drawn = self.commands(family, seed=0, rows=100, rate=1.0, bounds=bounds)
+                if not np.isfinite(list(drawn.values())).all():
+                    raise ValueError("its commands are not finite")
+            except (TypeError, ValueError, KeyError, ArithmeticError) as error:
                 raise UserError(
                     f"{where} is not valid: {error}. See docs/configuration.md."
                 ) from None

@@ -76,31 +76,14 @@ class Source(BaseModel):
     """Per episode, its `log` and its `start_s` there."""
     pose_check: dict[str, Any] = {}
     notes: list[str] = []
+    accepted: list[str] = []
+    """The checks that `nrd import --accept` waived."""
 
     # Replays and predictions
     asked_for: int = 0
     warnings: list[str] = []
     paths: list[str] = []
     predicted_from: str | None = None
-
-    # TRANSITIONAL: the spellings of a dict, until every caller uses the attributes.
-    def items(self) -> Any:
-        return self.model_dump(exclude_defaults=True).items()
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return getattr(self, key, None) or default
-
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        setattr(self, key, value)
-
-    def __contains__(self, key: str) -> bool:
-        return bool(self.get(key))
-
-    def __or__(self, other: dict[str, Any]) -> "Source":
-        return self.model_copy(update=other)
 
 
 @dataclass
@@ -113,9 +96,6 @@ class EpisodeStore:
     """The unit of each channel."""
     source: Source = field(default_factory=Source)
     episodes: dict[str, Episode] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:  # TRANSITIONAL
-        self.source = Source.model_validate(self.source)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -172,8 +152,7 @@ class EpisodeStore:
             write_statistics=False,
         )
         write_bytes(self.path(episode), content.getbuffer())
-        checksum = digest(b"".join(column.tobytes() for column in values.values()))
-        self.episodes[episode.id] = replace(episode, rows=rows, checksum=checksum)
+        self.episodes[episode.id] = replace(episode, rows=rows, checksum=_checksum(values))
         if index:
             self.save_index()
 
@@ -196,6 +175,7 @@ class EpisodeStore:
                 self.save_index()
 
     def save_index(self) -> None:
+        """Write `dataset.json`, which then lists every episode."""
         source = self.source.model_dump(exclude_defaults=True)
         index = {"rate": self.rate, "channels": self.channels, "source": source}
         write_json(self.folder / INDEX, {**index, "episodes": [asdict(e) for e in self.select()]})
@@ -210,19 +190,23 @@ class EpisodeStore:
         ]
 
     def read(self, episode: Episode, channels: Sequence[str] | None = None) -> Columns:
+        """An episode's channels, by default all of them, once they match its checksum."""
         channels = list(self.channels if channels is None else channels)
         check_known("channel", channels, self.channels, str(self.folder))
         path = self.path(episode)
         try:
             with pq.ParquetFile(path) as file:
                 version = (file.schema_arrow.metadata or {}).get(b"format", FORMAT)
-                table = file.read(channels, use_threads=False)
+                table = file.read(use_threads=False)
             check_format(int(version), path)
-            columns = {name: table[name].to_numpy() for name in channels}
-        except (OSError, KeyError, pa.ArrowException) as error:
+            stored = {n: table[n].to_numpy() for n in table.column_names if n not in RESERVED}
+            columns = {name: stored[name] for name in channels}
+        except (OSError, KeyError, ValueError, pa.ArrowException) as error:
             raise damaged(path, error) from None
         if table.num_rows != episode.rows:
             raise damaged(path, f"it has {table.num_rows} rows, and {INDEX} says {episode.rows}")
+        if episode.checksum and _checksum(stored) != episode.checksum:
+            raise damaged(path, f"its values do not match their checksum in {INDEX}")
         return columns
 
     def read_array(self, episode: Episode, channels: Sequence[str]) -> np.ndarray:
@@ -234,9 +218,14 @@ class EpisodeStore:
         return array
 
     def fingerprint(self) -> str:
+        """A checksum of all the episodes and their splits."""
         return digest([self.rate, [(e.id, e.split, e.checksum) for e in self.select()]])
 
 
+def _checksum(columns: Columns) -> str:
+    return digest(b"".join(column.tobytes() for column in columns.values()))
+
+
 def units_of(store: EpisodeStore | None, names: Iterable[str]) -> dict[str, str]:
-    """They are blank for a run that was copied without its data."""
+    """The units of some channels. They are blank for a run that was copied without its data."""
     return {name: store.channels[name] if store else "" for name in names}

@@ -59,7 +59,7 @@ class LiveController:
     ) -> None:
         self.units = units_of(data, task.abstraction.channels)
         # The import moved a far origin, such as UTM's, since float32 would lose the centimetres.
-        self._origin: dict[str, float] = data.source.get("origin", {}) if data else {}
+        self._origin: dict[str, float] = data.source.origin if data else {}
         self.task, self.controller, self.dt = task, controller, task.dt
         self.readings, self.actions = task.abstraction.readings, task.abstraction.action
         self.targets = task.targeted

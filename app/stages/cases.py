@@ -16,7 +16,7 @@ from ...core.studies import find_file
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes
 from ...datamodules.paths import read_path
-from ...datamodules.store import Episode, EpisodeStore
+from ...datamodules.store import Episode, EpisodeStore, Source
 from ...rl.task import Cases, Task
 from ...rl.tasks.paths import from_rest
 from ...rl.tasks.tracking import PathTracking
@@ -125,7 +125,7 @@ def simulator_store(run: Run, folder: Path, condition: str, added: dict[str, str
     idle = scene.actions.keys() - set(run.study.abstraction.action) if added else set()
     units = {name: unit for name, unit in scene.units.items() if name not in idle}
     return EpisodeStore(
-        folder, run.study.rate, with_added(units, added), {"simulator": scene.simulator}
+        folder, run.study.rate, with_added(units, added), Source(simulator=scene.simulator)
     )
 
 

@@ -22,7 +22,7 @@ def export(run: Run) -> None:
         "readings": roles.readings,
         "command": roles.action,
         "units": units_of(data, roles.channels),
-        "origin": data.source.get("origin", {}) if data else {},
+        "origin": data.source.origin if data else {},
     }
     with run.working_on("export"):
         history = {"history": model.architecture.history}

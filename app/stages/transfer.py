@@ -11,7 +11,7 @@ from ...core.console import notice
 from ...core.errors import require
 from ...core.studies import find_file
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
-from ...datamodules.store import Episode, EpisodeStore, units_of
+from ...datamodules.store import Episode, EpisodeStore, Source, units_of
 from ...models.checkpoint import load_dynamics
 from ...models.devices import choose_device, one_torch_thread
 from ...models.dynamics import Dynamics
@@ -55,7 +55,7 @@ def planned_trials(run: Run) -> dict[Trial, int]:
 
 def unfinished_trials(run: Run) -> dict[Trial, int]:
     """A trial counts as holding all that it was asked for, if the test data had no more cases."""
-    done = {t: max(len(s.episodes), s.source.get("asked_for", 0)) for t, s in run.trials()}
+    done = {t: max(len(s.episodes), s.source.asked_for) for t, s in run.trials()}
     return {trial: n for trial, n in planned_trials(run).items() if done.get(trial, 0) < n}
 
 
@@ -101,8 +101,8 @@ def transfer(run: Run) -> None:
                 replays = run_in_model(placed, task, cases, controller)
                 store = save_model_replays(run, trial, task, episodes, replays, controller)
                 warn_if_outside(run, model, trial, replays)
-            store.source |= {"asked_for": count, "warnings": list(warnings)}
-            store.source |= {"paths": list(map(str, path_files(run)))} if trial.paths else {}
+            store.source.asked_for, store.source.warnings = count, list(warnings)
+            store.source.paths = list(map(str, path_files(run))) if trial.paths else []
             store.save_index()
 
 
@@ -172,7 +172,7 @@ def save_model_replays(
 ) -> EpisodeStore:
     units = units_of(run.dataset(), task.abstraction.channels)
     units = with_added(units, added_channels(task, controller))
-    source = {"simulator": "the learned model"}
+    source = Source(simulator="the learned model")
     store = EpisodeStore(run.folder / trial.name, run.study.rate, units, source)
     for episode, replay in zip(episodes, replays, strict=True):
         store.add(replace(episode, failure=replay.failure), replay.columns, index=False)

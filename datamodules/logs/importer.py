@@ -64,7 +64,8 @@ def import_logs(
     store = EpisodeStore(folder, rate, share_channels(list(usable), roles, options.drop, notes))
     writer = Writer(store, roles, options.interpolate_actions, scratch, notes)
     writer.write(complete_splits(segments, notes))
-    store.source |= {"actions": roles.action, "controls": dict(_controls(store, roles.action))}
+    store.source.actions = roles.action
+    store.source.controls = dict(_controls(store, roles.action))
     _note_doubts(store, roles, notes)
     return store, roles
 

@@ -45,7 +45,7 @@ def study_text(
     tolerances: dict[str, float] | None = None,
 ) -> str:
     tolerances = tolerances or {}
-    check = store.source.get("pose_check", {})
+    check = store.source.pose_check
     recovered = check.get("recovered")
     lines = [
         f"{HEADER} Edit it freely; `nrd run --help` lists every setting.",
@@ -95,7 +95,7 @@ def study_text(
 
 def _task_lines(store: EpisodeStore, roles: Roles, tolerances: dict[str, float]) -> Iterator[str]:
     """Follow the logged paths if there is a pose, and otherwise the logged states."""
-    check = store.source.get("pose_check", {})
+    check = store.source.pose_check
     shortest = min(max(episode.rows for episode in store.select(split)) for split in SPLITS)
     yield "task:  # `class_path: null` stops after the model"
     if check.get("recovered"):
@@ -115,7 +115,7 @@ def _task_lines(store: EpisodeStore, roles: Roles, tolerances: dict[str, float])
         yield from (f"      {_flow(n)}: {_short(tolerances.get(n, spread[n]))}" for n in names)
     yield f"    seconds: {round(min(EPISODE_STEPS, shortest - 1) / store.rate, 6)}"
     yield "    controls:  # the range and the fastest change a second in the training data"
-    for name, limits in store.source["controls"].items():
+    for name, limits in (store.source.controls or {}).items():
         low, high, rate = (float(f"{limits[key]:.6g}") for key in ("low", "high", "rate"))
         if low == high:  # the model knows nothing of other values
             high, rate = low + 1e-5 * max(abs(low), 1.0), 1.0

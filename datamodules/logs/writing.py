@@ -52,7 +52,7 @@ class Writer:
             for column in columns.values():
                 column.file.unlink()
         origin = {name: offset for name, offset in self.origin.items() if offset}
-        self.store.source |= {"episodes": places} | ({"origin": origin} if origin else {})
+        self.store.source.episodes, self.store.source.origin = places, origin
 
     def _short_enough(self, segment: Segment) -> Iterator[Segment]:
         """The store holds a whole episode in memory."""

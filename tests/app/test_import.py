@@ -68,10 +68,10 @@ def test_the_study_finds_the_velocities_and_the_limits(tmp_path):
     assert [episode.split for episode in store.select()] == ["train", *SPLITS]
     assert config["abstraction"]["recovered"]["inputs"] == ["vx", "vy", "yaw_rate"]
     assert config["abstraction"]["mirror"]["negate"] == ["vy", "yaw_rate", "steer", "y", "yaw"]
-    assert store.source["pose_check"]["position_rmse_m"] < 0.02
+    assert store.source.pose_check["position_rmse_m"] < 0.02
     steer = np.stack([SAMPLE["drive"](seed)[:, 7] for seed in (0, 1)])
     limits = {"low": steer.min(), "high": steer.max(), "rate": 20 * abs(np.diff(steer)).max()}
-    assert store.source["controls"]["steer"] == pytest.approx(limits, rel=1e-3)
+    assert store.source.controls["steer"] == pytest.approx(limits, rel=1e-3)
     assert str(tmp_path) not in (tmp_path / "data/dataset.json").read_text()
 
 
@@ -84,7 +84,7 @@ def test_a_pose_that_the_state_does_not_give_is_learned(tmp_path):
 def test_map_coordinates_keep_their_precision(tmp_path):
     log = write_drive(tmp_path / "a.csv", lambda rows: rows + 5e6 * (np.arange(9) == 2))
     store, _ = nrd_import(log, *ROLES, "--out", tmp_path / "run")
-    assert store.source["origin"] == {"y": 5e6}
+    assert store.source.origin == {"y": 5e6}
     assert store.read(store.select()[0])["y"] == pytest.approx(
         SAMPLE["drive"](0)[:420, 2], abs=1e-4
     )

@@ -91,7 +91,7 @@ def test_jitter_a_hole_and_a_restart_give_three_even_segments(load):
     ticks = np.concatenate([np.arange(100), np.arange(120, 220), np.arange(100)])
     times = (ticks + np.random.default_rng(0).uniform(-0.1, 0.1, 300)) / 10
     store, _ = load(text(times, 2 * times, ticks))
-    starts = [entry["start_s"] for entry in store.source["episodes"].values()]
+    starts = [entry["start_s"] for entry in store.source.episodes.values()]
     assert store.rate == 10 and starts[:3] == pytest.approx(times[::100])
     for episode in store.select():
         assert np.diff(store.read(episode)["v"]) == pytest.approx(0.2, abs=1e-5)

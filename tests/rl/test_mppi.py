@@ -132,7 +132,7 @@ def test_it_holds_the_end_of_a_reference_given_from_a_far_origin(slider_run, sli
     config["plant"]["command_delay"] = 0.2
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     slider.position = 4e6
-    data.source["origin"] = {"position": 4e6}
+    data.source.origin = {"position": 4e6}
     data.save_index()
     controller = load_controller(run, "mppi")
     controller.set_reference({"position": 4e6 + np.linspace(0, 1.1, 21)})
