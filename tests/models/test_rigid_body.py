@@ -52,6 +52,87 @@ def test_it_follows_the_closed_form_double_pendulum(urdf):
     np.testing.assert_allclose(baseline(windows, 1)[0], exact.y[[2, 0, 1, 3]].T, atol=5e-3)
 
 
+def robot(tmp_path, *joints):
+    """Point masses of 1 kg, from each joint's name, parent, length and further elements."""
+    parts = [
+        LINK.format(name=name, parent=parent, length=length, mass=1, at=0, damping=0)
+        .replace("</joint>", f"{more}</joint>")
+        .replace("continuous", "revolute" if "limit" in more else "continuous")
+        for name, parent, length, more in joints
+    ]
+    (file := tmp_path / "a.urdf").write_text(
+        f'<robot name="a"><link name="base"/>{"".join(parts)}</robot>'
+    )
+    return str(file)
+
+
+def predicted(settings, start, torques, steps=25):
+    """Each state channel's values, under constant torques."""
+    model = Dynamics(Abstraction(list(start), list(torques)), 50, MODEL.architecture)
+    windows = torch.tensor([*start.values(), *torques.values()]).repeat(1, steps + 1, 1)
+    return dict(zip(start, RigidBody(settings, model)(windows, 1)[0].T.numpy(), strict=True))
+
+
+def pendulum(inertia, moment, angle, torque, steps=25):
+    def slope(_, motion):
+        return [motion[1], (torque - G * moment * np.sin(motion[0])) / inertia]
+
+    times = np.arange(1, steps + 1) / 50
+    return solve_ivp(slope, (0, times[-1]), [angle, 0], t_eval=times, rtol=1e-9).y[0]
+
+
+FINGERS = {"thumb": 0.2, "index": 0.5, "middle": 0.9}
+
+
+@pytest.mark.parametrize("form", ["in the file's order", "named", "mapped"])
+def test_sibling_joints_get_their_own_channels(tmp_path, form):
+    urdf = robot(tmp_path, *((name, "base", length, "") for name, length in FINGERS.items()))
+    tags = {name: name if form == "named" else str(i) for i, name in enumerate(FINGERS)}
+    order = list(FINGERS) if form == "in the file's order" else ["middle", "thumb", "index"]
+    roles = [{f"{name}_joint": f"{role}_{tags[name]}" for name in order} for role in "qvu"]
+    settings = RigidBodySettings(urdf, *(r if form == "mapped" else [*r.values()] for r in roles))
+    start = {f"{role}_{tag}": 0.5 * (role == "q") for role in "vq" for tag in tags.values()}
+    found = predicted(settings, start, {f"u_{tags[name]}": FINGERS[name] for name in FINGERS})
+    for name, length in FINGERS.items():
+        exact = pendulum(length**2, length, 0.5, length)
+        np.testing.assert_allclose(found[f"q_{tags[name]}"], exact, atol=1e-3)
+
+
+def test_a_list_is_refused_where_the_order_is_unclear(tmp_path):
+    urdf = robot(tmp_path, ("lower", "upper", 1, ""), ("upper", "base", 1, ""))
+    with pytest.raises(UserError, match="Map joints to channels"):
+        RigidBody(RigidBodySettings(urdf, ["q1", "q2"], ["v1", "v2"], [None, "elbow"]), MODEL)
+
+
+def test_a_mimic_joint_moves_with_its_leader(tmp_path):
+    mimic = '<mimic joint="b_joint" multiplier="-1"/>'
+    urdf = robot(tmp_path, ("b", "base", 0.3, ""), ("a", "base", 0.6, mimic))
+    found = predicted(RigidBodySettings(urdf, ["q"], ["v"], ["u"]), {"q": 1.0, "v": 0}, {"u": 2})
+    np.testing.assert_allclose(found["q"], pendulum(0.3**2 + 0.6**2, 0.9, 1.0, 2), atol=1e-3)
+
+
+def test_a_joint_keeps_to_its_limits(tmp_path):
+    def swing(limits, torque):
+        urdf = robot(tmp_path, ("a", "base", 0.5, f"<limit {limits}/>"))
+        settings = RigidBodySettings(urdf, ["q"], ["v"], ["u"])
+        return predicted(settings, {"q": 0.0, "v": 0.0}, {"u": torque})
+
+    stopped = swing('lower="-1" upper="0.3" effort="0" velocity="0"', 5)
+    assert (stopped["q"][-1], stopped["v"][-1]) == pytest.approx((0.3, 0))
+    assert swing('effort="0" velocity="0.7"', 5)["v"].max() == pytest.approx(0.7)
+    weak = swing('effort="1" velocity="0"', 5)
+    np.testing.assert_allclose(weak["q"], pendulum(0.25, 0.5, 0, 1), atol=1e-3)
+
+
+def test_a_link_swings_freely_on_a_joint_that_is_pressed_to_its_stop(tmp_path):
+    limit = '<limit lower="-1" upper="0" effort="0" velocity="0"/>'
+    urdf = robot(tmp_path, ("a", "base", 0.5, limit), ("b", "a", 0.4, ""))
+    settings = RigidBodySettings(urdf, ["q1", "q2"], ["v1", "v2"], ["u", None])
+    found = predicted(settings, {"q1": 0.0, "q2": 1.0, "v1": 0.0, "v2": 0.0}, {"u": 20})
+    assert not found["q1"].any()
+    np.testing.assert_allclose(found["q2"], pendulum(0.16, 0.4, 1.0, 0), atol=0.02)
+
+
 def test_a_missing_joint_is_named(urdf):
     with pytest.raises(UserError, match="upper_joint, lower_joint"):
         RigidBody(RigidBodySettings(urdf, ["q1"], ["v1"], [None]), MODEL)
