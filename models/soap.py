@@ -14,6 +14,8 @@ STEPS_PER_BASIS = 10
 
 
 class Soap(torch.optim.Optimizer):
+    """The optimiser, with decoupled weight decay. A vector counts as a matrix of one column."""
+
     def __init__(self, params: Any, lr: float, weight_decay: float = 0.0) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
 
@@ -47,10 +49,16 @@ class Soap(torch.optim.Optimizer):
         for side, rows in enumerate((gradient, gradient.T)):
             covariance = state["covariances"][side].lerp_(rows @ rows.T, 1 - MEMORY)
             if state["steps"] % STEPS_PER_BASIS == 1:
-                old, new = state["bases"][side], torch.linalg.eigh(covariance.double())[1].to(rows)
+                old, new = state["bases"][side], _eigenvectors(covariance)
                 # Each new axis inherits the second moments of the old axes that it is made of.
                 shares = (new.T @ old).square()
                 square = state["square"]
                 state["square"] = square @ shares.T if side else shares @ square
                 state["bases"][side] = new
         return direction
+
+
+def _eigenvectors(matrix: Tensor) -> Tensor:
+    """As columns. They take float64, which Apple's GPUs lack."""
+    precise = (matrix.cpu() if matrix.is_mps else matrix).double()
+    return torch.linalg.eigh(precise).eigenvectors.to(matrix.dtype).to(matrix.device)
