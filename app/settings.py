@@ -14,7 +14,7 @@ from ..core.classes import declared_arguments
 from ..core.errors import UserError, check_known, require, unknown
 from ..core.studies import Config, defaults, merge
 from ..core.tracking import WandbSettings
-from ..datamodules.abstraction import Abstraction, Mirror
+from ..datamodules.abstraction import Abstraction
 from ..models.rigid_body import RigidBodySettings
 from ..rl.caution import UncertaintySettings
 from ..rl.live import CONTROLLERS
@@ -134,7 +134,6 @@ class AbstractSettings:
     need: list[str]
     groups: dict[str, list[str]]
     exclude: list[str]
-    mirror: Mirror | None
     windows: list[Count]
     seeds: Count
     steps: Count

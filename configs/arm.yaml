@@ -23,10 +23,9 @@ abstraction:
     channels: [ee_x, ee_y, ee_z]
     inputs: [q0, q1, q2, q3]
     init_args: {shoulder_height: 0.65, lengths: [2.54, 2.286, 0.714]}
-  mirror: {negate: [q0, qd0, command0, ee_y]}
+  mirror: {negate: [q0, qd0, command0, ee_y, torque0, base_roll]}
 abstract:
   exclude: [ee_world_x, ee_world_y, ee_world_z, contacts, limit_violations]
-  mirror: {negate: [q0, qd0, command0, ee_y, torque0, base_roll]}
 
 model:
   layers: 1

@@ -21,8 +21,6 @@ abstraction:
     channels: [x, y, yaw]
     inputs: [vx, vy, yaw_rate]
   angles: [yaw]
-  mirror: {negate: [y, yaw, vy, yaw_rate, steering]}
-abstract:
   mirror:
     negate: [y, yaw, vy, yaw_rate, steering, roll, roll_rate, ay]
     swap: [[sprocket_speed_left, sprocket_speed_right]]

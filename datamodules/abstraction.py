@@ -1,11 +1,13 @@
 """The role that each recorded channel plays."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import PurePath
+from itertools import chain
 from typing import Any
 
+from ..core.code import map_files
 from ..core.errors import check_known, require
 
 
@@ -21,15 +23,32 @@ class Recovered:
 
 @dataclass(frozen=True)
 class Mirror:
-    """A symmetry of the robot, for all recorded channels. Those that it omits stay as they are."""
+    """A symmetry of the robot, for all recorded channels. Those that it omits stay as they are.
+
+    A `*` in a name stands for any text, and for the same text in both names of a pair.
+    """
 
     negate: list[str] = field(default_factory=list)
     swap: list[list[str]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        for pair in self.swap:
+            require(
+                len(pair) == 2 and ("*" in pair[0]) == ("*" in pair[1]),
+                f"abstraction.mirror.swap holds {pair}. List pairs, with a * in both or neither.",
+            )
+
     def of(self, channels: Sequence[str]) -> "Mirror":
-        """The part that concerns `channels`, in one order however it was written."""
-        pairs = [sorted(pair) for pair in self.swap if set(pair) & set(channels)]
-        return Mirror(sorted(set(self.negate) & set(channels)), sorted(pairs))
+        """The part that concerns `channels`, by their full names and in sorted order."""
+        negate = {name for name in channels for each in self.negate if _match(each, name)}
+        pairs = {
+            tuple(sorted([name, other.replace("*", found[1], 1)]))
+            for name in channels
+            for pair in self.swap
+            for own, other in (pair, pair[::-1])
+            if (found := _match(own, name))
+        }
+        return Mirror(sorted(negate), sorted(map(list, pairs)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +71,7 @@ class Abstraction:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Abstraction":
+        """The abstraction that plain values describe, as a study or a checkpoint holds them."""
         parts = {"recovered": Recovered, "mirror": Mirror}
         built: dict[str, Any] = {key: parts[key](**values[key]) for key in parts if values.get(key)}
         return cls(**{**values, **built})
@@ -67,6 +87,7 @@ class Abstraction:
 
     @property
     def channels(self) -> list[str]:
+        """The columns of a table of episodes: the readings, then the actions."""
         return [*self.readings, *self.action]
 
     def trimmed(self) -> "Abstraction":
@@ -75,11 +96,8 @@ class Abstraction:
 
     def portable(self) -> dict[str, Any]:
         """Plain values for `from_dict`, in which files stand by their bare names."""
-        values = asdict(self)
-        if self.recovered:
-            values["recovered"]["class_path"] = PurePath(self.recovered.class_path).name
-            values["recovered"]["init_args"] = _without_folders(self.recovered.init_args)
-        return values
+        recovered = self.recovered and map_files(asdict(self.recovered), lambda file: file.name)
+        return asdict(self) | {"recovered": recovered}
 
     def indices(self, names: Sequence[str], where: str = "the task") -> list[int]:
         """The places of channels among the readings."""
@@ -92,35 +110,38 @@ class Abstraction:
         return [self.readings.index(name) for name in names]
 
     def check(self, recorded: Iterable[str]) -> None:
+        """Refuse names that were not `recorded`, and roles that contradict each other."""
         mirror = self.mirror or Mirror()
-        for pair in mirror.swap:
-            require(
-                len(pair) == 2, f"abstraction.mirror.swap holds {pair}. List pairs of channels."
-            )
-        mirrored = [*mirror.negate, *(name for pair in mirror.swap for name in pair)]
+        mirrored = [name for name in chain(mirror.negate, *mirror.swap) if "*" not in name]
         check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
         for name in self.recovered.inputs if self.recovered else []:
             require(
                 name in self.state,
                 f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",
             )
+        mirror = mirror.of(self.channels)
+        for name, count in Counter(chain(*mirror.swap)).items():
+            require(count == 1, f"abstraction.mirror swaps '{name}' twice. Give it one partner.")
+        for first, second in (pair for pair in mirror.swap if set(pair) <= set(self.channels)):
+            require(
+                (first in mirror.negate) == (second in mirror.negate),
+                f"abstraction.mirror swaps '{first}' and '{second}'. Negate both or neither.",
+            )
 
     def reflection(self) -> tuple[list[int], list[float]] | None:
         """The order and signs that mirror a row of `channels`; none if half of a pair is absent."""
         if self.mirror is None:
             return None
-        partner = {a: b for pair in self.mirror.swap for a, b in (pair, pair[::-1])}
+        mirror = self.mirror.of(self.channels)
+        partner = {a: b for pair in mirror.swap for a, b in (pair, pair[::-1])}
         sources = [partner.get(name, name) for name in self.channels]
         if not set(sources) <= set(self.channels):
             return None
-        signs = [-1.0 if name in self.mirror.negate else 1.0 for name in self.channels]
+        signs = [-1.0 if name in mirror.negate else 1.0 for name in self.channels]
         return [self.channels.index(name) for name in sources], signs
 
 
-def _without_folders(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_folders(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_folders(item) for item in value]
-    is_path = isinstance(value, str) and PurePath(value).is_absolute()
-    return PurePath(value).name if is_path else value
+def _match(pattern: str, name: str) -> re.Match[str] | None:
+    """Matches a whole name. The first group is the text for the `*`, or empty if there is none."""
+    before, star, after = map(re.escape, pattern.partition("*"))
+    return re.fullmatch(f"{before}({'.*' if star else ''}){after}", name)

@@ -136,7 +136,6 @@ abstract:  # for `nrd abstract`
   need: []  # the channels to predict well (--need); by default those that the task cannot do without
   groups: {}  # named lists of channels that go together; names like load_fl and load_fr do anyway
   exclude: []  # channels that are no candidates
-  mirror: null  # {negate, swap}: abstraction.mirror, extended to every candidate
   windows: [1, 4, 8]
   seeds: 3  # fits of each candidate
   steps: 500  # of each fit

@@ -11,8 +11,10 @@ from pydantic import Field
 from ...core.errors import UserError, check_known, require
 from ...core.settings import Positive
 from ...datamodules.abstraction import Abstraction, Mirror
+from ...datamodules.datamodule import load_split
 from ...datamodules.leaks import find_leaks
 from ...datamodules.store import EpisodeStore
+from ...datamodules.symmetry import contradiction
 from ..dynamics import Dynamics
 from ..evaluation import RolloutSettings
 from ..fit import Fit
@@ -21,11 +23,22 @@ from .greedy import Candidate
 
 ONE_OF_SEVERAL = re.compile(r"[_./ ]([frm][lr]|[lr]|left|right)$", re.IGNORECASE)
 SURVEYED_EPISODES = 200
+SURVEYED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
 class AbstractSettings:
-    """The section `abstract`."""
+    """The section `abstract`.
+
+    Args:
+        need: The channels to predict well; by default those that the task cannot do without.
+        groups: Named lists of channels that are added or dropped together.
+        exclude: Channels that are no candidates.
+        windows: The values of `model.window` to try.
+        seeds: Fits of each candidate.
+        steps: Of each fit.
+        minutes: The search's time.
+    """
 
     need: list[str]
     groups: dict[str, list[str]]
@@ -38,6 +51,8 @@ class AbstractSettings:
 
 @dataclass(frozen=True)
 class Space:
+    """The abstractions that a search can try: the `kept` states with any of the `groups`."""
+
     own: Abstraction
     need: list[str]
     """The channels whose error is the score."""
@@ -50,6 +65,7 @@ class Space:
     warnings: list[str]
 
     def abstraction(self, candidate: Candidate) -> Abstraction:
+        """The study's own, with the candidate's state and context."""
         added = [
             name
             for group in self.groups
@@ -74,6 +90,7 @@ def space_of(
     settings: AbstractSettings, own: Abstraction, store: EpisodeStore, required: list[str]
 ) -> Space:
     """The candidates among the recorded channels. Every one keeps the `required` states."""
+    own.check(store.channels)
     named = [name for channels in settings.groups.values() for name in channels]
     for key, names in ("need", settings.need), ("exclude", settings.exclude), ("groups", named):
         check_known("channel", names, store.channels, f"abstract.{key}")
@@ -98,9 +115,16 @@ def space_of(
     ]
     candidates = [name for name in candidates if name not in leaks]
 
-    own.check(store.channels)
-    groups = grouped(candidates, settings.groups, own.mirror.swap if own.mirror else [])
-    return Space(own, need, kept, groups, labels, own.mirror, warnings)
+    mirror = own.mirror
+    groups = grouped(candidates, settings.groups, mirror.of(candidates).swap if mirror else [])
+    everything = replace(own, state=kept + candidates, context=[])
+    if mirror and (found := contradiction(load_split(store, everything, "train", SURVEYED_ROWS))):
+        mirror = None
+        warnings.append(
+            f"Warning: the search and its suggestion use no mirror images. {found} Extend "
+            "abstraction.mirror to every candidate that has a side."
+        )
+    return Space(own, need, kept, groups, labels, mirror, warnings)
 
 
 def required_states(
@@ -113,7 +137,7 @@ def required_states(
     own, body = fit.settings.abstraction, rollout.rigid_body
     named = [*rollout.tolerances, *(own.recovered.inputs if own.recovered else [])]
     if body:
-        named += [*body.positions, *body.velocities]
+        named += body.states
 
     def works_without(name: str) -> bool:
         try:

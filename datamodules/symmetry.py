@@ -1,0 +1,89 @@
+"""Checks an abstraction's mirror against recorded episodes.
+
+A mirror splits each row into an even part, which it keeps, and an odd part, which it negates. In a
+symmetric robot, neither part changes in proportion to the other. So if the odd part helps a linear
+fit to predict the even one, or the other way round, the mirror is wrong.
+
+Shapes: N rows, I inputs, T targets.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from .episodes import Episodes, Rows
+
+MOST_ROWS = 8192
+ROWS_PER_CHANNEL = 20  # with fewer, a fit says nothing
+SPANS = (1, 8)  # steps, for quick and for slow channels
+FOLDS = 4
+RIDGE = 1e-4
+NEGLIGIBLE = 0.02  # an error, as a share of the spread
+CONTRADICTS = 0.7
+"""The share of a fit's error that may remain. Right mirrors of real data leave over 0.9."""
+
+
+def contradiction(episodes: Episodes) -> str | None:
+    """A sentence on two channels that show the abstraction's mirror to be wrong, if any do."""
+    if episodes.abstraction.reflection() is None:
+        return None
+    found = (each for steps in SPANS for each in _dependences(episodes, steps))
+    remaining, target, source = min(found, default=(1.0, "", ""))
+    if remaining > CONTRADICTS:
+        return None
+    return f"In the data, '{target}' depends on '{source}' in a way that the mirror would reverse."
+
+
+def _dependences(episodes: Episodes, steps: int) -> Iterator[tuple[float, str, str]]:
+    """For the even and the odd part: the share of the error that the other part leaves in the state
+    that it helps most, that state's name, and the name of the channel that helps."""
+    roles, starts = episodes.abstraction, episodes.starts(0, steps).spread(MOST_ROWS)
+    if len(starts) < ROWS_PER_CHANNEL * len(roles.channels):
+        return
+    windows = episodes.windows(starts, 0, steps).double()
+    parts = Rows.split(windows, roles)
+    held = parts.action[:, :-1].mean(1)
+    now = [parts.state[:, 0], 0 * parts.recovered[:, 0], parts.context[:, 0], held]
+    rows = torch.stack([torch.cat(now, dim=1), windows[:, -1] - windows[:, 0]]).numpy()
+    order, signs = roles.reflection() or ([], [])
+    even, even_change = _scaled(rows + rows[..., order] * signs)
+    odd, odd_change = _scaled(rows - rows[..., order] * signs)
+    even -= even.mean(0)
+    # On one side alone a symmetric law may look like any other, so the fits are told the side.
+    side = np.sign(odd @ _ridge(odd, np.ones((len(odd), 1))))
+    cases = [
+        (even_change, np.c_[even, abs(odd), side * odd], odd),
+        (odd_change, np.c_[odd, side, side * even], even),
+    ]
+    for change, allowed, forbidden in cases:
+        change, allowed = change[:, : len(roles.state)], np.c_[allowed, np.ones(len(allowed))]
+        ratios = _errors(np.c_[allowed, forbidden], change) / _errors(allowed, change)
+        remaining = ratios.max(0)  # on little data, either ratio may be low by chance
+        target = remaining.argmin()
+        unexplained = np.c_[change[:, target], forbidden]
+        unexplained = _scaled(unexplained - allowed @ _ridge(allowed, unexplained))
+        source = abs(unexplained[:, 0] @ unexplained[:, 1:]).argmax()
+        yield remaining[target], roles.state[target], roles.channels[source]
+
+
+def _scaled(values: np.ndarray) -> np.ndarray:
+    """(..., N, channels) with a spread of 1 over the rows. A constant channel stays as it is."""
+    spread = values.std(-2, keepdims=True)
+    return values / np.where(spread > 1e-12, spread, 1.0)
+
+
+def _ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The weights (I, T) from inputs (N, I) to targets (N, T)."""
+    gram = inputs.T @ inputs + RIDGE * len(inputs) * np.eye(inputs.shape[1])
+    return np.linalg.solve(gram, inputs.T @ targets)
+
+
+def _errors(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(2, T): a ridge fit's mean absolute error on its own rows, and on stretches left out."""
+    left_out = []
+    for rows in np.array_split(np.arange(len(inputs)), FOLDS):
+        weights = _ridge(np.delete(inputs, rows, 0), np.delete(targets, rows, 0))
+        left_out.append(inputs[rows] @ weights)
+    predicted = np.stack([inputs @ _ridge(inputs, targets), np.concatenate(left_out)])
+    return abs(predicted - targets).mean(1) + NEGLIGIBLE
