@@ -55,7 +55,7 @@ def coverage(uncertainty: Uncertainty, episodes: Episodes, steps: int) -> dict[s
         "horizon_s": round(steps * uncertainty.model.dt, 6),
         "rollouts": len(inside),
         "coverage": inside.mean(),
-        "ci95": {"coverage": share.ci95 or [None, None]},
+        "ci95": {"coverage": share.ci95} if share.ci95 else {},
         "coverage_of": dict(zip(uncertainty.names, inside.mean(0), strict=True)),
         "half_width": dict(zip(uncertainty.names, bands[:, -1].nanmedian(0).values, strict=True)),
     }

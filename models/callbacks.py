@@ -1,7 +1,7 @@
 """The Lightning callbacks of a fit: rollout error, and the best and the last checkpoint."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
@@ -11,10 +11,12 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 
+from ..datamodules.episodes import Episodes
 from .checkpoint import load_checkpoint
+from .dynamics import Dynamics
 from .rollout import (
-    MOST_ROLLOUTS,
     RolloutErrors,
+    held_out_errors,
     horizon_steps,
     rollout_errors,
     rollout_score,
@@ -28,33 +30,44 @@ class RolloutCallback(Callback):
     """Logs `<split>/rollout_error`, the mean over conditions of the open-loop error."""
 
     def __init__(self, horizon_s: float, validation_rollouts: int) -> None:
-        self.horizon_s = horizon_s
-        self.rollouts = {"validation": validation_rollouts, "test": MOST_ROLLOUTS}
+        self.horizon_s, self.validation_rollouts = horizon_s, validation_rollouts
         self.history: list[dict[str, Any]] = []
 
     def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
         module.log(MONITOR, self.validate(trainer, module))
 
-    def on_test_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        module.log("test/rollout_error", self.error(trainer, module, "test"))
+    def on_test_epoch_end(self, trainer: Any, module: Any) -> None:
+        test = trainer.datamodule.episodes("test")
+        module.log("test/rollout_error", self._score(module.dynamics, test, held_out_errors))
 
     def validate(self, trainer: Trainer, module: Any) -> float:
         """The validation error, which joins the history once for each step."""
-        error = self.error(trainer, module, "validation")
+        error = self.validation_error(trainer, module)
         row = {"step": trainer.global_step, "rollout_error": error if error < math.inf else None}
         self.history = [*(old for old in self.history if old["step"] != row["step"]), row]
         return error
 
-    def error(self, trainer: Any, module: Any, split: str) -> float:
-        scores = []
-        for episodes in trainer.datamodule.episodes(split).by_condition().values():
-            steps = horizon_steps(episodes, self.horizon_s)
-            rows = start_points(episodes, steps, self.rollouts[split])
+    def validation_error(self, trainer: Any, module: Any) -> float:
+        """The error of the present weights. The ranks of a fit share out its rollouts."""
+
+        def errors_of(model: Dynamics, episodes: Episodes, steps: int) -> RolloutErrors:
+            rows = start_points(episodes, steps, self.validation_rollouts)
             own_rows = rows[trainer.global_rank :: trainer.world_size]
-            sums = vars(rollout_errors(module.dynamics, episodes, own_rows, steps)).values()
-            totals = (trainer.strategy.reduce(s.to(module.device), reduce_op="sum") for s in sums)
-            errors = RolloutErrors(*(total.cpu() for total in totals))
-            scores.append(rollout_score(module.dynamics, errors, episodes.logged))
+            errors = rollout_errors(model, episodes, own_rows, steps)
+            if trainer.world_size == 1:
+                return errors
+            sums = (part.to(model.device) for part in vars(errors).values())
+            return RolloutErrors(*(trainer.strategy.reduce(s, reduce_op="sum").cpu() for s in sums))
+
+        return self._score(module.dynamics, trainer.datamodule.episodes("validation"), errors_of)
+
+    def _score(
+        self, model: Dynamics, episodes: Episodes, errors_of: Callable[..., RolloutErrors]
+    ) -> float:
+        scores = []
+        for each in episodes.by_condition().values():
+            errors = errors_of(model, each, horizon_steps(each, self.horizon_s))
+            scores.append(rollout_score(model, errors, each.logged))
         return sum(scores) / len(scores)
 
     def state_dict(self) -> dict[str, Any]:
@@ -80,7 +93,7 @@ class BestCheckpoint(Callback):
         present = deepcopy(module.state_dict())
         module.load_state_dict(load_checkpoint(self.file)["state_dict"])
         with _evaluating(module):
-            error = self.rollouts.error(trainer, module, "validation")
+            error = self.rollouts.validation_error(trainer, module)
             self.best = self._score(trainer, module, error)
         module.load_state_dict(present)
 
@@ -119,10 +132,10 @@ class LastCheckpoint(Callback):
         self.file = file
 
     def on_train_epoch_start(self, trainer: Trainer, _: Any) -> None:
-        if trainer.global_step:
-            trainer.save_checkpoint(self.file, weights_only=False)
+        self._save(trainer)
 
-    on_train_end = on_train_epoch_start
+    def on_train_end(self, trainer: Trainer, _: Any) -> None:
+        self._save(trainer)
 
     def on_save_checkpoint(self, trainer: Any, _: Any, checkpoint: dict[str, Any]) -> None:
         for callback in trainer.callbacks:
@@ -139,6 +152,10 @@ class LastCheckpoint(Callback):
             stored["epoch_loop.automatic_optimization.optim_progress"]
         )
         loop.on_load_checkpoint(stored["epoch_loop.state_dict"])
+
+    def _save(self, trainer: Trainer) -> None:
+        if trainer.global_step:
+            trainer.save_checkpoint(self.file, weights_only=False)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from ..core.errors import UserError
+from ..core.errors import UserError, require
 from ..core.files import FORMAT, check_format, damaged, write_bytes
 from ..core.runs import CONFIG, find_result
 from ..core.studies import read_study
@@ -24,6 +24,7 @@ UNREADABLE = OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError
 
 
 def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+    """Write tensors and plain values. Weights that are not finite never replace a file."""
     # Infinite scores are fine: they mean "worst so far".
     weights = [leaf for leaf in tree_leaves(dict(content)) if torch.is_tensor(leaf) and leaf.ndim]
     if not all(tensor.isfinite().all() for tensor in weights):
@@ -46,6 +47,17 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
+def load_model_checkpoint(file: Path) -> dict[str, Any]:
+    """Like `load_checkpoint`, for one that must hold a dynamics model."""
+    require(file.is_file(), f"The checkpoint {file} does not exist. Check the path.")
+    checkpoint = load_checkpoint(file)
+    require(
+        "abstraction" in checkpoint.get("hyper_parameters", {}),
+        f"{file} holds no dynamics model. Check the path.",
+    )
+    return checkpoint
+
+
 def load_dynamics(source: str | PathLike, fused: bool = False) -> Dynamics:
     """The frozen model of a run folder or a shipped study. Its `abstraction` names the channels.
 
@@ -66,7 +78,7 @@ def read_model(file: Path, recovered: Recovered | None = None, fused: bool = Fal
 
     It knows a user's own recovery rule only by its file's name, so give that rule as `recovered`.
     """
-    checkpoint = load_checkpoint(file)
+    checkpoint = load_model_checkpoint(file)
     settings = checkpoint["hyper_parameters"]
     roles = Abstraction.from_dict(settings["abstraction"])
     architecture = Architecture(*(settings[field.name] for field in fields(Architecture)))

@@ -26,6 +26,7 @@ from .rollout import (
     MOST_ROLLOUTS,
     Predictor,
     RolloutErrors,
+    held_out_errors,
     hold_last_value,
     horizon_steps,
     lead_in,
@@ -39,7 +40,15 @@ EXAMPLES = 6
 
 @dataclass(frozen=True)
 class RolloutSettings:
-    """The section `rollout`."""
+    """The section `rollout`.
+
+    Args:
+        horizons_s: Those that are reported. The longest also selects the checkpoint.
+        validation_rollouts: For each condition.
+        monitor: What selects the checkpoint; by default the rollout error.
+        tolerances: For each channel, the RMSE up to which the model counts as trustworthy.
+        rigid_body: A further baseline.
+    """
 
     horizons_s: Annotated[
         list[Annotated[float, Field(gt=0, le=1e6)]], Field(min_length=1, max_length=64)
@@ -102,6 +111,7 @@ def save_predictions(
 
 
 def by_channel(model: Dynamics, values: Any) -> dict[str, Any]:
+    """Names one value for each of the state and the recovered channels."""
     names = [*model.abstraction.state, *model.abstraction.recovered_channels]
     return dict(zip(names, values, strict=True))
 
@@ -110,28 +120,23 @@ def measure(
     model: Dynamics, predict: Predictor | None, episodes: Episodes, steps: int
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The figures at the horizon's end, and the curves up to it."""
-    rows = start_points(episodes, steps, MOST_ROLLOUTS)
-    errors = rollout_errors(model, episodes, rows, steps, predict)
-    rmse = interval_of(errors, lambda sample: sample.rmse()[-1])
-    ci95: dict[str, Any] = {
-        "rmse": by_channel(model, rmse or [[None, None]] * errors.squared.shape[2])
-    }
-    figures = {
+    errors = held_out_errors(model, episodes, steps, predict)
+    figures: dict[str, Any] = {
         "horizon_s": round(steps * model.dt, 6),
-        "episodes": len(episodes.episode_of_row[rows].unique()),
-        "rollouts": len(rows),
+        "episodes": len(episodes.episode_of(start_points(episodes, steps, MOST_ROLLOUTS)).unique()),
+        "rollouts": int(errors.count.sum()),
         "rmse": by_channel(model, errors.rmse()[-1]),
-        "ci95": ci95,
+        "ci95": {},
     }
+    if ends := interval_of(errors, RolloutErrors.rmse):
+        figures["ci95"]["rmse"] = by_channel(model, ends)
     if model.recovery.position_size:
         from_opening = rollout_errors(model, episodes, openings(episodes, steps), steps, predict)
         for suffix, each in ("", errors), ("_from_opening", from_opening):
             name = f"error_over_distance{suffix}"
             figures[name] = each.error_over_distance()[-1]
-            ci95[name] = interval_of(each, lambda sample: sample.error_over_distance()[-1]) or [
-                None,
-                None,
-            ]
+            if ends := interval_of(each, RolloutErrors.error_over_distance):
+                figures["ci95"][name] = ends
     position = (errors.squared_position.sum(0) / errors.count.sum()).sqrt()
     return figures, {
         "dt": model.dt,
@@ -144,19 +149,19 @@ def interval_of(errors: RolloutErrors, figure: Callable[[RolloutErrors], Tensor]
     """The 95% interval of a figure at the horizon's end, over whole blocks; none if too few."""
     errors = replace(errors, squared=errors.squared[:, -1:]).select(errors.count > 0)
     blocks = np.arange(len(errors.count))
-    return estimate(lambda drawn: figure(errors.select(torch.from_numpy(drawn))), blocks).ci95
+    return estimate(lambda drawn: figure(errors.select(torch.from_numpy(drawn)))[-1], blocks).ci95
 
 
 def example_paths(model: Dynamics, episodes: Episodes, steps: int) -> list[dict[str, Any]]:
     """True and predicted positions for the openings of the first test episodes, unselected."""
-    first = len(model.abstraction.state)
-    position = slice(first, first + min(model.recovery.position_size, 2))
     if model.recovery.position_size < 2:
         return []
+    first = len(model.abstraction.state)
+    position = slice(first, first + 2)
     rows, past = openings(episodes, steps)[:EXAMPLES], lead_in(episodes) + 1
     windows = episodes.windows(rows, past - 1, steps)
     predicted = model.predict(windows, past)
-    entries = [episodes.entries[index] for index in episodes.episode_of_row[rows]]
+    entries = [episodes.entries[index] for index in episodes.episode_of(rows)]
     return [
         {"episode": entry.id, "family": entry.family, "true": true, "predicted": path}
         for entry, true, path in zip(

@@ -11,13 +11,14 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 
 from ..core.console import notice
 from ..core.errors import require
-from ..core.files import write_bytes, write_json
+from ..core.files import damaged, read_json, write_bytes, write_json
 from ..core.machine import usable_memory
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.datamodule import DataSettings, EpisodeDataModule
+from ..datamodules.datamodule import ENOUGH_ROWS, DataSettings, EpisodeDataModule, load_split
 from ..datamodules.store import EpisodeStore
+from ..datamodules.symmetry import contradiction
 from .callbacks import MONITOR, BestCheckpoint, LastCheckpoint, RolloutCallback
-from .checkpoint import load_checkpoint
+from .checkpoint import load_checkpoint, load_model_checkpoint
 from .devices import choose_device
 from .module import DynamicsModule, ModelSettings
 from .ridge import start_from_ridge
@@ -81,9 +82,22 @@ class Fit:
     device: str = "auto"
     fused: bool = True
 
+    def check(self) -> None:
+        """Refuse a fit that is too large for this machine, or whose mirror the data contradicts."""
+        roles = self.settings.abstraction
+        self.settings.check_memory()
+        roles.check(self.store.channels)
+        if roles.mirror:
+            found = contradiction(load_split(self.store, roles, "train", ENOUGH_ROWS))
+            require(
+                not found,
+                f"abstraction.mirror is not a symmetry of this robot. {found} Negate or swap each "
+                "channel that has a side, or set abstraction.mirror to null.",
+            )
+
     def run(self, folder: Path, log: Log | None = None, resume: Mapping[str, bytes] = {}) -> None:
         """Fit, going on from the folder's last checkpoint, or from what `read_to_resume` gave."""
-        self.settings.check_memory()
+        self.check()
         for name, content in resume.items():
             write_bytes(folder / name, content)
         first = Rank()
@@ -176,18 +190,27 @@ class Fit:
         return RolloutCallback(self.settings.horizon_s, self.settings.validation_rollouts)
 
 
+def best_error(folder: Path) -> float | None:
+    """The lowest validation rollout error of the fit in a folder; none if it has no history."""
+    if not (file := folder / HISTORY).exists():
+        return None
+    try:
+        errors = [row["rollout_error"] for row in read_json(file)["history"]]
+        return min((float(error) for error in errors if error is not None), default=None)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(file, f"bad or missing field {error}") from None
+
+
 def read_matching(file: Path, settings: FitSettings, rate: float) -> dict[str, Any]:
     """A checkpoint's content. It must have the channels, rate and architecture of `settings`."""
-    require(file.is_file(), f"The checkpoint {file} does not exist. Check the path.")
-    checkpoint = load_checkpoint(file)
-    require("hyper_parameters" in checkpoint, f"{file} holds no dynamics model. Check the path.")
+    checkpoint = load_model_checkpoint(file)
     stored = checkpoint["hyper_parameters"]
     pairs = {"rate": (stored.get("rate"), rate)}
     for key, value in asdict(settings.model.architecture).items():
         pairs[f"model.{key}"] = stored.get(key), value
     for role in ROLES:
         wanted = getattr(settings.abstraction, role)
-        pairs[f"abstraction.{role}"] = stored.get("abstraction", {}).get(role), wanted
+        pairs[f"abstraction.{role}"] = stored["abstraction"].get(role), wanted
     differences = [f"{key} {old} (here {new})" for key, (old, new) in pairs.items() if old != new]
     require(
         not differences,

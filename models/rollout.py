@@ -31,6 +31,7 @@ class RolloutErrors:
     distance: Tensor  # (blocks, steps), along the true path
 
     def select(self, chosen: Tensor) -> "RolloutErrors":
+        """Those of the chosen blocks, which may repeat."""
         return RolloutErrors(*(part[chosen] for part in vars(self).values()))
 
     def rmse(self) -> Tensor:
@@ -101,6 +102,14 @@ def rollout_errors(
         for total, part in zip(sums, parts, strict=True):
             total.index_add_(0, block_of_row[chunk], part.double())
     return RolloutErrors(*sums)
+
+
+def held_out_errors(
+    model: Dynamics, episodes: Episodes, steps: int, predict: Predictor | None = None
+) -> RolloutErrors:
+    """The errors behind every test figure: of rollouts from all along the episodes."""
+    rows = start_points(episodes, steps, MOST_ROLLOUTS)
+    return rollout_errors(model, episodes, rows, steps, predict)
 
 
 def rollout_score(model: Dynamics, errors: RolloutErrors, logged: bool = False) -> float:

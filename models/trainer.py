@@ -36,6 +36,7 @@ NEEDLESS_WARNINGS = (
     ".*smaller than the logging interval",
     ".*It is recommended to use `self.log",
     "The `srun` command is available",
+    "Be aware that when using `ckpt_path`",
 )
 
 

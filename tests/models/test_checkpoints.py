@@ -1,10 +1,12 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
 from nrd.core.errors import UserError
-from nrd.models.checkpoint import load_checkpoint, save_checkpoint
+from nrd.core.runs import ASSETS
+from nrd.models.checkpoint import load_checkpoint, read_model, save_checkpoint
 
 
 def test_weights_that_are_not_finite_never_replace_a_checkpoint(tmp_path):
@@ -20,3 +22,46 @@ def test_a_cut_checkpoint_is_named(tmp_path, kept):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(UserError, match=r"Cannot read .*a\.pt"):
         load_checkpoint(path)
+
+
+def test_a_flipped_bit_is_named_or_changes_nothing(tmp_path):
+    save_checkpoint(path := tmp_path / "a.pt", {"weight": (weight := torch.randn(50)), "step": 7})
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for place in range(0, len(whole), 5):
+        flipped = bytearray(whole)
+        flipped[place] ^= 1 << int(rng.integers(8))
+        path.write_bytes(flipped)
+        try:
+            content = load_checkpoint(path)
+        except UserError as error:
+            assert "a.pt" in str(error)
+            refused += 1
+        else:
+            assert torch.equal(content["weight"], weight) and content["step"] == 7
+    assert refused > weight.nbytes / 5
+
+
+@pytest.mark.parametrize("name", ["model/best.ckpt", "policy/best.pt"])
+def test_a_zeroed_stretch_of_shipped_weights_is_named(tmp_path, name):
+    content = bytearray((ASSETS / "hmmwv" / name).read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 4096] = bytes(4096)
+    (path := tmp_path / "best").write_bytes(content)
+    with pytest.raises(UserError, match=r"Cannot read .*best"):
+        load_checkpoint(path)
+
+
+def test_a_class_that_is_no_recovery_rule_is_never_called(tmp_path):
+    checkpoint = load_checkpoint(ASSETS / "m113/model/best.ckpt")
+    checkpoint["hyper_parameters"]["abstraction"]["recovered"] |= {
+        "class_path": "logging.FileHandler",
+        "init_args": {"filename": str(tmp_path / "made")},
+    }
+    save_checkpoint(tmp_path / "a.ckpt", checkpoint)
+    with pytest.raises(UserError, match=r"must derive from .*Recovery"):
+        read_model(tmp_path / "a.ckpt")
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_checkpoint_of_something_else_is_named():
+    with pytest.raises(UserError, match=r"best\.pt holds no dynamics model"):
+        read_model(ASSETS / "m113/policy/best.pt")

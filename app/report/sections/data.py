@@ -31,6 +31,16 @@ def section(run: Results) -> Section | None:
             f"Warning: {causes.total()} of {len(store.episodes)} recorded episodes failed, and "
             f"hold only their rows up to then: {told}."
         )
+    fit = run.read("model", "history.json")
+    if "episodes" in fit:
+        used = fit["episodes"]
+        content["fitted_on"] = used["train"]
+        result.blocks.append(f"The model was trained on {used['train']} episodes.")
+        if used["too_short"]:
+            result.remarks.append(
+                f"The fit left out {used['too_short']} training episodes with fewer than "
+                f"{used['rows_needed']} rows."
+            )
     if store.source.excerpt_of:
         content["excerpt"] = True
         result.blocks.append("These episodes are the shipped excerpt of a larger dataset.")
