@@ -154,7 +154,7 @@ def main() -> None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f" ({Path(frame.filename).name}, line {frame.lineno})"
         traceback.print_exc()  # for the scene's log
-        is_ours = Path(frame.filename).name in ("worker.py", "user_files.py")
+        is_ours = Path(frame.filename).is_relative_to(HERE)
         pipes.send(error=f"{type(error).__name__}: {error}{'' if is_ours else place}")
         os._exit(1)
 

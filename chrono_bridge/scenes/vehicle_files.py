@@ -12,6 +12,7 @@ LARGEST_FILE = 10 << 20
 DEEPEST = 32  # levels of lists and objects
 # One that is never closed matches too, or each further opening would be searched from again.
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 TYPE_OF_KEY = {
     "Connector": "ChassisConnector",
     "Rear Chassis": "ChassisRear",
@@ -23,7 +24,7 @@ OPTIONAL = (
     *("Name", "Visualization", "Contact", "Frame Inertia", "Coefficient of Friction"),
     *("Curve Data", "Spring Coefficient", "Damping Coefficient"),
 )
-"""Chrono's own files may all have such a key, but it reads those without."""
+"""Chrono's own files may all have such a key, but a user's need not."""
 
 
 def read(file: Path) -> dict[str, Any]:
@@ -137,7 +138,7 @@ class VehicleFiles:
                 holder = holder[step]
             holder[place[-1]] = target
         copy = self.folder / f"{len(self.copies)}.json"
-        copy.write_text(json.dumps(content))
+        copy.write_text(json.dumps({"Name": file.stem} | content))  # Chrono crashes without one
         self.copies[file, kind] = str(copy), content["Template"]
         return self.copies[file, kind]
 
@@ -155,11 +156,11 @@ class VehicleFiles:
     def _check(self, file: Path, content: dict[str, Any], kind: str) -> None:
         sort = str(content.get("Type")), str(content.get("Template"))
         if kind and sort[0] != kind:
-            raise ValueError(f"{file} has the Type {sort[0]}. Name a file whose Type is {kind}")
+            raise ValueError(f"{file} has the Type '{sort[0]}'. Name a file whose Type is {kind}")
         known, found = templates(self.data), shape(content)
         if sort not in known:
             choices = ", ".join(sorted(template for type_, template in known if type_ == sort[0]))
-            raise ValueError(f"{file} has the Template {sort[1]}. Use one of {choices}")
+            raise ValueError(f"{file} has the Template '{sort[1]}'. Use one of {choices}")
         for place, wanted in known[sort].items():
             name = " > ".join(place)
             if place not in found:
@@ -186,6 +187,8 @@ def fault_of(place: tuple, value: Any) -> str | None:
     is_index = key.endswith(" Index") or (key.endswith(" Indexes") and key != place[-1])
     if is_index and type(value) is not int:  # Chrono reads 1.0 as 0
         return f"is {json.dumps(value)}, and must be a whole number with no point"
+    if key != "Name" and isinstance(value, str) and NUMBER.fullmatch(value):
+        return "is a number in quotes"
     if value is None:
         return "is null"
     return None

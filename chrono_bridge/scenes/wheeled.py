@@ -143,6 +143,9 @@ class Wheeled:
         self.on_spindle = {
             (axle, side): axles[axle][side::2] for axle, side in self.wheels.values()
         }
+        if any(len(wheels) > 1 for wheels in self.on_spindle.values()):
+            # Under the plain name, stores hold the inner wheel alone, and must not mix with these.
+            self.simulator = f"{SIMULATOR}, twin wheels summed"
         seeded = {"seed": seed} if self.ground_class.seeded else {}
         self.ground = self.ground_class(self.system, **self.ground_settings, **seeded)
         self.ground.carry([wheel for axle in axles for wheel in axle])
