@@ -160,6 +160,11 @@ def connect(address: str) -> Iterator[Cluster | None]:
 
     try:
         session = ray.init(address, **options)
+    except ray.exceptions.AuthenticationError:
+        raise UserError(
+            f"Cannot join Ray at {address} without its token. Start every node and this command "
+            "with RAY_AUTH_MODE=token and the same RAY_AUTH_TOKEN, as docs/scaling.md shows."
+        ) from None
     except (ConnectionError, RuntimeError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"Cannot join Ray at {address}: {reason} Check --ray.") from None

@@ -1,7 +1,9 @@
 """A real Ray cluster of two nodes, on loopback."""
 
 import json
+import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -56,6 +58,19 @@ def test_two_nodes_give_the_local_episodes_although_one_is_killed(
     assert fingerprints(tmp_path / "again") == fingerprints(cart_run)
 
 
+def test_a_cluster_is_joined_only_with_its_token(cluster, fixtures, tmp_path):
+    own = {key: value for key, value in os.environ.items() if not key.startswith("RAY_AUTH")}
+    command = [sys.executable, "-m", "nrd.app.cli", "collect", "-c", fixtures / "slider.yaml"]
+    command += ["--out", tmp_path / "run", "--ray", cluster.address]
+    refused = subprocess.run(command, env=own | {"HOME": tmp_path}, capture_output=True, text=True)
+    assert refused.returncode == 2 and "RAY_AUTH_TOKEN" in refused.stderr
+
+
+def test_local_means_this_machines_own_workers(nrd, fixtures, slider_run, tmp_path):
+    nrd("collect", "-c", fixtures / "slider.yaml", "--out", tmp_path, "--ray", "local")
+    assert fingerprints(tmp_path)["data"] == fingerprints(slider_run)["data"]
+
+
 def test_a_node_needs_none_of_the_users_files(fixtures, tmp_path):
     (own := tmp_path / "own").mkdir()
     shutil.copy(fixtures / "cart.py", own)
@@ -65,8 +80,10 @@ def test_a_node_needs_none_of_the_users_files(fixtures, tmp_path):
         "class Tuned(Cart):\n"
         "    def __init__(self, engine): super().__init__(**json.load(open(engine)))\n"
     )
+    (own / "private.py").write_text("# nothing imports this")
     scene = Scene(sys.executable, own / "tuned.py", "Tuned", {"engine": str(own / "engine.json")})
     parcel = Parcel.pack(scene, print)
+    assert {file.name for file in parcel.files} == {"tuned.py", "cart.py", "engine.json"}
     shutil.rmtree(own)
     with Simulator(parcel.unpack(tmp_path / "node")) as simulator:
         simulator.reset(0)

@@ -62,3 +62,30 @@ def test_mirror_images_swap_and_negate(tmp_path):
     assert whole.with_mirror_images().table[1:3].tolist() == [[1, 2, 3], [2, 1, -3]]
     half = Episodes.load(store, Abstraction(["left"], ["turn"], mirror=mirror), store.select())
     assert len(half.with_mirror_images()) == 1
+
+
+def test_no_flipped_bit_changes_a_value_unnoticed(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=200).astype(np.float32)
+    store, file = store_of(tmp_path, {"a": values}), tmp_path / "e0.parquet"
+    sound, refusals = file.read_bytes(), 0
+    for bit in rng.choice(8 * len(sound), 200, replace=False):
+        flipped = bytearray(sound)
+        flipped[bit // 8] ^= 1 << bit % 8
+        file.write_bytes(flipped)
+        try:
+            np.testing.assert_array_equal(store.read(store.episodes["e0"])["a"], values)
+        except UserError as error:
+            refusals += "e0.parquet" in str(error)
+    assert refusals > 50
+
+
+def test_adding_writes_the_index_twice_and_each_episode_outlasts_a_kill(tmp_path, monkeypatch):
+    store, writes = EpisodeStore(tmp_path, 10.0, {"a": "m"}), []
+    save_index = store.save_index
+    monkeypatch.setattr(store, "save_index", lambda: writes.append(save_index()))
+    with store.adding() as add:
+        for count in range(1, 21):
+            add(Episode(f"e{count}", "train"), {"a": np.ones(3)})
+            assert len(EpisodeStore.open(tmp_path).episodes) == count
+    assert len(writes) == 2
