@@ -1,205 +1,143 @@
 """`nrd import`: logs to a dataset and a ready study."""
 
 import argparse
-import math
 import re
-import shlex
 import shutil
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import yaml
 
 from ..core.console import duration, notice
-from ..core.errors import UserError, check_known, require
+from ..core.errors import require
 from ..core.files import PARTIAL_SUFFIX, write_text
-from ..core.runs import CONFIG, hold, supersede
+from ..core.runs import CONFIG, RECORD, command_for, hold, supersede
+from ..core.studies import read_yaml
+from ..core.trust import claim
+from ..datamodules.logs.options import OPTION_GROUPS
 from .folders import check_folder
 from .report.text import format_table
 
 if TYPE_CHECKING:
-    from ..datamodules.logs.importer import ImportOptions
     from ..datamodules.logs.roles import Roles
     from ..datamodules.store import EpisodeStore
 
-SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-
-
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def positive(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not above 0")
-    return float(text)
-
-
-def seconds(text: str) -> list[float]:
-    return [positive(part) for part in names(text)]
+STUDY = "study.yaml"
+"""In `data/`: the study as the import wrote it, which tells whether the user has edited theirs."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def add_names(option: str, metavar: str, help: str, required: bool = False) -> None:
-        add(
-            option,
-            type=names,
-            action="extend",
-            default=[],
-            metavar=metavar,
-            help=help,
-            required=required,
-        )
-
-    add = parser.add_argument
-    add(
-        "logs",
-        nargs="+",
-        metavar="LOG",
-        help="a file, a folder with one run, or LOG@START:STOP in rows",
-    )
-    add("--out", type=Path, required=True, metavar="DIR", help="the run folder to write")
-    for split in ("validation", "test"):
-        add(
-            f"--{split}",
-            nargs="+",
-            action="extend",
-            default=[],
-            metavar="LOG",
-            help="leaves training (default: 15%% of the data)",
-        )
-
-    add = parser.add_argument_group("roles", "NAME=COLUMN renames a column.").add_argument
-    add_names("--state", "A,B", "the channels to predict", required=True)
-    add_names("--action", "C,D", "the commands", required=True)
-    add_names("--pose", "X,Y,YAW", "a planar pose; integrated from the state if that matches it")
-    add_names("--angles", "E,F", "channels that wrap")
-    add_names("--degrees", "E,F", "angles in degrees, if their names do not say so")
-    add(
-        "--quaternion",
-        action="append",
-        default=[],
-        metavar="[NAME=]X,Y,Z,W",
-        help="adds roll, pitch and yaw, or NAME_roll and so on",
-    )
-    add_names("--mirror", "A,LEFT:RIGHT", "a symmetry: channels to negate, and pairs to swap")
-    add_names("--tolerance", "A=0.1", "the largest RMSE of a channel that you would trust")
-    add_names("--drop", "G,H", "columns not to keep")
-
-    add = parser.add_argument_group("time").add_argument
-    add_names("--time", "COLUMN", "the time column, or `none` (default: found by its name)")
-    add("--time-unit", choices=["s", "ms", "us", "ns"], help="if the log leaves it open")
-    add("--rate", type=positive, metavar="HZ", help="of the dataset, and of rows without a time")
-    add(
-        "--horizon",
-        type=seconds,
-        default=[],
-        metavar="SECONDS",
-        help="how far ahead to test (default: 1)",
-    )
-    add("--max-gap", type=positive, metavar="SECONDS", help="longer pauses cut (default: 5 steps)")
-    add("--interpolate-actions", action="store_true", help="instead of holding them")
-
-    add = parser.add_argument_group("rows and columns").add_argument
-    add("--keep", action="append", default=[], metavar="CONDITION", help="such as 'pz>0.3'")
-    add("--run", dest="run_column", metavar="COLUMN", help="a column that changes with each run")
-    add(
-        "--columns",
-        action="append",
-        default=[],
-        metavar="[FILE=]A,B",
-        help="names for a file without a header",
-    )
-    add("--separator", help="one character, `tab` or `space` (default: found from the file)")
-    add(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help=". or , (default: found from the file)",
-    )
+    """Add the import's options, which the fields of `OPTION_GROUPS` declare."""
+    log = "a file, a folder with one run, or LOG@START:STOP in rows"
+    parser.add_argument("logs", nargs="+", metavar="LOG", help=log)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the run folder")
+    for kind in OPTION_GROUPS:
+        group = parser.add_argument_group(description=kind.__doc__)
+        for option in fields(kind):
+            group.add_argument(f"--{option.name.replace('_', '-')}", **option.metadata)
 
 
-def run(options: argparse.Namespace) -> int:
-    from ..datamodules.logs.importer import import_logs
-    from ..datamodules.logs.notes import Notes
-    from ..datamodules.logs.pose import check_pose
-    from ..datamodules.logs.study import horizon_steps, study_text
-
-    settings, out, notes = _settings(options), options.out.expanduser(), Notes()
-    check_folder(out)
+def run(arguments: argparse.Namespace) -> int:
+    """Import the logs, and print what was understood."""
+    out = arguments.out.expanduser()
+    groups = [
+        kind(**{option.name: getattr(arguments, option.name) for option in fields(kind)})
+        for kind in OPTION_GROUPS
+    ]
+    _check_out(out, [*arguments.logs, *arguments.validation, *arguments.test])
     with hold(out):
         # Beside the result, since the system's temporary folder may be held in memory.
         scratch = out / f".import{PARTIAL_SUFFIX}"
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         try:
-            store, roles = import_logs(settings, scratch / "data", scratch, notes)
-            steps = horizon_steps(store, options.horizon)
-            if roles.pose:
-                store.source.pose_check = check_pose(store, roles.state, roles.pose, steps[-1])
-            store.source.notes = notes.lines()
-            store.save_index()
-            tolerances = _tolerances(options.tolerance, roles.measured)
             name = re.sub(r"[^\w.-]+", "-", out.resolve().name)
-            study = study_text(name, store, roles, steps, tolerances)
-            # The study goes first and comes last, so that it never describes other data.
-            for earlier in (out / CONFIG, out / "data", *out.glob("report.*")):
-                if earlier.exists():
-                    notice(f"The earlier {earlier.name} is moved to {supersede(out, earlier)}")
-            store.folder = store.folder.rename(out / "data")
-            write_text(out / CONFIG, study)
+            store, roles = _import(name, arguments.logs, groups, scratch)
+            is_kept = _install(store.folder, out)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
     _print_summary(store, roles)
-    print(f"\nThe study is in {out / CONFIG}. Next: nrd run --out {shlex.quote(str(out))}")
+    study = f"The study is in {out / CONFIG}."
+    if is_kept:
+        study = f"Your {out / CONFIG} is kept. The new limits are in {out / 'data' / STUDY}."
+    print(f"\n{study} Next: {command_for('run', out)}")
     return 0
 
 
-def _tolerances(pairs: list[str], channels: list[str]) -> dict[str, float]:
-    from ..datamodules.logs.names import key
+def _check_out(out: Path, logs: list[str]) -> None:
+    from ..datamodules.store import EpisodeStore
 
-    tolerances, by_key = {}, {key(name): name for name in channels}
-    for name, _, value in (pair.partition("=") for pair in pairs):
-        check_known("channel", [by_key.get(key(name), name)], channels, "--tolerance")
-        try:
-            tolerances[by_key[key(name)]] = positive(value)
-        except (ValueError, argparse.ArgumentTypeError):
-            raise UserError(f"--tolerance needs a number above 0, as in {name}=0.1.") from None
-    return tolerances
-
-
-def _settings(options: argparse.Namespace) -> "ImportOptions":
-    from ..datamodules.logs.clocks import TimeOptions
-    from ..datamodules.logs.delimited import TextOptions
-    from ..datamodules.logs.filters import Filter
-    from ..datamodules.logs.importer import ImportOptions
-    from ..datamodules.logs.roles import RoleOptions
-
-    require(options.state and options.action, "--state and --action each need a column.")
-    separator = SEPARATOR_NAMES.get(options.separator, options.separator)
+    check_folder(out)
+    data = out / "data"
+    holds_logs = any(
+        Path(log).expanduser().resolve().is_relative_to(data.resolve()) for log in logs
+    )
     require(
-        separator is None or (len(separator) == 1 and separator not in '"\r\n'),
-        f"--separator is {separator!r}. Give one character, `tab` or `space`.",
+        not data.exists() or (EpisodeStore.exists(data) and not holds_logs),
+        f"{data} is in the way, and holds files of your own. Choose another --out.",
     )
-    listed = (text.rpartition("=") for text in options.columns)
-    columns = {file or "*": names(text) for file, _, text in listed}
-    return ImportOptions(
-        {"train": options.logs, "validation": options.validation, "test": options.test},
-        RoleOptions(
-            options.state,
-            options.action,
-            options.pose,
-            options.angles,
-            options.degrees,
-            options.mirror,
-        ),
-        TextOptions(separator, options.decimal, columns),
-        TimeOptions(options.time, options.time_unit, options.rate),
-        quaternions=options.quaternion,
-        filters=[Filter.parse(text) for text in options.keep],
-        drop=options.drop,
-        run_column=options.run_column,
-        max_gap=options.max_gap,
-        interpolate_actions=options.interpolate_actions,
+
+
+def _import(
+    name: str, logs: list[str], groups: list[Any], scratch: Path
+) -> tuple["EpisodeStore", "Roles"]:
+    """Write the dataset and its study under `scratch`."""
+    from ..datamodules.logs.audit import dead_time
+    from ..datamodules.logs.importer import Importer
+    from ..datamodules.logs.notes import Notes
+    from ..datamodules.logs.pose import check_pose
+    from ..datamodules.logs.study import MODEL_LAGS, horizon_steps, study_text
+
+    (asked, reading, episodes, judging), notes = groups, Notes()
+    store, roles = Importer(asked, reading, episodes, scratch, notes).write(logs, scratch / "data")
+    steps = horizon_steps(store, judging.horizon)
+    if roles.pose:
+        store.source.pose_check = check_pose(store, roles.state, roles.pose, steps[-1])
+    if delay := dead_time(store, roles.state, roles.action, MODEL_LAGS):
+        notes.add("The study covers the actions' delay", f"{delay / store.rate:.3g} s")
+    store.source.notes = notes.lines()
+    store.save_index()
+    tolerances = roles.tolerances(judging.tolerance)
+    write_text(store.folder / STUDY, study_text(name, store, roles, steps, tolerances, delay))
+    return store, roles
+
+
+def _install(dataset: Path, out: Path) -> bool:
+    """Put a dataset and its study into the run. Returns whether an edited study stays instead."""
+    config, data, study = out / CONFIG, out / "data", (dataset / STUDY).read_text("utf-8")
+    written = data / STUDY
+    is_kept = config.exists() and not (
+        written.exists() and written.read_bytes() == config.read_bytes()
     )
+    if is_kept:
+        earlier, new = read_yaml(written if written.exists() else config), yaml.safe_load(study)
+        require(
+            _essentials(earlier) == _essentials(new),
+            f"{config} may hold your edits, so it stays, but this import has another rate, other "
+            "roles or another delay. Move that file away, or choose another --out.",
+        )
+    ours = [] if is_kept else [config, out / RECORD]
+    if data.exists():
+        ours += [out / "report.json", out / "report.html", data]
+    elif not (is_kept or (out / RECORD).exists()):
+        claim(out)
+    # The study goes first and comes last, so that it never describes other data.
+    for path in filter(Path.exists, ours):
+        notice(f"The earlier {path.name} is moved to {supersede(out, path)}")
+    dataset.rename(data)
+    if not is_kept:
+        write_text(config, study)
+    return is_kept
+
+
+def _essentials(study: dict[str, Any]) -> list[Any]:
+    """What of a study must agree with its dataset."""
+    from ..datamodules.logs.study import MODEL_LAGS
+
+    roles, model = study.get("abstraction") or {}, study.get("model") or {}
+    named = [roles.get(role) or None for role in ("state", "action", "angles", "mirror")]
+    return [study.get("rate"), *named, model.get("lags", MODEL_LAGS)]
 
 
 def _print_summary(store: "EpisodeStore", roles: "Roles") -> None:

@@ -77,7 +77,7 @@ class Source(BaseModel):
     pose_check: dict[str, Any] = {}
     notes: list[str] = []
     accepted: list[str] = []
-    """The checks that `nrd import --accept` waived."""
+    """The channels that `nrd import --accept` vouched for."""
 
     # Replays and predictions
     asked_for: int = 0

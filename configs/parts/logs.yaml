@@ -21,3 +21,5 @@ ppo:
   iterations: 60
 transfer:
   controllers: [ppo, mppi]
+uncertainty:
+  penalty: 1.0  # no simulator will catch a controller that leaves the data

@@ -124,8 +124,9 @@ def read_npz(path: Path, blank: Table, notes: Notes) -> list[Table]:
     tables: dict[int, Table] = {}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            assert archive.zip
             shapes = {
-                member.removesuffix(".npy"): _shape(archive, member, blank)
+                member.removesuffix(".npy"): _shape(archive.zip, member, blank)
                 for member in archive.zip.namelist()
             }
             stacked = [s[:2] for s in shapes.values() if len(s) == 3 and s[2] <= WIDEST_LIST]
@@ -151,11 +152,11 @@ def read_npz(path: Path, blank: Table, notes: Notes) -> list[Table]:
     return list(tables.values())
 
 
-def _shape(archive: np.lib.npyio.NpzFile, member: str, blank: Table) -> tuple[int, ...]:
+def _shape(archive: zipfile.ZipFile, member: str, blank: Table) -> tuple[int, ...]:
     """From the array's header. Empty for images, and for pickled objects, which could run code."""
     if not member.endswith(".npy"):
         return ()
-    with archive.zip.open(member) as file:
+    with archive.open(member) as file:
         first = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
         shape, _, kind = read(file)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from ...core.errors import require, unknown
-from .log import matches
+from ..store import RESERVED
+from .choice import matches
 from .names import key
 from .notes import Notes
-from .roles import RESERVED, Roles
+from .roles import Roles
 from .runs import Run, Source
-from .table import Column
+from .table import LARGEST_VALUE, Column
 
 
 def share_channels(
@@ -17,11 +18,11 @@ def share_channels(
     """Add the columns without a role to each source, and give the unit of each common channel."""
     sources = list({id(run.source): run.source for run in runs}.values())
     for wanted in drop:
-        if not any(matches(source.log.columns, wanted) for source in sources):
+        if "*" not in wanted and not any(matches(s.log.columns, wanted) for s in sources):
             raise unknown("column", wanted, sources[0].log.names().values(), "--drop")
     spellings: dict[str, str] = {}
     for source in sources:
-        for name, column in _spare_columns(source, drop, notes).items():
+        for name, column in _spare_columns(source, notes).items():
             spelled = spellings.setdefault(key(name), name)  # as the first log has it
             name = name if spelled in source.channels else spelled
             while name in source.channels or name in RESERVED:
@@ -46,18 +47,19 @@ def share_channels(
     return units
 
 
-def _spare_columns(source: Source, drop: Sequence[str], notes: Notes) -> dict[str, Column]:
+def _spare_columns(source: Source, notes: Notes) -> dict[str, Column]:
     log = source.log
     spare: dict[str, Column] = {}
     used = {*source.channels.values(), *(clock.column for clock in source.clocks.values())}
-    used |= {column for wanted in drop for column in matches(log.columns, wanted)}
     for column, name in log.names().items():
-        if column in used:
+        if column in used or column.dropped:
             continue
         if column.labels is not None or column.is_date:
             notes.add("Dropped columns of text or dates", name)
         elif not column.filled:
             notes.add("Dropped empty columns", name)
+        elif column.largest > LARGEST_VALUE:
+            notes.add("Dropped columns with values that are no measurement", name)
         else:
             notes.add("Took bad cells as empty. The first", str(column.fault), bool(column.fault))
             spare[name if name not in spare else f"{name}_{len(spare)}"] = column

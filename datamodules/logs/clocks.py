@@ -48,13 +48,9 @@ class Clock:
         return replace(self, seconds=seconds)
 
 
-def TimeOptions(columns=(), unit=None, rate=None):  # until its callers have moved
-    return ReadOptions(time=list(columns), time_unit=unit, rate=rate)
-
-
 def set_clocks(log: Log, options: ReadOptions, notes: Notes) -> dict[Table, Clock]:
     """The clock of each table. Leaves `log` with only tables that have one."""
-    wanted = options.time_columns
+    wanted = options.time
     if wanted and NO_TIME not in wanted:
         if not any(named_times(table, wanted) for table in log.tables):
             log.need(wanted[0], "--time")

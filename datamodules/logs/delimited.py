@@ -41,9 +41,7 @@ FEWEST_CHUNK_ROWS = 500
 MOST_CHUNK_CHARACTERS = 1 << 26
 
 
-def TextOptions(separator=None, decimal=None, columns=None):  # until its callers have moved
-    listed = [f"{file}={','.join(names)}" for file, names in (columns or {}).items()]
-    return ReadOptions(separator=separator, decimal=decimal, columns=listed)
+TextOptions = ReadOptions  # until its last caller has moved
 
 
 def read_delimited(path: Path, table: Table, options: ReadOptions, notes: Notes) -> None:

@@ -20,6 +20,7 @@ COMPARISONS = {
     ">": operator.gt,
     "=": operator.eq,
 }
+INTEGER = re.compile(r"[+-]?[0-9]+")
 CONDITION = re.compile(rf"([^<>=!]+)({'|'.join(COMPARISONS)})([^<>=]+)")
 
 
@@ -41,16 +42,24 @@ class Filter:
             )
         return cls(match[1].strip(), match[2], match[3].strip(" '\""))
 
-    def holds(self, column: Column, values: np.ndarray) -> np.ndarray:
+    def holds(self, column: Column, rows: range) -> np.ndarray:
+        """For each row 1 or 0, and NaN where the cell is empty."""
+        values = column.read(rows)
+        return np.where(np.isnan(values), np.nan, self._compare(column, rows, values))
+
+    def _compare(self, column: Column, rows: range, values: np.ndarray) -> np.ndarray:
         compare = COMPARISONS[self.comparison]
-        if column.labels is None:
-            if (number := parse_number(self.value, None)) is None:
-                raise UserError(f"--keep '{self}' must compare with a number.")
-            return compare(values, number)
-        require(
-            compare in (operator.eq, operator.ne),
-            f"--keep '{self}': that column holds text, so compare it with == or !=.",
-        )
-        wanted = tidy(self.value).casefold()
-        codes = [code for text, code in column.labels.items() if tidy(text).casefold() == wanted]
-        return np.isin(values, codes, invert=compare is operator.ne)
+        is_equality = compare in (operator.eq, operator.ne)
+        if column.labels is not None:
+            require(
+                is_equality,
+                f"--keep '{self}': that column holds text, so compare it with == or !=.",
+            )
+            wanted = tidy(self.value).casefold()
+            codes = [n for text, n in column.labels.items() if tidy(text).casefold() == wanted]
+            return compare(np.isin(values, codes), True)
+        if is_equality and INTEGER.fullmatch(self.value):
+            return compare(column.equals(self.value, rows), True)
+        if (number := parse_number(self.value, None)) is None:
+            raise UserError(f"--keep '{self}' must compare with a number.")
+        return compare(values, number)

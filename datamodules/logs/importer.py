@@ -1,91 +1,95 @@
 """Logs in, an episode store out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...core.console import progress
 from ...core.errors import require
 from ..store import EpisodeStore
-from .angles import add_euler_angles
+from .audit import check_roles, lack_of_excitation
 from .channels import share_channels
-from .clocks import TimeOptions, set_clocks
-from .delimited import TextOptions
+from .choice import Choice
+from .clocks import set_clocks
 from .filters import Filter
+from .instances import separate_instances
 from .log import Log, read_log
 from .names import key
 from .notes import Notes
-from .roles import RoleOptions, Roles
+from .options import EpisodeOptions, ReadOptions, RoleOptions
+from .overlap import check_overlap
+from .quaternions import add_euler_angles, mend_signs
+from .rates import choose_rate, too_fast
+from .roles import Roles
 from .runs import Run, Source, cut_runs
-from .segments import choose_rate, find_segments
+from .scales import check_radians, check_scales
+from .segments import Cutter, Segment
 from .selection import select
 from .splits import complete_splits
 from .writing import Writer
 
 
 @dataclass(frozen=True)
-class ImportOptions:
-    logs: Mapping[str, Sequence[str]]
-    """The LOG arguments of each split."""
+class Importer:
+    """One import. Columns wait in `scratch`, and `notes` gathers what was assumed or mended."""
+
     roles: RoleOptions
-    text: TextOptions = field(default_factory=TextOptions)
-    time: TimeOptions = field(default_factory=TimeOptions)
-    quaternions: Sequence[str] = ()
-    filters: Sequence[Filter] = ()
-    drop: Sequence[str] = ()
-    run_column: str | None = None
-    max_gap: float | None = None
-    interpolate_actions: bool = False
+    reading: ReadOptions
+    episodes: EpisodeOptions
+    scratch: Path
+    notes: Notes
 
+    def write(self, logs: Sequence[str], folder: Path) -> tuple[EpisodeStore, Roles]:
+        """Write the episodes of the LOG arguments to `folder`. The caller saves the index."""
+        options, notes = self.episodes, self.notes
+        filters = [Filter.parse(text) for text in options.keep]
+        runs, roles = self._read_runs(logs, filters)
+        rate, fast_enough = choose_rate(runs, roles, self.reading.rate, notes)
+        averaged = too_fast(fast_enough, roles, rate, notes)
+        cutter = Cutter(roles, rate, filters, options.max_gap, 1 if averaged else 0, notes)
+        segments = [segment for run in fast_enough for segment in cutter.segments(run)]
+        used = _used_runs(segments, runs, notes)
+        segments = complete_splits(segments, notes)
+        check_overlap(segments, roles, rate, notes)
 
-def import_logs(
-    options: ImportOptions, folder: Path, scratch: Path, notes: Notes
-) -> tuple[EpisodeStore, Roles]:
-    """Write the episodes to `folder`. The caller saves the index."""
-    runs, roles = _read_runs(options, scratch, notes)
-    rate = choose_rate(runs, roles, options.time.rate, notes)
-    segments = [
-        segment
-        for run in runs
-        for segment in find_segments(run, roles, rate, options.filters, options.max_gap, notes)
-    ]
-    usable = dict.fromkeys(segment.run for segment in segments)
-    for split in dict.fromkeys(run.split for run in runs):
-        require(
-            any(run.split == split for run in usable),
-            f"No stretch of the {split} logs has all channels for long enough. Check --keep, "
-            "--max-gap, --rate and that the clocks agree.\n" + "\n".join(notes.lines()),
-        )
-    for run in (run for run in runs if run not in usable):
-        notes.add("WARNING: nothing is left of", run.name)
-    store = EpisodeStore(folder, rate, share_channels(list(usable), roles, options.drop, notes))
-    writer = Writer(store, roles, options.interpolate_actions, scratch, notes)
-    writer.write(complete_splits(segments, notes))
-    store.source.actions = roles.action
-    store.source.controls = dict(_controls(store, roles.action))
-    _note_doubts(store, roles, notes)
-    return store, roles
+        store = EpisodeStore(folder, rate, share_channels(used, roles, self.roles.drop, notes))
+        Writer(store, roles, options.interpolate_actions, averaged, notes).write(segments)
+        store.source.actions, store.source.accepted = roles.action, roles.accepted
+        store.source.controls = dict(_controls(store, roles.action))
+        unmarked = [n for n in roles.angles if not all(r.source.channels[n].unit for r in used)]
+        check_scales(store, roles)
+        check_radians(store, roles, unmarked)
+        check_roles(store, roles.measured, roles.action, control=False)
+        _note_doubts(store, roles, notes)
+        return store, roles
 
-
-def _read_runs(options: ImportOptions, scratch: Path, notes: Notes) -> tuple[list[Run], Roles]:
-    selections, roles = select(options.logs), None
-    runs: list[Run] = []
-    with progress("Reading logs", len(selections)) as advance:
-        for selection in selections:
-            log = read_log(selection.path, selection.name, scratch, options.text, notes)
-            _check_one_run(log, options.roles)
-            clocks = set_clocks(log, options.time, notes)
-            euler = [a for text in options.quaternions for a in add_euler_angles(log, text, notes)]
-            roles = roles or Roles.from_log(options.roles, log, euler)
-            runs += cut_runs(
-                Source(log, clocks, roles.bind(log)), selection, options.run_column, notes
-            )
-            advance()
-    assert roles is not None
-    return runs, roles
+    def _read_runs(self, logs: Sequence[str], filters: list[Filter]) -> tuple[list[Run], Roles]:
+        asked, options, notes = self.roles, self.episodes, self.notes
+        selections = select({"train": logs, "validation": options.validation, "test": options.test})
+        needed = [
+            *(asked.state + asked.action + asked.pose + asked.angles + asked.degrees),
+            *(asked.quaternion + asked.bits + asked.mirror + asked.accept),
+            *(condition.column for condition in filters),
+            *filter(None, [options.run]),
+        ]
+        choice, roles = Choice(needed, asked.drop), None
+        runs: list[Run] = []
+        with progress("Reading logs", len(selections)) as advance:
+            for each in selections:
+                log = read_log(each.path, each.name, self.scratch, self.reading, notes, choice)
+                _check_one_run(log, asked)
+                clocks = set_clocks(log, self.reading, notes)
+                mend_signs(log, notes)
+                euler = [a for text in asked.quaternion for a in add_euler_angles(log, text, notes)]
+                roles = roles or Roles.from_log(asked, log, euler)
+                channels = roles.bind(log)
+                separate_instances(log, clocks, channels.values(), filters, notes)
+                runs += cut_runs(Source(log, clocks, channels), each, options.run, notes)
+                advance()
+        assert roles is not None
+        return runs, roles
 
 
 def _check_one_run(log: Log, roles: RoleOptions) -> None:
@@ -98,18 +102,34 @@ def _check_one_run(log: Log, roles: RoleOptions) -> None:
     )
 
 
+def _used_runs(segments: list[Segment], runs: list[Run], notes: Notes) -> list[Run]:
+    """The runs that have a segment. Each split that was named must keep one."""
+    used = dict.fromkeys(segment.run for segment in segments)
+    for split in dict.fromkeys(run.split for run in runs):
+        require(
+            any(run.split == split for run in used),
+            f"No stretch of the {split} logs has all channels for long enough. Check --keep, "
+            "--max-gap, --rate and that the clocks agree.\n" + "\n".join(notes.lines()),
+        )
+    for run in (run for run in runs if run not in used):
+        notes.add("WARNING: nothing is left of", run.name)
+    return list(used)
+
+
 def _ranges(store: EpisodeStore, names: list[str]) -> Iterator[tuple[float, float, float]]:
     """Each channel's least and greatest value and largest step, in training."""
     extremes = []
     for episode in store.select("train"):
         array = store.read_array(episode, names)
-        extremes.append([-array.min(0), array.max(0), abs(np.diff(array, axis=0)).max(0)])
+        extremes.append(
+            [-array.min(0), array.max(0), abs(np.diff(array, axis=0)).max(0, initial=0)]
+        )
     for negated_low, high, step in np.max(extremes, axis=0).T.tolist():
         yield -negated_low, high, step
 
 
-def _controls(store: EpisodeStore, actions: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The model has seen nothing beyond these. `rate` is per second."""
+def _controls(store: EpisodeStore, actions: list[str]) -> Iterator[tuple[str, dict[str, float]]]:
+    """Each action's limits, beyond which the model has seen nothing. `rate` is per second."""
     for name, (low, high, step) in zip(actions, _ranges(store, actions), strict=True):
         yield name, {"low": low, "high": high, "rate": step * store.rate}
 
@@ -119,12 +139,7 @@ def _note_doubts(store: EpisodeStore, roles: Roles, notes: Notes) -> None:
     negated = set(roles.mirror.negate) - set(roles.pose) if roles.mirror else set()
     for name, (low, high, _) in zip(names, _ranges(store, names), strict=True):
         notes.add("WARNING: never varies in training", name, low == high)
-        notes.add(
-            "WARNING: is mirrored, but never changes sign",
-            name,
-            name in negated and low * high >= 0,
-        )
-    first_with = {episode.checksum: episode for episode in reversed(store.select())}
-    for episode in store.select():
-        if (twin := first_with[episode.checksum]).split != episode.split:
-            notes.add("WARNING: the same data is in two splits", f"{twin.id} and {episode.id}")
+        is_one_sided = name in negated and low * high >= 0
+        notes.add("WARNING: is mirrored, but never changes sign", name, is_one_sided)
+    if problem := lack_of_excitation(store, roles.measured, roles.action):
+        notes.add("WARNING: no controller can be made from these logs", problem)

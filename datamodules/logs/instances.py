@@ -34,7 +34,7 @@ def separate_instances(
         table = log.table_of(column)
         values, times = column.read(), clocks[table].read(range(table.rows))
         if _take_turns(values[np.isfinite(times)]):
-            kept = condition.holds(column, values) & np.isfinite(values)
+            kept = condition.holds(column, range(table.rows)) == 1
             if clocks[table].column is None:  # --rate is that of the rows that are left
                 times = (kept.cumsum() - 1) * clocks[table].scale
             clocks[table] = clocks[table].changed(table, np.where(kept, times, np.nan))

@@ -1,42 +1,79 @@
-"""What a user may say about log files. Everything else is found from the files."""
+"""What a user may say about logs. Everything else is found from the files."""
+
+# ruff: noqa: RUF009  (`one`, `several` and `names` return a dataclass field)
 
 import math
+from argparse import ArgumentTypeError
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from ...core.errors import UserError, require
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
+def listed(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ArgumentTypeError(f"{text} is not above 0")
+    return float(text)
+
+
+def seconds(text: str) -> list[float]:
+    return [positive(part) for part in listed(text)]
+
+
+def one(metavar: str, help: str, **more: Any) -> Any:
+    """A field that is an option of `nrd import`. The arguments are those of argparse."""
+    return field(default=None, metadata={"metavar": metavar, "help": help, **more})
+
+
+def several(metavar: str, help: str, **more: Any) -> Any:
+    """An option that may be repeated."""
+    metadata = {"metavar": metavar, "help": help, "action": "append", "default": [], **more}
+    return field(default_factory=list, metadata=metadata)
+
+
+def names(metavar: str, help: str, **more: Any) -> Any:
+    """An option that takes a list with commas, and may be repeated."""
+    return several(metavar, help, **{"action": "extend", "type": listed, **more})
+
+
+def pairs(texts: list[str], option: str, example: str) -> dict[str, float]:
+    """The numbers of an option that is written NAME=NUMBER."""
+    numbers = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        try:
+            numbers[name] = float(number)
+        except ValueError:
+            numbers[name] = math.nan
+        if not name or not math.isfinite(numbers[name]):
+            raise UserError(f"Cannot read {option} {text}. Write it as in {example}.")
+    return numbers
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read log files and their time. Each field is an option of `nrd import`."""
+    """How to read log files and their time."""
 
-    time: list[str] = field(default_factory=list)
-    """The time column, or `none` (default: found by its name; in a bag, the time of receipt)."""
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
-    """What the time column counts, if the log leaves it open."""
-    rate: float | None = None
-    """In Hz: the rate of the dataset, and of rows without a time."""
-    clock_offset: list[str] = field(default_factory=list)
-    """FILE=SECONDS or TOPIC=SECONDS: what to add to the times of a file or topic."""
-    columns: list[str] = field(default_factory=list)
-    """[FILE=]A,B: names for the columns of a file without a header."""
-    separator: str | None = None
-    """One character, `tab` or `space` (default: found from the file)."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark (default: found from the file)."""
-    messages: list[str] = field(default_factory=list)
-    """A .msg file or a folder of them, for a bag that does not define its message types."""
+    time: list[str] = names("COLUMN", "the time column, or `none` (default: found by its name)")
+    time_unit: str | None = one(
+        "UNIT", "s, ms, us or ns, if the log leaves it open", choices=["s", "ms", "us", "ns"]
+    )
+    rate: float | None = one("HZ", "of the dataset, and of rows without a time", type=positive)
+    clock_offset: list[str] = several("TOPIC=SECONDS", "what to add to a file's or topic's times")
+    columns: list[str] = several("[FILE=]A,B", "names for a file without a header")
+    separator: str | None = one("MARK", "one character, `tab` or `space` (default: found)")
+    decimal: str | None = one("MARK", ". or , (default: found)", choices=[".", ","])
+    messages: list[str] = several("PATH", ".msg files, for a bag that does not define its types")
 
     def __post_init__(self) -> None:
-        require(
-            self.rate is None or 0 < self.rate < math.inf,
-            f"--rate is {self.rate}. Give a number above 0.",
-        )
         mark = self.separator_mark
         require(
             mark is None or (len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'),
@@ -48,31 +85,60 @@ class ReadOptions:
     def separator_mark(self) -> str | None:
         return SEPARATOR_NAMES.get(self.separator or "", self.separator)
 
-    @property
-    def time_columns(self) -> list[str]:
-        return [name for text in self.time for name in _listed(text)]
-
     def offsets(self) -> dict[str, float]:
         """The seconds of each `--clock-offset`, by file or topic."""
-        offsets = {}
-        for text in self.clock_offset:
-            name, _, seconds = text.rpartition("=")
-            try:
-                offsets[name] = float(seconds)
-            except ValueError:
-                offsets[name] = math.nan
-            if not name or not math.isfinite(offsets[name]):
-                raise UserError(f"Cannot read --clock-offset {text}. Write it as in odom=1.5.")
-        return offsets
+        return pairs(self.clock_offset, "--clock-offset", "odom=1.5")
 
     def names_for(self, path: Path) -> list[str] | None:
         """The names that `--columns` gives to this file's columns."""
         given = {file or "*": names for file, _, names in (t.rpartition("=") for t in self.columns)}
         for pattern in sorted(given, key=lambda pattern: pattern == "*"):
             if any(fnmatch(name.lower(), pattern.lower()) for name in (path.name, path.stem)):
-                return _listed(given[pattern])
+                return listed(given[pattern])
         return None
 
 
-def _listed(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+@dataclass(frozen=True)
+class RoleOptions:
+    """What the columns are. NAME=COLUMN renames one, and a list stands for its items."""
+
+    state: list[str] = names("A,B", "the channels to predict", required=True)
+    action: list[str] = names("C,D", "the commands", required=True)
+    pose: list[str] = names("X,Y,YAW", "a planar pose; integrated from the state if that matches")
+    angles: list[str] = names("E,F", "channels that wrap")
+    degrees: list[str] = names("E,F", "angles in degrees, if their names do not say so")
+    quaternion: list[str] = several("[NAME=]X,Y,Z,W", "adds roll, pitch and yaw, or NAME_roll, ...")
+    bits: list[str] = names("A=16", "integers that wrap, or that are signed and were read unsigned")
+    mirror: list[str] = names("A,LEFT:RIGHT", "a symmetry: channels to negate, and pairs to swap")
+    accept: list[str] = names("A,B", "channels that are right as logged, whatever they look like")
+    drop: list[str] = names("G,H*", "columns not to keep, unless they have a role")
+
+    def __post_init__(self) -> None:
+        require(self.state and self.action, "--state and --action each need a column.")
+
+
+@dataclass(frozen=True)
+class EpisodeOptions:
+    """Which rows make the episodes."""
+
+    validation: list[str] = several(
+        "LOG", "leaves training (default: 15%% of the data)", nargs="+", action="extend"
+    )
+    test: list[str] = several("LOG", "likewise", nargs="+", action="extend")
+    keep: list[str] = several("CONDITION", "the rows to keep, such as 'pz>0.3'")
+    run: str | None = one("COLUMN", "a column that changes with each run")
+    max_gap: float | None = one("SECONDS", "longer pauses cut (default: 5 steps)", type=positive)
+    interpolate_actions: bool = field(
+        default=False, metadata={"help": "instead of holding them", "action": "store_true"}
+    )
+
+
+@dataclass(frozen=True)
+class StudyOptions:
+    """How the model is judged."""
+
+    horizon: list[float] = names("SECONDS", "how far ahead to test (default: 1)", type=seconds)
+    tolerance: list[str] = names("A=0.1", "the largest RMSE of a channel that you would trust")
+
+
+OPTION_GROUPS = (RoleOptions, ReadOptions, EpisodeOptions, StudyOptions)

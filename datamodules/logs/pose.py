@@ -55,12 +55,13 @@ def check_pose(
         # Without slip, any small channel would pass for the lateral speed, so the name decides.
         named = (i for i, name in enumerate(state) if LATERAL.search(key(name)))
         lateral = next((index for index in named if index not in (forward, yaw_rate)), -1)
+    frame = _other_frame(motion, state)
     if lateral < 0:
-        return {"recovered": False, "reason": "no state matches the body's lateral speed"}
+        return {"recovered": False, "reason": frame or "no state matches the body's lateral speed"}
     inputs = [state[index] for index in (forward, lateral, yaw_rate)]
     moves = motion.position_error(forward, lateral) < POSITION_TOLERANCE * _rms(motion.moved)
     turns = motion.yaw_error(yaw_rate) < max(YAW_TOLERANCE * _rms(motion.turned), 0.01)
-    reason = (
+    reason = frame or (
         f"no states, as body velocities in m/s and rad/s, give the {'path' if turns else 'yaw'}"
     )
     test = _motion(store, "test", state, pose, steps, yaw_rate)
@@ -74,6 +75,23 @@ def check_pose(
         "yaw_rmse_rad": _rms(test.turned - test.integral[:, yaw_rate]),
         "displacement_m": _rms(test.moved),
     }
+
+
+def _other_frame(motion: Motion, state: list[str]) -> str | None:
+    """How the state would give the pose, if not as body velocities with x forward and z up."""
+    scales = {"turns about z down": -1.0, "is in degrees": np.pi / 180}
+    for name, turn in zip(state, motion.integral.T, strict=True):
+        for fault, scale in scales.items():
+            if _trimmed_rms(motion.turned - scale * turn) < YAW_TOLERANCE * _rms(motion.turned):
+                return f"the yaw rate '{name}' {fault}, unlike the pose's frame"
+    misses = [
+        [_trimmed_rms(moved - way) for way in motion.integral.T]
+        for moved in (motion.moved.real, motion.moved.imag)
+    ]
+    if np.hypot(*np.min(misses, axis=1)) < POSITION_TOLERANCE * _rms(motion.moved):
+        x, y = (state[index] for index in np.argmin(misses, axis=1))
+        return f"'{x}' and '{y}' are in the world's frame, not the body's"
+    return None
 
 
 def _motion(

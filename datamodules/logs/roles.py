@@ -6,27 +6,15 @@ from dataclasses import dataclass, field
 from itertools import count, takewhile
 from typing import Self
 
-from ...core.errors import require
+from ...core.errors import require, unknown
 from ..abstraction import Mirror
+from ..store import RESERVED
 from .log import Log
 from .names import key, split_unit
+from .options import RoleOptions, pairs
 from .table import Column
 
-RESERVED = ("time", "episode")
-"""The store's own columns."""
-
-
-@dataclass(frozen=True)
-class RoleOptions:
-    """Each item is a column, or `NAME=COLUMN` to rename it. A list column stands for its items."""
-
-    state: Sequence[str]
-    action: Sequence[str]
-    pose: Sequence[str] = ()
-    angles: Sequence[str] = ()
-    degrees: Sequence[str] = ()
-    mirror: Sequence[str] = ()
-    """Channels to negate, and `left:right` pairs to swap."""
+MOST_ROLES = 300
 
 
 @dataclass
@@ -38,9 +26,14 @@ class Roles:
     pose: list[str] = field(default_factory=list)
     angles: list[str] = field(default_factory=list)
     degrees: list[str] = field(default_factory=list)
+    bits: dict[str, int] = field(default_factory=dict)
+    """The width of each channel that is an integer which wraps."""
+    accepted: list[str] = field(default_factory=list)
+    """The channels that the user vouches for."""
     mirror: Mirror | None = None
     sources: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each channel, the column to look for and the option that asked for it."""
+    _channels: dict[Column, str] = field(default_factory=dict, repr=False)
 
     @property
     def measured(self) -> list[str]:
@@ -57,11 +50,25 @@ class Roles:
             for name, times in Counter(names).items():
                 require(times == 1, f"'{name}' is named twice. Give it one role.")
         roles.degrees = roles._name(options.degrees, "--degrees", log)
-        derived = [name for name, column in roles.bind(log).items() if column in euler]
+        derived = [name for column, name in roles._channels.items() if column in euler]
         angles = roles._name(options.angles, "--angles", log)
         roles.angles = list(dict.fromkeys(roles.pose[2:] + angles + roles.degrees + derived))
         roles.mirror = roles._mirror(options.mirror, log) if options.mirror else None
+        roles.accepted = roles._name(options.accept, "--accept", log)
+        for text, bits in pairs(options.bits, "--bits", "current=16").items():
+            require(bits in range(2, 33), f"--bits {text}={bits:g} must be from 2 to 32.")
+            roles.bits |= dict.fromkeys(roles._name([text], "--bits", log), int(bits))
         return roles
+
+    def tolerances(self, texts: list[str]) -> dict[str, float]:
+        """The numbers of `--tolerance`, by channel."""
+        tolerances, by_key = {}, {key(name): name for name in self.measured}
+        for name, value in pairs(texts, "--tolerance", "vx=0.1").items():
+            if key(name) not in by_key:
+                raise unknown("channel", name, self.measured, "--tolerance")
+            require(value > 0, f"--tolerance needs a number above 0, as in {name}=0.1.")
+            tolerances[by_key[key(name)]] = value
+        return tolerances
 
     def bind(self, log: Log) -> dict[str, Column]:
         return {name: log.need(*source) for name, source in self.sources.items()}
@@ -81,14 +88,17 @@ class Roles:
     def _channel(self, name: str, wanted: str, option: str, log: Log) -> str:
         """A column keeps the name that it was first given."""
         column = log.need(wanted, option)
-        for known, other in self.bind(log).items():
-            if other is column:
-                return known
+        if column in self._channels:
+            return self._channels[column]
+        require(
+            len(self.sources) < MOST_ROLES,
+            f"Over {MOST_ROLES} channels have a role. Name fewer with {option}.",
+        )
         require(
             key(name) and name not in (*RESERVED, *self.sources),
             f"The name '{name}' is taken. Give another: {option} NAME={wanted}",
         )
-        self.sources[name] = wanted, option
+        self.sources[name], self._channels[column] = (wanted, option), name
         return name
 
     def _mirror(self, items: Sequence[str], log: Log) -> Mirror:

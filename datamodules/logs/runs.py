@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.errors import require, unknown
 from .clocks import Clock
+from .filters import Filter
 from .log import Log
 from .names import key
 from .notes import Notes, some
@@ -45,12 +46,15 @@ class Run:
     @property
     def name(self) -> str:
         table, rows = next(iter(self.rows.items()))
-        return self.source.log.name + (f"@{rows.start}:{rows.stop}" * (len(rows) < table.rows))
+        part = f"@{rows.start}:{rows.stop}" if len(rows) < table.rows else ""
+        return self.source.log.name + part
 
-    def signal(self, column: Column) -> Signal:
+    def signal(self, column: Column, condition: Filter | None = None) -> Signal:
+        """A column's samples or, with a condition, whether each meets it."""
         table = self.source.log.table_of(column)
         rows = self.rows[table]
-        return Signal.from_rows(self.source.clocks[table].read(rows), column.read(rows))
+        values = condition.holds(column, rows) if condition else column.read(rows)
+        return Signal.from_rows(self.source.clocks[table].read(rows), values)
 
 
 def cut_runs(
@@ -65,6 +69,8 @@ def cut_runs(
     marker = log.need(run_column, "--run", text_too=True) if run_column else None
     starts = {table: _starts(source, table, marker, notes) for table in log.tables}
     starts = {main: starts[main]} | starts
+    for table in [t for t in starts if len(starts[t]) != len(starts[main]) and not log.may_need(t)]:
+        log.leave_out(table, f"{table.origin} holds {len(starts.pop(table)) - 1} runs", notes)
     require(
         len({len(rows) for rows in starts.values()}) == 1,
         f"The tables of {log.name} hold different numbers of runs: "
@@ -98,15 +104,15 @@ def _starts(source: Source, table: Table, marker: Column | None, notes: Notes) -
     """The first row of each run, and the table's end."""
     starts = {0, *table.breaks, table.rows}
     notes.add("Cut {} times where the file starts another run", table.origin, len(starts) - 2)
-    marker = marker if marker in table.columns else _named(table, RUN_COLUMNS)
-    splits = _named(table, ["split"])
-    for column in [marker, splits and splits.labels and splits] if not table.received else []:
-        if isinstance(column, Column):
-            values = column.read()
-            rows = np.flatnonzero(np.isfinite(values))
-            changes = set(rows[1:][np.diff(values[rows]) != 0].tolist()) - starts
-            notes.add(f"Cut {{}} times where '{column.name}' changes", table.origin, len(changes))
-            starts |= changes
+    if not (marker and marker.table is table):
+        marker = None if table.received else _named(table, RUN_COLUMNS)
+    splits = None if table.received else _named(table, ["split"])
+    for column in filter(None, [marker, splits if splits and splits.labels else None]):
+        values = column.identities()
+        rows = np.flatnonzero(np.isfinite(values))
+        changes = set(rows[1:][np.diff(values[rows]) != 0].tolist()) - starts
+        notes.add(f"Cut {{}} times where '{column.name}' changes", table.origin, len(changes))
+        starts |= changes
     restarts = set(_restarts(source, table)) - starts
     notes.add("Cut {} times where time goes back", table.origin, len(restarts))
     return sorted(starts | restarts)
@@ -115,7 +121,7 @@ def _starts(source: Source, table: Table, marker: Column | None, notes: Notes) -
 def _restarts(source: Source, table: Table) -> Iterator[int]:
     """Judged by one channel, since rows of different topics need not be in order."""
     times = source.clocks[table].read(range(table.rows))
-    lead = next((column for column in source.channels.values() if column in table.columns), None)
+    lead = next((column for column in source.channels.values() if column.table is table), None)
     present = np.isfinite(times) & (np.isfinite(lead.read()) if lead else True)
     steps = np.diff(times[present])
     if (steps < 0).any():

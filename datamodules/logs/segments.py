@@ -5,16 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.errors import require
+from .dropouts import Commands, find_dropouts
 from .filters import Filter
 from .notes import Notes
 from .roles import Roles
 from .runs import Run
-from .signals import SLACK, Signal, round_rate
-
-FEWEST_ROWS = 10
-"""The linear path's history, and something to predict."""
-MOST_UPSAMPLING = 20
+from .signals import FEWEST_ROWS, SLACK, Signal
+from .wraps import continuous
 
 
 @dataclass(frozen=True)
@@ -29,89 +26,108 @@ class Segment:
     def __len__(self) -> int:
         return len(self.ticks)
 
-
-def choose_rate(runs: Sequence[Run], roles: Roles, asked: float | None, notes: Notes) -> float:
-    """Unless another is asked for, that of the slowest state, so that no sample is made up."""
-    logged = {}
-    for run in runs:
-        signals = (_checked_signal(run, name) for name in roles.state)
-        if rates := [signal.rate() for signal in signals if len(signal) >= FEWEST_ROWS]:
-            logged[run] = round_rate(min(rates))
-    require(logged, f"No run has {FEWEST_ROWS} samples of its state. Check --time and --run.")
-    rate = asked or min(logged.values())
-    for run, own in logged.items():
-        require(
-            rate <= MOST_UPSAMPLING * own,
-            f"{run.name} is logged at {own:g} Hz, far below --rate {rate:g}. "
-            "Check --rate and --time-unit.",
-        )
-        if abs(own / rate - 1) > 0.05:
-            how = "down, without a filter," if own > rate else "up"
-            notes.add(f"Resampled {how} from {own:g} Hz", run.source.log.name)
-    return rate
+    def times(self, rate: float) -> np.ndarray:
+        return self.start + np.arange(self.ticks.start, self.ticks.stop) / rate
 
 
-def _checked_signal(run: Run, name: str) -> Signal:
-    signal = run.signal(run.source.channels[name])
-    require(
-        signal.repeated <= max(len(signal) / 2, 2),
-        f"{run.name}: {signal.repeated} samples of '{name}' repeat a time. If the clock is too "
-        "coarse, give --time none and --rate; if runs are mixed, put each run's rows together.",
-    )
-    return signal
+@dataclass(frozen=True)
+class Cutter:
+    """Cuts runs into segments, which begin and end on samples of the first state."""
 
+    roles: Roles
+    rate: float
+    filters: Sequence[Filter]
+    max_gap: float | None
+    lead_in: int
+    """Rows to leave out at the start of each, where a mean would lack its samples."""
+    notes: Notes
 
-def find_segments(
-    run: Run,
-    roles: Roles,
-    rate: float,
-    filters: Sequence[Filter],
-    max_gap: float | None,
-    notes: Notes,
-) -> Iterator[Segment]:
-    """Segments begin and end on samples of the first state."""
-    log, channels = run.source.log, run.source.channels
-    lead = run.signal(channels[roles.state[0]])
-    times, slack = lead.times, SLACK * min(lead.step, 1 / rate)
-    notes.add("Sorted {} rows that were out of order", log.name, lead.late)
-    notes.add("Dropped {} rows whose time the next row repeats", log.name, lead.repeated)
+    def segments(self, run: Run) -> Iterator[Segment]:
+        name, notes = run.source.log.name, self.notes
+        lead = run.signal(run.source.channels[self.roles.state[0]])
+        times, slack = lead.times, SLACK * min(lead.step, 1 / self.rate)
+        notes.add("Sorted {} rows that were out of order", name, lead.late)
+        notes.add("Dropped {} rows whose time the next row repeats", name, lead.repeated)
 
-    def gap_limit(signal: Signal) -> float:
-        return max_gap or max(signal.longest_step, 1.5 / rate)
+        usable, steps = self._usable(run, times, slack), np.diff(times)
+        gaps, linked = steps > self._gap_limit(lead), usable[:-1] & usable[1:]
+        notes.add("Cut at {} gaps (see --max-gap)", name, (gaps & linked).sum())
+        linked &= ~gaps
+        if linked.any():
+            linked &= ~self._lost(run, times, linked)
+        uneven = linked & (abs(steps - lead.step) > SLACK * lead.step)
+        notes.add("Resampled across {} uneven steps", name, uneven.sum())
+        edges = np.flatnonzero(np.diff(linked, prepend=False, append=False))
+        for first, last in edges.reshape(-1, 2):
+            ticks = range(self.lead_in, int((times[last] - times[first] + slack) * self.rate) + 1)
+            if len(ticks) >= FEWEST_ROWS:
+                yield Segment(run, float(times[first]), ticks, run.split)
+            else:
+                notes.add(f"Dropped {{}} stretches of under {FEWEST_ROWS} rows", name)
 
-    usable = np.ones(len(times), bool)
-    for name in [*roles.measured, *roles.action]:
-        signal = run.signal(channels[name])
-        _note_empty_cells(run, name, signal, notes)
-        known = _known(signal, times, gap_limit(signal), slack)
-        if name in roles.action and len(signal):  # a command stands until the next
-            begun = times >= signal.times[0] - slack
-            held = begun & ~known & (times - signal.times[signal.latest(times)] > gap_limit(signal))
-            notes.add(f"Held '{name}' through silences, over {{}} samples", log.name, held.sum())
-            known = begun
-        notes.add(f"Dropped {{}} samples without '{name}'", log.name, (usable & ~known).sum())
-        usable &= known
-    for condition in filters:
-        column = log.need(condition.column, "--keep", text_too=True)
-        signal = run.signal(column)
-        passes = np.append(condition.holds(column, signal.values), False)  # for index -1
-        kept = passes[signal.latest(times, slack)]
-        notes.add(f"Dropped {{}} samples that fail {condition}", log.name, (usable & ~kept).sum())
-        usable &= kept
+    def _gap_limit(self, signal: Signal) -> float:
+        return self.max_gap or max(signal.longest_step, 1.5 / self.rate)
 
-    steps = np.diff(times)
-    gaps, linked = steps > gap_limit(lead), usable[:-1] & usable[1:]
-    notes.add("Cut at {} gaps (see --max-gap)", log.name, (gaps & linked).sum())
-    linked &= ~gaps
-    uneven = linked & (abs(steps - lead.step) > SLACK * lead.step)
-    notes.add("Resampled across {} uneven steps", log.name, uneven.sum())
-    edges = np.flatnonzero(np.diff(linked, prepend=False, append=False))
-    for first, last in edges.reshape(-1, 2):
-        rows = int((times[last] - times[first] + slack) * rate) + 1
-        if rows >= FEWEST_ROWS:
-            yield Segment(run, float(times[first]), range(rows), run.split)
-        else:
-            notes.add(f"Dropped {{}} stretches of under {FEWEST_ROWS} rows", log.name)
+    def _usable(self, run: Run, times: np.ndarray, slack: float) -> np.ndarray:
+        """Whether every channel is known at each time, and every filter holds."""
+        log, notes = run.source.log, self.notes
+        usable = np.ones(len(times), bool)
+        for name in [*self.roles.measured, *self.roles.action]:
+            column = run.source.channels[name]
+            signal = run.signal(column)
+            empty = len(run.rows[log.table_of(column)]) - len(signal) - signal.repeated
+            notes.add(
+                "Passed over {} cells that are empty, not finite or without a time", name, empty
+            )
+            known = _known(signal, times, self._gap_limit(signal), slack)
+            if name in self.roles.action and len(signal):
+                known |= self._held(run, name, signal, times + slack, ~known)
+            notes.add(f"Dropped {{}} samples without '{name}'", log.name, (usable & ~known).sum())
+            usable &= known
+        for condition in self.filters:
+            signal = run.signal(log.need(condition.column, "--keep", text_too=True), condition)
+            kept = np.append(signal.values > 0, False)[signal.latest(times, slack)]  # for index -1
+            failing = (usable & ~kept).sum()
+            notes.add(f"Dropped {{}} samples that fail {condition}", log.name, failing)
+            usable &= kept
+        return usable
+
+    def _held(
+        self, run: Run, name: str, signal: Signal, times: np.ndarray, silent: np.ndarray
+    ) -> np.ndarray:
+        """Whether a command still stands at each of the times at which its topic is silent.
+
+        One that is sent on change does. If a timer sent it, the robot's watchdog may have acted.
+        """
+        age = times - signal.times[signal.latest(times).clip(0)]
+        repeats = np.mean(np.diff(signal.values, prepend=np.nan) == 0) > 0.1
+        is_frequent = signal.step * self.rate < 5.5
+        if name not in self.roles.accepted and signal.is_steady() and (repeats or is_frequent):
+            return silent & (age >= 0) & (age < 1.5 * signal.step)
+        long_held = (silent & (age > self._gap_limit(signal))).sum()
+        self.notes.add(f"Held '{name}' through silences, over {{}} samples", run.name, long_held)
+        return silent & (age >= 0)
+
+    def _lost(self, run: Run, times: np.ndarray, linked: np.ndarray) -> np.ndarray:
+        """Whether a sensor was lost within each step. Its other jumps are noted."""
+        commands = Commands.of(continuous(run, name, self.roles) for name in self.roles.action)
+        lost = np.zeros(len(linked), bool)
+        for name in (name for name in self.roles.measured if name not in self.roles.accepted):
+            found = find_dropouts(continuous(run, name, self.roles), commands)
+            for before, after in found.spans:
+                steps = slice(
+                    max(times.searchsorted(before, "right") - 1, 0), times.searchsorted(after)
+                )
+                lost[steps] = True
+                first, last = np.clip([before, after], times[0], times[-1]) - times[0]
+                remark = f"Cut out where '{name}' is frozen or lost (--accept {name} keeps it)"
+                place = f"{run.name} from {first:.2f} to {last:.2f} s"
+                self.notes.add(remark, place, bool(linked[steps].any()))
+            for moment in found.jumps[(times[0] < found.jumps) & (found.jumps <= times[-1])]:
+                place = f"{run.name} at {moment - times[0]:.2f} s"
+                is_used = linked[times.searchsorted(moment) - 1]
+                self.notes.add(f"'{name}' jumps far beyond its usual step", place, is_used)
+        return lost
 
 
 def _known(signal: Signal, times: np.ndarray, gap_limit: float, slack: float) -> np.ndarray:
@@ -121,9 +137,3 @@ def _known(signal: Signal, times: np.ndarray, gap_limit: float, slack: float) ->
     latest = signal.latest(times, slack)
     bridged = np.append(np.diff(signal.times) <= gap_limit, False)
     return (latest >= 0) & (bridged[latest] | (times - signal.times[latest] <= slack))
-
-
-def _note_empty_cells(run: Run, name: str, signal: Signal, notes: Notes) -> None:
-    rows = run.rows[run.source.log.table_of(run.source.channels[name])]
-    empty = len(rows) - len(signal) - signal.repeated
-    notes.add("Passed over {} cells that are empty, not finite or without a time", name, empty)

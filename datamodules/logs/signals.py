@@ -8,6 +8,9 @@ import numpy as np
 
 SLACK = 0.02
 """The share of a step within which two times are one: loggers round their time stamps."""
+FEWEST_ROWS = 10
+"""Of an episode: the linear path's history, and something to predict."""
+FEWEST_TICKS = 20
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,28 @@ class Signal:
         usual = steps[steps < 1.6 * np.quantile(steps, 0.75)]
         return float(1 / usual.mean())
 
+    def is_steady(self) -> bool:
+        """Whether the samples come by a timer, and not whenever the value changes."""
+        if len(self) < FEWEST_TICKS:
+            return False
+        steps = np.diff(self.times)
+        return bool(np.mean(abs(steps - self.step) < self.step / 2) > 0.8)
+
+    def means(self, times: np.ndarray, period: float) -> np.ndarray:
+        """The mean of the samples in the `period` up to each time, or else the last before it."""
+        slack = SLACK * self.step
+        stops = (self.latest(times, slack) + 1).clip(1)
+        starts = np.minimum(self.latest(times - period, slack) + 1, stops - 1)
+        values = self.values[starts[0] : stops[-1]]
+        sums = np.append(0, (values - values[0]).cumsum())
+        return values[0] + (sums[stops - starts[0]] - sums[starts - starts[0]]) / (stops - starts)
+
     def latest(self, times: np.ndarray, slack: float = 0.0) -> np.ndarray:
         """The index of the last sample at or before each time; -1 before the first."""
         return self.times.searchsorted(times + slack, side="right") - 1
 
-    def at(self, start: float, ticks: range, rate: float, hold: bool) -> np.ndarray:
-        """The values at `start + tick / rate`. Before the first sample, that one stands."""
-        times = start + np.arange(ticks.start, ticks.stop) / rate
+    def at(self, times: np.ndarray, rate: float, hold: bool) -> np.ndarray:
+        """The values at times that come at `rate`. Before the first sample, that one stands."""
         slack = SLACK * min(self.step or np.inf, 1 / rate)
         latest = self.latest(times, slack).clip(0)
         if hold or (abs(self.times[latest] - times) <= slack).all():

@@ -6,7 +6,8 @@ from itertools import accumulate, pairwise
 from ...core.errors import require
 from .notes import Notes
 from .runs import Run
-from .segments import FEWEST_ROWS, Segment
+from .segments import Segment
+from .signals import FEWEST_ROWS
 
 SHARE = 0.15
 FEWEST_RUNS = 4

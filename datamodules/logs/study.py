@@ -13,6 +13,8 @@ from .roles import Roles
 
 HEADER = "# Written by `nrd import`."
 LAGS = 8
+MODEL_LAGS = 12  # as in parts/logs.yaml
+PLAN_STEPS = 16
 LONGEST_UNROLL = 32
 CROP_HISTORY = 18
 USUAL_HORIZON_S = 1.0
@@ -42,9 +44,10 @@ def study_text(
     store: EpisodeStore,
     roles: Roles,
     steps: list[int],
-    tolerances: dict[str, float] | None = None,
+    tolerances: dict[str, float],
+    delay: int,
 ) -> str:
-    tolerances = tolerances or {}
+    """The commented study file. `steps` are its horizons, and `delay` the steps of dead time."""
     check = store.source.pose_check
     recovered = check.get("recovered")
     lines = [
@@ -77,10 +80,14 @@ def study_text(
             f"    swap: {_flow(roles.mirror.swap)}",
         ]
     unroll = min(steps[-1], LONGEST_UNROLL)
+    lines += ["", "model:", f"  unroll: {unroll}  # steps that it learns to predict on its own"]
+    if delay:
+        lines += [
+            f"  lags: {delay + MODEL_LAGS}  # an action takes {delay} steps to act",
+            f"mppi: {{steps: {delay + PLAN_STEPS}}}  # so a plan must reach beyond them",
+        ]
     lines += [
-        "",
-        f"model: {{unroll: {unroll}}}  # steps that it learns to predict on its own",
-        f"data: {{crop: {unroll + CROP_HISTORY}}}  # those, and some history",
+        f"data: {{crop: {unroll + CROP_HISTORY + delay}}}  # the unrolled steps, and some history",
         "",
         "rollout:",
         f"  horizons_s: {_flow([round(n / store.rate, 6) for n in steps])}"

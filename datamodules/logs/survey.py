@@ -4,7 +4,6 @@ import numpy as np
 
 from ...core.console import duration
 from ...core.errors import UserError
-from .angles import count_wraps
 from .clocks import clock_of
 from .log import Log
 from .notes import Notes, some
@@ -12,6 +11,7 @@ from .options import ReadOptions
 from .signals import Signal, round_rate
 from .table import Table
 from .times import time_column
+from .wraps import count_wraps, wrapping_bits
 
 HEADER = ["column", "unit", "values", "min", "mean", "max"]
 
@@ -48,6 +48,7 @@ def survey_columns(log: Log, notes: Notes) -> list[list[str]]:
             figures = [f"{figure:.4g}" for figure in (values.min(), values.mean(), values.max())]
             notes.add("These columns never vary", name, values.min() == values.max())
             notes.add("These wrap like angles (see --angles)", name, count_wraps(values))
+            notes.add("These wrap like integers (see --bits)", name, bool(wrapping_bits(values)))
         notes.add("{} cells have no value", name, column.rows - column.filled)
         notes.add("Cannot be read", str(column.fault), bool(column.fault))
         rows.append([name, column.unit, str(column.filled), *figures])

@@ -20,6 +20,8 @@ CHUNK_CELLS = 100_000
 LARGEST_EXACT = 2.0**53
 """From here on, float64 merges neighbouring integers."""
 LAST_DIGITS = 15
+LARGEST_VALUE = 1e30
+"""Beyond it, a cell stands for "none", as the largest float32 does in many drivers."""
 
 
 @dataclass(eq=False)
@@ -38,6 +40,8 @@ class Column:
     """The names of the file's columns that this one was made from."""
     rows: int = 0
     filled: int = 0
+    largest: float = 0.0
+    """Of the values' sizes."""
     labels: dict[str, int] | None = None
     """The code of each text, if this is a column of text."""
     is_date: bool = False
@@ -61,6 +65,13 @@ class Column:
             with self.file.open("ab") as file:
                 file.write(np.where(finite, values, np.nan).astype(np.float64, copy=False).data)
             self.filled += int(finite.sum())
+            self.largest = float(np.max(abs(values), where=finite, initial=self.largest))
+
+    def rewrite(self, values: np.ndarray) -> None:
+        """Replace all values."""
+        self.file.unlink()
+        self.rows = self.filled = 0
+        self.append(values)
 
     def pad(self, rows: int) -> None:
         """Append empty cells up to this length."""
@@ -91,17 +102,17 @@ class Column:
         codes = np.unique(values + 1j * self._last_digits(), return_inverse=True)[1]
         return np.where(np.isnan(values), np.nan, codes)
 
-    def equals(self, text: str) -> np.ndarray:
-        """Whether each row holds the number that `text` spells, to its last digit."""
-        same = self.read() == float(text)
-        if self.last_digits and abs(float(text)) >= LARGEST_EXACT and text.lstrip("+-").isdigit():
-            same &= self._last_digits() == int(text[-LAST_DIGITS:])
+    def equals(self, text: str, rows: range) -> np.ndarray:
+        """Whether each row holds the integer that `text` spells, to its last digit."""
+        same = self.read(rows) == float(text)
+        if self.last_digits and abs(float(text)) >= LARGEST_EXACT:
+            same &= self._last_digits(rows) == int(text[-LAST_DIGITS:])
         return same
 
-    def _last_digits(self) -> np.ndarray:
+    def _last_digits(self, rows: range | None = None) -> np.ndarray:
         assert self.last_digits
         self.last_digits.pad(self.rows)
-        return np.nan_to_num(self.last_digits.read())
+        return np.nan_to_num(self.last_digits.read(rows))
 
     def label(self, row: int) -> str:
         """One cell as text."""

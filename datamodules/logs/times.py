@@ -84,16 +84,15 @@ def _may_be_time(column: Column) -> bool:
     """Named like `sim_time` or `millis`, and running forwards, as `cycle_time` does not."""
     if not (TIME_WORDS & {*words(column.name)} or standard_unit(column.name) in SECONDS):
         return False
-    return advances(column) and np.mean(np.diff(first_values(column), prepend=-np.inf) > 0) > 0.8
+    rises = np.diff(first_values(column), prepend=-np.inf) > 0
+    return advances(column) and bool(rises.mean() > 0.8)
 
 
 def advances(column: Column) -> bool:
     """Whether it can be a clock. A step, written once or measured in each row, is none."""
     values = first_values(column)
-    if (
-        column.rows < 2 or not _holds_numbers(column) or not len(values)
-    ):  # what is wrong is said elsewhere
-        return True
+    if column.rows < 2 or not _holds_numbers(column) or not len(values):
+        return True  # what is wrong is said elsewhere
     steps = np.diff(values)
     if not steps.any():
         return False

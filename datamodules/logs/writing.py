@@ -1,45 +1,50 @@
 """Resamples segments, one channel at a time, and writes them as episodes."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
 from ...core.errors import require
 from ..store import Episode, EpisodeStore
-from .angles import count_wraps, unwrapped
 from .notes import Notes
 from .roles import Roles
 from .runs import Run
 from .segments import Segment
 from .signals import Signal
-from .table import Column
+from .table import LARGEST_VALUE, Column
+from .wraps import continuous, count_wraps
 
 EPISODE_CELLS = 1_000_000
 FAR_FROM_ORIGIN = 10_000.0
 """In m. The store's float32 is coarser than a millimetre beyond this."""
+LEAST_VARIATION = 1e-4
+"""Of a channel's size. Below it, float32 leaves about a thousand levels."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Writer:
+    """Fills a store with episodes."""
+
     store: EpisodeStore
     roles: Roles
     interpolate_actions: bool
-    scratch: Path
+    averaged: Sequence[str]
+    """The channels whose mean over the last step is taken."""
     notes: Notes
-    origin: dict[str, float] = field(default_factory=dict)
-    """What is taken off the position channels."""
 
     def write(self, segments: list[Segment]) -> None:
+        """Write the episodes, and delete each log's columns once they are no longer needed."""
         by_run: dict[Run, list[Segment]] = defaultdict(list)
         for segment in segments:
             by_run[segment.run] += self._short_enough(segment)
+        for name in self.roles.measured + self.roles.action:
+            self._choose_origin(name, list(by_run))
         digits = len(str(sum(map(len, by_run.values()))))
-        places: dict[str, dict[str, object]] = {}
+        places, waiting = self.store.source.episodes, Counter(run.source.log for run in by_run)
         for run, parts in by_run.items():
             columns = {name: self._resampled(run, name, parts) for name in self.store.channels}
             stem, row = re.sub(r"[^\w-]+", "_", Path(run.source.log.name).stem)[:60], 0
@@ -51,11 +56,12 @@ class Writer:
                 places[id], row = {"log": run.name, "start_s": start}, rows.stop
             for column in columns.values():
                 column.file.unlink()
-        origin = {name: offset for name, offset in self.origin.items() if offset}
-        self.store.source.episodes, self.store.source.origin = places, origin
+            waiting[run.source.log] -= 1
+            if not waiting[run.source.log]:
+                run.source.log.discard()
 
     def _short_enough(self, segment: Segment) -> Iterator[Segment]:
-        """The store holds a whole episode in memory."""
+        """Cut a segment into pieces, since the store holds a whole episode in memory."""
         longest = max(EPISODE_CELLS // len(self.store.channels), 10_000)
         pieces = -(-len(segment) // longest)
         self.notes.add(
@@ -65,44 +71,42 @@ class Writer:
             first, stop = (end * len(segment) // pieces for end in (piece, piece + 1))
             yield replace(segment, ticks=segment.ticks[first:stop])
 
-    def _resampled(self, run: Run, name: str, parts: list[Segment]) -> Column:
-        signal = self._signal(run, name)
-        hold, column = self._is_held(name, signal), Column(self.scratch / uuid4().hex)
-        for part in parts:
-            column.append(signal.at(part.start, part.ticks, self.store.rate, hold))
-        return column
-
-    def _signal(self, run: Run, name: str) -> Signal:
-        column, notes = run.source.channels[name], self.notes
-        signal = run.signal(column)
-        values = signal.values
+    def _choose_origin(self, name: str, runs: list[Run]) -> None:
+        """Take an offset off a channel that float32 would otherwise blur."""
+        extents = []
+        for run in runs:
+            values = continuous(run, name, self.roles).values
+            extents.append((values[0], values.min(), values.max()))
+        firsts, lows, highs = np.transpose(extents)
+        size = max(-lows.min(), highs.max())
         require(
-            abs(values).max() < np.finfo(np.float32).max,
-            f"{run.name}: '{name}' reaches {abs(values).max():.3g}, which is no measurement. "
-            f"Empty those cells, or leave the column out with --drop {name}.",
+            size < LARGEST_VALUE,
+            f"{runs[np.argmax(highs - lows)].name}: '{name}' reaches {size:.3g}, which is no "
+            "measurement. Empty those cells.",
         )
-        if name in self.roles.angles:
-            in_degrees = name in self.roles.degrees or column.unit == "deg"
-            doubtful = not in_degrees and not column.unit and abs(values).max() > 2.02 * np.pi
-            values = unwrapped(values, in_degrees, name, run.name)
-            notes.add("Turned from degrees into radians", name, in_degrees)
-            notes.add("Taken as radians, though beyond a full turn (see --degrees)", name, doubtful)
-            notes.add("Unwrapped {} jumps", name, count_wraps(signal.values))
-        elif name in self.roles.pose:
-            far = round(values[0]) if abs(values[0]) > FAR_FROM_ORIGIN else 0.0
-            values = values - self.origin.setdefault(name, float(far))
-            notes.add(
-                "Moved the origin near the path, to keep precision", name, bool(self.origin[name])
+        is_far = name in self.roles.pose and abs(firsts[0]) > FAR_FROM_ORIGIN
+        is_narrow = 0 < highs.max() - lows.min() < LEAST_VARIATION * size
+        if (is_far or is_narrow) and name not in self.roles.angles + self.roles.action:
+            self.store.source.origin[name] = float(round(firsts[0]) if is_far else firsts[0])
+            self.notes.add("Took an offset off, to keep precision", name)
+        elif is_narrow:
+            require(
+                highs.max() - lows.min() > LEAST_VARIATION * size / 10
+                or name in self.roles.accepted,
+                f"{runs[0].name}: '{name}' stays within {highs.max() - lows.min():.3g} of "
+                f"{firsts[0]:.10g}, which float32 cannot resolve. Take that offset off the logs, "
+                f"or if it is meant to be constant, give --accept {name}.",
             )
-        elif name in self.roles.state:
-            notes.add(
-                "WARNING: wraps like an angle; if it is one, add --angles",
-                name,
-                count_wraps(values),
-            )
-        if name in self.roles.sources and 0 < np.ptp(values) < 1e-4 * abs(values).max():
-            notes.add("WARNING: varies too little for float32; take its offset off", name)
-        return replace(signal, values=values)
+
+    def _resampled(self, run: Run, name: str, parts: list[Segment]) -> Column:
+        signal, rate = continuous(run, name, self.roles, self.notes), self.store.rate
+        hold, origin = self._is_held(name, signal), self.store.source.origin.get(name, 0.0)
+        column = next(iter(run.rows)).blank_column()
+        for times in (part.times(rate) for part in parts):
+            is_mean = name in self.averaged
+            values = signal.means(times, 1 / rate) if is_mean else signal.at(times, rate, hold)
+            column.append(values - origin)
+        return column
 
     def _is_held(self, name: str, signal: Signal) -> bool:
         if name in self.roles.action:

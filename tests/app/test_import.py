@@ -95,7 +95,7 @@ def test_earlier_work_is_never_lost(tmp_path):
     nrd_import(log, *ROLES, "--out", out)
     with pytest.raises(UserError, match="--horizon"):
         nrd_import(log, *ROLES, "--out", out, "--horizon", 99)
-    assert {path.name for path in out.iterdir()} - {".lock"} == {"config.yaml", "data"}
+    assert {path.name for path in out.glob("[!.]*")} == {"config.yaml", "data"}
     assert nrd_import(log, *ROLES, "--out", out, "--rate", 10)[0].rate == 10
     assert EpisodeStore.open(out / "superseded/1/data").rate == 20
     (tmp_path / "data").mkdir()
