@@ -172,7 +172,10 @@ def _check_joins(extra: EpisodeStore, store: EpisodeStore, abstraction: Abstract
 def load_split(
     store: EpisodeStore, abstraction: Abstraction, split: str, most_rows: int | None = None
 ) -> Episodes:
-    """Beyond `most_rows`, each condition keeps a random share of its episodes, and at least one."""
+    """The episodes of a split.
+
+    Beyond `most_rows`, each condition keeps a random share of its episodes, and at least one.
+    """
     entries = store.select(split)
     if most_rows and (rows := sum(entry.rows for entry in entries)) > most_rows:
         rng = np.random.default_rng(0)

@@ -46,7 +46,7 @@ class Spans:
         return places + self.shifts[torch.searchsorted(self.ends, places, right=True)]
 
     def spread(self, at_most: int | None = None) -> Tensor:
-        """All of them, or that many, evenly apart."""
+        """All of the rows, or `at_most` of them, evenly apart."""
         if at_most is None or len(self) <= at_most:
             return self[torch.arange(len(self))]
         return self[torch.linspace(0, len(self) - 1, at_most).long().clamp(max=len(self) - 1)]
@@ -67,7 +67,7 @@ class Episodes:
     def load(
         cls, store: EpisodeStore, abstraction: Abstraction, entries: Sequence[Episode]
     ) -> "Episodes":
-        """Leaves out the episodes that failed before their first step."""
+        """Read the entries from the store, except those that failed before their first step."""
         entries = [entry for entry in entries if entry.rows > 1]
         channels = abstraction.channels
         angles = [index for index, name in enumerate(channels) if name in abstraction.angles]
@@ -110,13 +110,15 @@ class Episodes:
         return torch.arange(len(self)).repeat_interleave(self.lengths)
 
     def episode_of(self, rows: Tensor) -> Tensor:
-        """`episode_of_row[rows]`, without that list."""
+        """The index of the episode that holds each row."""
         return torch.searchsorted(self.first_rows, rows.contiguous(), right=True) - 1
 
     def tables(self) -> tuple[Tensor, ...]:
+        """Each episode's rows, (rows, channels)."""
         return self.table.split(self.lengths.tolist())
 
     def by_condition(self) -> dict[str, "Episodes"]:
+        """The episodes of each condition, by its name."""
         groups = {}
         for name in sorted({entry.condition for entry in self.entries}):
             entries = [entry for entry in self.entries if entry.condition == name]
@@ -127,6 +129,7 @@ class Episodes:
         return groups
 
     def with_mirror_images(self) -> "Episodes":
+        """These episodes and then their mirror images, if the abstraction has a mirror."""
         reflection = self.abstraction.reflection()
         if reflection is None:
             return self
@@ -147,11 +150,11 @@ class Episodes:
         return self.starts(before, after).spread()
 
     def rows_after(self, rows: Tensor) -> Tensor:
-        """How many follow each row in its episode."""
+        """How many rows follow each of `rows` in its episode."""
         return (self.first_rows + self.lengths - 1)[self.episode_of(rows)] - rows
 
     def commands_before(self, rows: Tensor) -> Tensor:
-        """(len(rows), actions): those that led to each row."""
+        """The commands (len(rows), actions) that led to each row."""
         commands = Rows.split(self.windows(rows, 1, 0)[:, 0], self.abstraction).action
         return commands if self.logged else commands * ~torch.isin(rows, self.first_rows)[:, None]
 

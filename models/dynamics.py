@@ -25,7 +25,7 @@ MOST_SCORES = 1 << 26  # of attention, at once
 
 @dataclass(frozen=True)
 class Architecture:
-    """With no layers, the model is linear (ARX)."""
+    """The model's sizes, as in `ModelSettings`. With no layers, the model is linear (ARX)."""
 
     width: int
     layers: int
@@ -53,6 +53,7 @@ class Cache(NamedTuple):
     rings: list[Tensor]  # per layer (B, window, 2 width)
 
     def reset(self, mask: Tensor) -> "Cache":
+        """The cache in which the rows of `mask` (B,) have forgotten their past."""
         return self._replace(clock=self.clock.masked_fill(mask, 0))
 
     def select(self, rows: Tensor) -> "Cache":
@@ -61,7 +62,10 @@ class Cache(NamedTuple):
 
 
 class Dynamics(nn.Module):
-    """Physical units go in and come out. One step lasts `dt` seconds."""
+    """Predicts a robot's next state from its past states and actions, in physical units.
+
+    One step lasts `dt` seconds, and `abstraction` names the channels.
+    """
 
     def __init__(self, abstraction: Abstraction, rate: float, architecture: Architecture) -> None:
         super().__init__()
@@ -95,6 +99,7 @@ class Dynamics(nn.Module):
         return self
 
     def features(self, state: Tensor, action: Tensor, context: Tensor) -> Tensor:
+        """The inputs side by side and not yet standardised, each angle as its sine and cosine."""
         if self.angles:
             angles = state[..., self.angles]
             state = torch.cat([state[..., self.others], angles.sin(), angles.cos()], dim=-1)
@@ -130,6 +135,7 @@ class Dynamics(nn.Module):
         return states + increment, cache
 
     def empty_cache(self, batch: int) -> Cache:
+        """The cache for the first `step` of `batch` rows."""
         zeros = self.token_scale.mean.new_zeros
         return Cache(
             zeros(batch, dtype=torch.long),
@@ -145,9 +151,8 @@ class Dynamics(nn.Module):
         if self.frozen_network is not None and self._fusable(token, self.linear.weight):
             rings = [cache.tokens, *cache.rings]
             output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
-            return state + self.increment_scale.inverse(output), cache._replace(
-                clock=cache.clock + 1
-            )
+            increment = self.increment_scale.inverse(output)
+            return state + increment, cache._replace(clock=cache.clock + 1)
         tokens = push(cache.tokens, token, cache.clock)
         slots = slots_by_age(cache.clock, self.architecture.lags)
         recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
@@ -156,7 +161,7 @@ class Dynamics(nn.Module):
         return state + increment, Cache(cache.clock + 1, tokens, rings)
 
     def one_step(self, states: Tensor, actions: Tensor, context: Tensor) -> Tensor:
-        """`forward` without its cache."""
+        """The state after each of T steps (B, T, S): `forward` without its cache."""
         if self._fusable(states, actions, context):
             return states + self._fused_increments(states, actions, context, states.shape[1])
         return self(states, actions, context)[0]
@@ -204,7 +209,7 @@ class Dynamics(nn.Module):
         return tree_map(lambda *pieces: torch.cat(pieces), *parts) if parts[1:] else parts[0]
 
     def _fusable(self, *inputs: Tensor) -> bool:
-        """The kernel has no noise of its own, and no gradient for its inputs."""
+        """Whether the kernel can take these inputs. It has no noise, and no gradient for them."""
         plain = all(
             x.is_cpu and x.dtype == torch.float32 and not x.requires_grad
             for x in (*inputs, self.token_scale.mean)

@@ -27,6 +27,7 @@ from .trainer import EpochProgress, Log, Rank, make_trainer, parse_optimizer, us
 from .workers import process_map
 
 BEST, LAST, HISTORY = "best.ckpt", "last.ckpt", "history.json"
+PROCESS_BYTES = 300 * 10**6  # what the libraries alone take
 ROLES = ("state", "action", "context", "angles")
 
 
@@ -103,6 +104,10 @@ class Fit:
         first = Rank()
         with user_errors():
             ranks = self._trainer(folder).num_devices
+        require(
+            ranks * PROCESS_BYTES <= usable_memory(),
+            f"This machine has too little memory for {ranks} processes. Lower trainer.devices.",
+        )
         with process_map(ranks - 1) as map:
             others = map(partial(self._train, folder), [first.sibling(i) for i in range(1, ranks)])
             counts = self._train(folder, first, log)

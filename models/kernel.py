@@ -19,6 +19,8 @@ WIDEST = 512  # beyond it a tile outgrows the stack and the cache, and PyTorch i
 
 
 class Sizes(NamedTuple):
+    """The sizes that a kernel is compiled for."""
+
     inputs: int
     outputs: int
     width: int
@@ -30,7 +32,7 @@ class Sizes(NamedTuple):
 
 @cache
 def library(sizes: Sizes) -> Any:
-    """None where the kernel cannot be had."""
+    """The compiled kernel for these sizes; none where it cannot be had."""
     if not sizes.layers or max(sizes.width, sizes.window, sizes.inputs) > WIDEST:
         return None
     return build(SOURCE, {name.upper(): size for name, size in sizes._asdict().items()})
@@ -54,7 +56,7 @@ def pack(linear: nn.Linear, transformer: CausalTransformer, feedback: Tensor) ->
 
 
 def _call(function: Any, batch: int, *arguments: Any) -> None:
-    """Tensors go as pointers. They must be contiguous."""
+    """Call a function of the kernel. Tensors go as pointers, so they must be contiguous."""
     threads = min(torch.get_num_threads(), -(-batch // TILE))
     plain = [ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments]
     function(max(threads, 1), batch, *plain)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 def wrap(angle: Tensor) -> Tensor:
-    """Into [-π, π)."""
+    """The same angle in [-π, π)."""
     return (angle + torch.pi) % (2 * torch.pi) - torch.pi
 
 
@@ -18,7 +18,10 @@ def rotate(vector: Tensor, angle: Tensor) -> Tensor:
 
 
 class Recovery(nn.Module):
-    """Its first `position_size` channels are a position, on which rollout error is measured."""
+    """A rule that computes channels from the state. Derive from it, and write `forward`.
+
+    The first `position_size` of its channels are a position, on which rollout error is measured.
+    """
 
     position_size = 0
 
@@ -68,6 +71,7 @@ class ArmTip(Recovery):
         return torch.stack([elevation.cos(), elevation.sin()], dim=-1) * self.lengths[:, None]
 
     def tip(self, joints: Tensor) -> Tensor:
+        """The tip's position (..., 3) in m, from the joints' angles (..., joints) in rad."""
         reach, rise = self.links(joints).sum(-2).unbind(-1)
         turn = joints[..., 0]
         return torch.stack(

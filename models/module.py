@@ -123,7 +123,8 @@ class DynamicsModule(LightningModule):
         self.dynamics = Dynamics(roles, rate, settings.architecture)
         # Errors in the recovered channels and their inputs are the ones that add up over a rollout.
         weights = torch.ones(len(roles.state) + len(roles.recovered_channels))
-        weights[self.dynamics.recovery_inputs] = weights[len(roles.state) :] = RECOVERY_WEIGHT
+        weights[self.dynamics.recovery_inputs] = RECOVERY_WEIGHT
+        weights[len(roles.state) :] = RECOVERY_WEIGHT
         self.weights: Tensor
         self.register_buffer("weights", weights, persistent=False)
 
@@ -181,6 +182,7 @@ class DynamicsModule(LightningModule):
         return rows
 
     def one_step_loss(self, crops: Tensor) -> Tensor:
+        """The loss of predicting each row of the crops (B, T, channels) from those before it."""
         rows = Rows.split(self._with_noise(crops[:, :-1]), self.dynamics.abstraction)
         predicted = self.dynamics.one_step(rows.state, rows.action, rows.context)
         share, cold = self.settings.cold_starts, self.settings.lags - 1
@@ -190,13 +192,16 @@ class DynamicsModule(LightningModule):
         return warm_loss.lerp(self._loss(predicted[:, :cold], crops[:, 1 : 1 + cold]), share)
 
     def unrolled_loss(self, crops: Tensor, steps: int) -> Tensor:
+        """The loss of a rollout of `steps` within each crop, on the model's own predictions."""
         steps = min(steps, crops.shape[1] - 1)
         # From one past state, as after a reset, up to as many as the crop holds.
-        past = 1 + self.global_step % (crops.shape[1] - steps)
+        most_past = crops.shape[1] - steps
+        past = 1 + self.global_step % most_past
         share = self.settings.cold_starts
         if share is not None and self.global_step * GOLDEN_RATIO % 1 >= share:
-            past = crops.shape[1] - steps
-        start = self.global_step // 2 % 2 * (crops.shape[1] - steps - past)
+            past = most_past
+        # Two steps take the crop's beginning, and the next two its end.
+        start = 0 if self.global_step % 4 < 2 else most_past - past
         known, future = crops[:, start : start + past + steps].split([past, steps], dim=1)
         windows = torch.cat([self._with_noise(known), future], dim=1)
         return self._loss(self.dynamics.predict(windows, past), future)
@@ -230,6 +235,7 @@ class DynamicsModule(LightningModule):
         return (rmse.log() * self.weights[:size]).sum() / self.weights[:size].sum()
 
     def configure_optimizers(self) -> Any:
+        """The user's optimiser, or else SOAP, whose rates `on_train_batch_start` sets."""
         if self.optimizer_spec:
             optimizer = instantiate_class(self.parameters(), self.optimizer_spec)
             scheduler = self.scheduler_spec and instantiate_class(optimizer, self.scheduler_spec)

@@ -17,7 +17,10 @@ class Normaliser(nn.Module):
 
     @torch.no_grad()
     def fit(self, values: Tensor) -> "Normaliser":
-        """A channel that never varies keeps a scale of 1, so it stays finite if it later moves."""
+        """Take the mean and the spread from `values` (..., size).
+
+        A channel that never varies keeps a scale of 1, so it stays finite if it later moves.
+        """
         std, mean = torch.std_mean(values.flatten(0, -2).double(), dim=0, correction=0)
         self.mean.copy_(mean)
         self.std.copy_(torch.where(std > 1e-6 * mean.abs() + 1e-9, std, 1.0))

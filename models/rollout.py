@@ -35,7 +35,7 @@ class RolloutErrors:
         return RolloutErrors(*(part[chosen] for part in vars(self).values()))
 
     def rmse(self) -> Tensor:
-        """(steps, channels), at the end of each horizon."""
+        """The RMSE (steps, channels) at each step ahead."""
         return (self.squared.sum(0) / self.count.sum()).sqrt()
 
     def error_over_distance(self) -> Tensor:

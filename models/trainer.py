@@ -22,7 +22,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.optim import Optimizer
 
 from ..core.console import progress
-from ..core.errors import UserError
+from ..core.errors import UserError, require
 from .checkpoint import load_checkpoint, save_checkpoint
 
 Log = Callable[[int, Mapping[str, float]], None]
@@ -72,6 +72,10 @@ def make_trainer(
 
     Build and use it under `user_errors`.
     """
+    require(
+        str(given.get("num_nodes", 1)) == "1",
+        "A fit runs on one machine. Leave trainer.num_nodes out.",
+    )
     defaults = {
         "accelerator": device.type,
         "devices": 1 if device.index is None else [device.index],
@@ -172,6 +176,8 @@ class CallbackLogger(Logger):
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
+    """Has Lightning write and read its checkpoints as all others here are."""
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
         save_checkpoint(Path(path), checkpoint)
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 
 def pad_with_first(sequence: Tensor, count: int) -> Tensor:
-    """(B, T, D) to (B, count + T, D)."""
+    """Repeat the first token of (B, T, D), which gives (B, count + T, D)."""
     return torch.cat([sequence[:, :1].expand(-1, count, -1), sequence], dim=1)
 
 
@@ -100,7 +100,7 @@ def normalise(x: Tensor) -> Tensor:
 
 
 class CausalTransformer(nn.Module):
-    """Sees `layers * (window - 1) + 1` tokens. Its output starts at zero."""
+    """Maps each token, and the `layers * (window - 1)` before it, to an output that starts at 0."""
 
     def __init__(
         self, inputs: int, outputs: int, width: int, layers: int, heads: int, window: int
@@ -115,7 +115,7 @@ class CausalTransformer(nn.Module):
         self.jitter: Tensor | None = None
 
     def regularise(self, jitter: Tensor | None, dropout: float) -> None:
-        """For training: the standard deviation (inputs,) of noise on the tokens, and a rate."""
+        """Set the standard deviation (inputs,) of training noise on the tokens, and the dropout."""
         self.jitter = jitter
         for block in self.blocks:
             block.dropout.p = dropout

@@ -37,7 +37,10 @@ TINY = 1e-6
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Places are in the model's own standardised tokens."""
+    """A model's error bands, and the novelty of its inputs.
+
+    Distances are measured between the model's own standardised tokens.
+    """
 
     model: Dynamics
     centres: Tensor  # (regions, token size)
@@ -50,7 +53,7 @@ class Uncertainty:
     @classmethod
     @torch.no_grad()
     def fit(cls, model: Dynamics, train: Episodes, validation: Episodes, steps: int) -> Self:
-        """The bands then reach `steps` ahead."""
+        """The estimate for a model, with bands that reach `steps` ahead."""
         from scipy.cluster.vq import kmeans2  # loading a model need not wait for it
 
         tokens, held_out = (
@@ -69,16 +72,17 @@ class Uncertainty:
 
     @property
     def names(self) -> list[str]:
-        """What has a band."""
+        """What has a band: each state channel and, if there is one, the position."""
         state = self.model.abstraction.state
         return [*state, POSITION] if self.model.recovery.position_size else state
 
     @property
     def tensors(self) -> dict[str, Tensor]:
+        """All that has to be stored, by the names of the fields."""
         return {name: value for name, value in vars(self).items() if name != "model"}
 
     def novelty(self, rows: Tensor) -> Tensor:
-        """(...) for rows (..., abstraction.channels). Above 1 is outside the data."""
+        """How far each row (..., abstraction.channels) lies from the data. Above 1 is outside."""
         tokens = self.model.tokens_of(rows)
         # Among many inputs, one that has left its range would hardly add to the distance.
         beyond = ((tokens - self.limits[0]).abs() / self.limits[1]).amax(-1)
@@ -95,7 +99,7 @@ class Uncertainty:
         return predicted, self._scales(rows) * self.factors[nearest, : rows.shape[1]]
 
     def errors_and_bands(self, episodes: Episodes, steps: int) -> tuple[Tensor, Tensor]:
-        """Both (B, H, N), for rollouts from all along the episodes."""
+        """Errors and half widths, both (B, H, N), of rollouts from all along the episodes."""
         windows, past = _windows(self.model, episodes, steps)
         predicted, bands = self.predict(windows, past)
         return _errors(self.model, predicted, windows[:, past:]), bands
@@ -124,7 +128,7 @@ class Uncertainty:
         return replace(self, weights=torch.linalg.solve(gram, x.T @ y).float())
 
     def _calibrated(self, validation: Episodes, steps: int) -> Self:
-        """For each condition by itself, if the model's context tells them apart."""
+        """Scales the bands to the `LEVEL`: for each condition, if the context tells them apart."""
         roles, contexts, factors = self.model.abstraction, [], []
         for episodes in validation.by_condition().values() if roles.context else [validation]:
             errors, rows = _tried(self.model, episodes, steps)
@@ -174,7 +178,7 @@ def _tried(model: Dynamics, episodes: Episodes, steps: int) -> tuple[Tensor, Ten
 
 
 def _errors(model: Dynamics, predicted: Tensor, true: Tensor) -> Tensor:
-    """Their size, in each state channel and, if there is one, in the position."""
+    """The size of the error (B, H, N) in each state channel and in the position, if any."""
     states, size = len(model.abstraction.state), model.recovery.position_size
     error = predicted - true[..., : predicted.shape[-1]]
     position = [error[..., states : states + size].norm(dim=-1, keepdim=True)] if size else []

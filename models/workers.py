@@ -6,10 +6,12 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from ..core.errors import UserError
 from ..core.machine import keep_freed_memory
 
 
@@ -28,6 +30,10 @@ def process_map(count: int) -> Iterator[Callable[..., Iterator[Any]]]:
     try:
         yield pool.map
         pool.shutdown()
+    except BrokenProcessPool:
+        raise UserError(
+            "A worker process was killed, perhaps for lack of memory. Use fewer, and run again."
+        ) from None
     finally:
         held.close()  # ends the workers that are still busy
         pool.shutdown(cancel_futures=True)

@@ -65,6 +65,7 @@ def needed_error(
 
 
 def step_cost(model: Dynamics, episodes: Episodes) -> float:
+    """The microseconds of one core that a step takes, for each copy in a large batch."""
     rows = Rows.split(episodes.table[:1].repeat(TIMED_BATCH, 1), model.abstraction)
     cache, times = model.empty_cache(TIMED_BATCH), []
     for _ in range(TIMED_STEPS):

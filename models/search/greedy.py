@@ -13,10 +13,13 @@ RETRIED_TOGETHER = 4
 
 
 class Candidate(NamedTuple):
+    """An abstraction to try: the groups of channels that it adds, and its window."""
+
     groups: frozenset[str]
     window: int
 
     def toggled(self, group: str) -> "Candidate":
+        """The same with the group added or, if it has it, dropped."""
         return self._replace(groups=self.groups ^ {group})
 
 
@@ -26,7 +29,9 @@ given share of the time is spent."""
 
 
 class Search:
-    """Scores are mean logarithms of the error, so a difference between two is a ratio.
+    """A greedy search over groups of channels.
+
+    Scores are mean logarithms of the error, so a difference between two is a ratio.
 
     Args:
         sizes: The number of channels in each group.
@@ -38,6 +43,7 @@ class Search:
         self.cut_short = False
 
     def run(self, own: Candidate, windows: Iterable[int]) -> None:
+        """Score candidates, starting with the study's `own`. `suggested` is then the answer."""
         bare = own._replace(groups=frozenset())
         self._try([own, bare], math.inf)
         self._try([own._replace(groups=frozenset(self.sizes))], ADDING_ENDS)
@@ -47,9 +53,11 @@ class Search:
         self._try([self.suggested._replace(window=window) for window in windows])
 
     def score(self, candidate: Candidate) -> float:
+        """The mean logarithm of its errors; infinite if it was not tried."""
         return float(np.log(self.errors.get(candidate, math.inf)).mean())
 
     def size(self, candidate: Candidate) -> tuple[int, int]:
+        """What makes one candidate smaller than another: its channels, and then its window."""
         return sum(self.sizes[group] for group in candidate.groups), candidate.window
 
     @property
@@ -95,7 +103,7 @@ class Search:
         return {g: self.score(current) - score for g, score in scores.items() if score < math.inf}
 
     def _drop(self, groups: list[str]) -> None:
-        """Until the suggestion has been tried without each of its groups, which take turns."""
+        """Try the suggestion without each of its groups in turn, until none can be dropped."""
         while True:
             current = self.suggested
             held = (group for group in groups if group in current.groups)
@@ -105,8 +113,9 @@ class Search:
             groups = [*(other for other in groups if other != group), group]
 
     def _try(self, candidates: list[Candidate], until: float = 1.0) -> bool:
-        """Whether there was time for all of them."""
+        """Score the candidates that are new. Gives whether there was time for all of them."""
         new = [each for each in dict.fromkeys(candidates) if each not in self.errors]
-        self.errors |= (measured := self.measure(new, until))
+        measured = self.measure(new, until)
+        self.errors |= measured
         self.cut_short |= len(measured) < len(new)
         return len(measured) == len(new)

@@ -65,7 +65,7 @@ class Scores:
         return errors
 
     def of(self, candidate: Candidate, figure: str) -> np.ndarray:
-        """For each seed; NaN where the fit diverged."""
+        """A stored figure of the candidate, for each seed; NaN where the fit diverged."""
         return np.array([self.fits[self._key(candidate, s)][figure] for s in self.seeds], float)
 
     def _fit_missing(self, candidates: Sequence[Candidate]) -> None:
@@ -156,7 +156,7 @@ def findings(search: Search, scores: Scores, own: Candidate) -> dict[str, Any]:
         }
 
     def change(group: str, beside: Candidate) -> float:
-        """That the group makes to the error; NaN if it was not tried both ways."""
+        """The share by which the group changes the error; NaN if it was not tried both ways."""
         without = beside._replace(groups=beside.groups - {group})
         pair = without.toggled(group), without
         tried = all(each in search.errors for each in pair)
@@ -183,6 +183,7 @@ def findings(search: Search, scores: Scores, own: Candidate) -> dict[str, Any]:
 
 
 def study_file(study: Mapping[str, Any], space: Space, suggested: Candidate) -> str:
+    """The suggestion as the text of a study file."""
     roles = asdict(space.abstraction(suggested))
     settings = {
         "format": FORMAT,

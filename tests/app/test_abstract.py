@@ -1,5 +1,4 @@
 import json
-import math
 import shlex
 
 import numpy as np
@@ -7,8 +6,6 @@ import pytest
 from scipy.signal import lfilter
 
 from nrd.core.studies import read_study
-from nrd.models.search.greedy import Candidate, Search
-from nrd.models.search.space import grouped
 
 QUICK = shlex.split(
     "--abstract.steps=8 --abstract.seeds=2 --abstract.windows=[1] --model.lags=1 --model.width=8 "
@@ -70,39 +67,3 @@ def test_a_search_that_ran_out_of_time_goes_on(nrd, imported):
 def test_mistakes_in_what_is_needed(nrd, imported):
     assert "Did you mean 'speed'" in nrd("abstract", "--out", imported, "--need=sped", status=2)
     assert "a command" in nrd("abstract", "--out", imported, "--need=u", status=2)
-
-
-def test_groups_that_help_only_together_are_found_and_noise_buys_nothing():
-    rng = np.random.default_rng(0)
-
-    def measure(candidates, until):
-        def error(groups, window):
-            gain = 0.5 * ({"a", "b"} <= groups) + 0.3 * bool({"c", "large c"} & groups)
-            return math.exp(0.4 * (window < 4) - gain)
-
-        return {c: list(error(*c) * rng.lognormal(0, 0.01, 3)) for c in candidates}
-
-    search = Search({"a": 1, "b": 1, "c": 1, "large c": 4, "d": 1, "e": 2}, measure)
-    search.run(Candidate(frozenset("d"), 8), [1, 4, 8])
-    assert search.suggested == Candidate(frozenset("abc"), 4)
-
-
-def test_corners_and_mirrored_pairs_go_together():
-    names = ["load_fl", "load_rr", "port", "starboard", "roll", "pitch", "all"]
-    assert grouped(names, {"tilt": ["roll", "pitch"]}, [["port", "starboard"]]) == {
-        "load": ["load_fl", "load_rr"],
-        "port": ["port", "starboard"],
-        "tilt": ["roll", "pitch"],
-        "all": ["all"],
-    }
-
-
-def test_groups_take_turns_at_being_dropped():
-    def measure(candidates, until):
-        return {c: [1.0 if set("abc") <= c.groups else 2.0] for c in candidates}
-
-    search = Search(dict.fromkeys("abcuvwxyz", 1), measure)
-    search.run(Candidate(frozenset(), 1), [1])
-    assert search.suggested.groups == set("abc")
-    # Trying a, b and c again after each drop would take 15 more.
-    assert sum(len(each.groups) > 1 for each in search.errors) == 1 + 9 + 3

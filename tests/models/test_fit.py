@@ -240,6 +240,12 @@ def test_a_huge_batch_is_refused(fit_with, tmp_path):
         fit_with(data={"batch_size": 65536, "crop": 16384}, model={"width": 512}).run(tmp_path)
 
 
+@pytest.mark.parametrize(("key", "value"), [("devices", 10**5), ("num_nodes", 2)])
+def test_ranks_that_could_never_start_are_refused(fit_with, tmp_path, key, value):
+    with pytest.raises(UserError, match=f"trainer.{key}"):
+        fit_with(trainer={"max_epochs": 1, key: value}).run(tmp_path)
+
+
 @pytest.mark.parametrize("content", [{}, {"history": 3}, {"history": [{"step": 1}]}])
 def test_a_damaged_history_is_named(tmp_path, content):
     (tmp_path / "history.json").write_text(json.dumps({"format": 1} | content))

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 from scipy.stats import norm
 
+from nrd.core.code import ROOT
 from nrd.datamodules.abstraction import Abstraction
 from nrd.datamodules.episodes import Episodes
 from nrd.datamodules.store import Episode
@@ -50,3 +53,12 @@ def test_bands_widen_where_the_system_is_noisy():
 def test_a_new_pairing_of_known_values_is_outside_the_data():
     novelty = estimate(lambda u: 0.1).novelty(torch.tensor([[2.5, 0.5], [2.5, -0.5], [0.0, 9.0]]))
     assert (novelty > 1).tolist() == [False, True, True]
+
+
+def test_the_guides_example_gives_a_band_around_a_plausible_speed():
+    names = {}
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/improving.md").read_text(), re.S)[1], names
+    )
+    assert abs(names["speed"] - names["model"].state_scale()[0, 0]) < 3
+    assert 0 < names["band"] < 1
