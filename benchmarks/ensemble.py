@@ -21,11 +21,13 @@ FLOORS = (0.1, 0.3, 1.0, 3.0)  # added to the spread, in units of its mean
 
 
 def spread(models: list[Dynamics], episodes: Episodes, steps: int) -> Tensor:
-    """(rollouts, steps, state channels and the position)."""
+    """How far the models disagree: (rollouts, steps, state channels and any position)."""
     past, states = models[0].architecture.history, len(episodes.abstraction.state)
     windows = episodes.windows(start_points(episodes, steps, ROLLOUTS), past - 1, steps)
     std = torch.stack([model.predict(windows, past) for model in models]).std(0)
-    std = torch.cat([std[..., :states], std[..., states : states + 2].norm(dim=-1)[..., None]], -1)
+    size = models[0].recovery.position_size
+    position = [std[..., states : states + size].norm(dim=-1, keepdim=True)] if size else []
+    std = torch.cat([std[..., :states], *position], -1)
     return (std + std.cumsum(1) / torch.arange(1, steps + 1)[:, None]) / 2  # few members are noisy
 
 

@@ -14,6 +14,8 @@ import torch
 
 from .episodes import Episodes, Rows
 
+SURVEYED_ROWS = 1 << 16
+"""As many as are worth loading for the check."""
 MOST_ROWS = 8192
 ROWS_PER_CHANNEL = 20  # with fewer, a fit says nothing
 SPANS = (1, 8)  # steps, for quick and for slow channels

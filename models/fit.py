@@ -14,9 +14,9 @@ from ..core.errors import require
 from ..core.files import damaged, read_json, write_bytes, write_json
 from ..core.machine import usable_memory
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.datamodule import ENOUGH_ROWS, DataSettings, EpisodeDataModule, load_split
+from ..datamodules.datamodule import DataSettings, EpisodeDataModule, load_split
 from ..datamodules.store import EpisodeStore
-from ..datamodules.symmetry import contradiction
+from ..datamodules.symmetry import SURVEYED_ROWS, contradiction
 from .callbacks import MONITOR, BestCheckpoint, LastCheckpoint, RolloutCallback
 from .checkpoint import load_checkpoint, load_model_checkpoint
 from .devices import choose_device
@@ -89,7 +89,7 @@ class Fit:
         self.settings.check_memory()
         roles.check(self.store.channels)
         if roles.mirror:
-            found = contradiction(load_split(self.store, roles, "train", ENOUGH_ROWS))
+            found = contradiction(load_split(self.store, roles, "train", SURVEYED_ROWS))
             require(
                 not found,
                 f"abstraction.mirror is not a symmetry of this robot. {found} Negate or swap each "

@@ -14,7 +14,7 @@ from ...datamodules.abstraction import Abstraction, Mirror
 from ...datamodules.datamodule import load_split
 from ...datamodules.leaks import find_leaks
 from ...datamodules.store import EpisodeStore
-from ...datamodules.symmetry import contradiction
+from ...datamodules.symmetry import SURVEYED_ROWS, contradiction
 from ..dynamics import Dynamics
 from ..evaluation import RolloutSettings
 from ..fit import Fit
@@ -23,7 +23,6 @@ from .greedy import Candidate
 
 ONE_OF_SEVERAL = re.compile(r"[_./ ]([frm][lr]|[lr]|left|right)$", re.IGNORECASE)
 SURVEYED_EPISODES = 200
-SURVEYED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
