@@ -87,15 +87,6 @@ def summarise(
 # Until their callers use `estimate`:
 
 
-def resamples(count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-
-
-def interval(estimates: Any) -> list[float]:
-    values = np.nan_to_num(np.asarray(estimates, dtype=float), nan=np.inf, posinf=np.inf)
-    return np.quantile(values, [0.025, 0.975], method="nearest").tolist()
-
-
 def interquartile_mean(values: Sequence[float]) -> tuple[float, list[float]]:
     value, ci95 = estimate("interquartile_mean", values)
     return value, ci95 or [value, value]
