@@ -31,6 +31,9 @@ def check_roles(
         return
     doubted = [name for name in [*state, *action] if name not in store.source.accepted]
     for name, source in find_computed(store, doubted, state, action).items():
+        steps = np.diff(training_windows(store, [name], 1, 0))
+        if name in action and np.mean(steps == 0) > 0.5:
+            continue  # a held command, which an ideal actuator follows exactly
         raise UserError(
             f"'{name}' is made of later rows of '{source}', so it gives away the future, and the "
             f"model's errors would look too small. Give '{name}' no role. If the robot knows it "
@@ -60,7 +63,7 @@ def lack_of_excitation(
         free = (now.min() < now) & (now < now.max())  # a controller's law ends at its limits
         changes = free & (now.min() < before) & (before < now.max()) & (now != before)
         # A proportional law shows in the action, and one with memory, a PID, in its changes.
-        if (free.mean() > 0.3 and _follows(now[free], states[free], 1, LEAST_EXCITATION)) or (
+        if (free.mean() > 0.05 and _follows(now[free], states[free], 1, LEAST_EXCITATION)) or (
             changes.mean() > 0.5 and _follows((now - before)[changes], states[changes], 3, EXACT)
         ):
             return (
@@ -91,7 +94,8 @@ def dead_time(store: EpisodeStore, state: Sequence[str], action: Sequence[str], 
     recent = windows[:, :, 1 : lags + 1].reshape(len(windows), windows.shape[1] * lags)
     if len(recent) < max(4 * recent.shape[1], 200):
         return 0
-    basis = np.linalg.qr(np.c_[recent, np.ones(len(recent))])[0]
+    # With the next action, whose beat an earlier one may foretell.
+    basis = np.linalg.qr(np.c_[recent, windows[:, len(state) :, 0], np.ones(len(recent))])[0]
 
     def news(values: np.ndarray) -> np.ndarray:
         """What recent rows leave open of each column, at length 1; or 0 if that is rounding."""

@@ -58,9 +58,8 @@ class Importer:
         Writer(store, roles, options.interpolate_actions, averaged, notes).write(segments)
         store.source.actions, store.source.accepted = roles.action, roles.accepted
         store.source.controls = dict(_controls(store, roles.action))
-        unmarked = [n for n in roles.angles if not all(r.source.channels[n].unit for r in used)]
         check_scales(store, roles)
-        check_radians(store, roles, unmarked)
+        check_radians(store, roles, used)
         check_roles(store, roles.measured, roles.action, control=False)
         _note_doubts(store, roles, notes)
         return store, roles

@@ -1,13 +1,15 @@
 """Refuses channels whose size shows that they are in another unit than they are taken to be."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.errors import UserError
+from ...core.errors import UserError, require
 from ..store import EpisodeStore
 from .notes import some
 from .roles import Roles
+from .runs import Run
 from .wraps import FULL_TURN
 
 SMALLEST_GAP = 10.0
@@ -25,10 +27,10 @@ def check_scales(store: EpisodeStore, roles: Roles) -> None:
     for episode in store.select() if names else []:
         log = store.source.episodes[episode.id]["log"]
         for name, values in store.read(episode, names).items():
-            bends = abs(np.diff(values.astype(float), 2))
+            bends = abs(np.diff(values.astype(float), 4))  # little but the noise is left
             if bends.any():
                 size, grain = np.quantile(abs(values), 0.95), np.median(bends[bends > 0])
-                is_noise = values.std() < 2 * np.median(bends)  # as of a robot that stands still
+                is_noise = values.std() < np.median(bends) / 2  # as of a robot that stands still
                 if size and not is_noise:
                     found[name][log].append(np.array([size, grain]))
     for name, by_log in found.items():
@@ -50,20 +52,26 @@ def check_scales(store: EpisodeStore, roles: Roles) -> None:
             )
 
 
-def check_radians(store: EpisodeStore, roles: Roles, unmarked: list[str]) -> None:
+def check_radians(store: EpisodeStore, roles: Roles, runs: Sequence[Run]) -> None:
     """Refuse an angle without a unit that goes beyond a full turn, unless the path bears it out."""
-    for name in (name for name in unmarked if name not in roles.accepted + roles.degrees):
-        is_yaw = name in roles.pose
-        largest, along, length = 0.0, 0j, 0.0
-        for episode in store.select():
-            *position, angle = store.read_array(episode, roles.pose if is_yaw else [name]).T
-            largest = max(largest, abs(angle).max())
-            if is_yaw:  # doubled angles, so that reversing agrees too
-                moves = np.diff(position[0] + 1j * position[1].astype(float))
-                along += (moves**2 * np.exp(-2j * angle[1:])).sum()
-                length += (abs(moves) ** 2).sum()
-        if largest > FULL_TURN and abs(along) <= length / 2:
-            raise UserError(
-                f"The angle '{name}' reaches {largest:.3g}, which in radians is over a full turn. "
-                f"If it is in degrees, give --degrees {name}; if in radians, --accept {name}."
-            )
+    for name in (name for name in roles.angles if name not in roles.accepted + roles.degrees):
+        for run in runs:
+            column = run.source.channels[name]
+            if column.largest > FULL_TURN and not column.unit:
+                require(
+                    name in roles.pose and _heads_along_path(store, roles.pose),
+                    f"{run.name}: the angle '{name}' reaches {column.largest:.3g}, which in "
+                    f"radians is over a full turn. If it is in degrees, give --degrees {name}; "
+                    f"if in radians, --accept {name}.",
+                )
+                break
+
+
+def _heads_along_path(store: EpisodeStore, pose: list[str]) -> bool:
+    along, length = 0j, 0.0
+    for episode in store.select():
+        x, y, yaw = store.read_array(episode, pose).astype(float).T
+        moves = np.diff(x + 1j * y)
+        along += (moves**2 * np.exp(-2j * yaw[1:])).sum()  # squared, so that reversing agrees too
+        length += (abs(moves) ** 2).sum()
+    return abs(along) > length / 2

@@ -13,6 +13,7 @@ from nrd.app import importing
 from nrd.app.inspection import inspect
 from nrd.app.request import Request, resolve_request
 from nrd.core.errors import UserError
+from nrd.core.trust import is_own
 from nrd.datamodules.abstraction import Abstraction
 from nrd.datamodules.store import SPLITS, EpisodeStore
 
@@ -101,6 +102,36 @@ def test_earlier_work_is_never_lost(tmp_path):
     (tmp_path / "data").mkdir()
     with pytest.raises(UserError, match="not a run folder"):
         nrd_import(log, *ROLES, "--out", tmp_path)
+
+
+def test_an_edited_study_stays_where_it_is(tmp_path):
+    logs, out = [write_drive(tmp_path / f"{n}.csv", seed=n) for n in range(2)], tmp_path / "run"
+    nrd_import(logs[0], *ROLES, "--out", out)
+    edited = (out / "config.yaml").read_text() + "seed: 7  # mine\n"
+    mine = {"config.yaml": edited, "report.docx": "my report", "notes.txt": "my notes"}
+    for name, text in mine.items():
+        (out / name).write_text(text)
+    store, config = nrd_import(*logs, *ROLES, "--out", out)
+    assert sum(episode.rows for episode in store.select()) == 1200 and config["seed"] == 7
+    with pytest.raises(UserError, match="may hold your edits"):
+        nrd_import(*logs, *ROLES, "--out", out, "--rate", 10)
+    assert {name: (out / name).read_text() for name in mine} == mine
+    assert EpisodeStore.open(out / "data").fingerprint() == store.fingerprint()
+
+
+@pytest.mark.parametrize("name", ["data/mine.csv", "config.yaml"])
+def test_a_folder_that_looks_like_a_run_keeps_the_users_files(tmp_path, name):
+    (tmp_path / "superseded").mkdir()
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine: 1")
+    with pytest.raises(UserError, match="another --out"):
+        nrd_import(write_drive(tmp_path / "a.csv"), *ROLES, "--out", tmp_path)
+    assert (tmp_path / name).read_text() == "mine: 1"
+
+
+def test_a_new_run_is_the_users_own_and_keeps_controllers_to_the_data(tmp_path):
+    _, config = nrd_import(write_drive(tmp_path / "a.csv"), *ROLES, "--out", tmp_path / "run")
+    assert is_own(tmp_path / "run") and config["uncertainty"]["penalty"] == 1.0
 
 
 def test_inspect_describes_a_log(tmp_path, capsys):

@@ -1,4 +1,3 @@
-import argparse
 import sys
 from datetime import UTC, datetime
 
@@ -8,9 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.spatial.transform import Rotation
 
-from nrd.app import importing
 from nrd.core.errors import UserError
-from nrd.datamodules.store import EpisodeStore
 
 T = np.arange(100) / 10
 V, U = np.round(np.sin(T), 4), np.arange(100) % 7 - 3.0
@@ -22,24 +19,6 @@ def text(times=T, states=V, actions=U, header="time,v,u"):
 
 CLEAN = text()
 BODY = CLEAN.partition("\n")[2]
-
-
-@pytest.fixture
-def load(tmp_path):
-    """Imports a text or a path, and gives the store and its channels end to end."""
-
-    def run(log, *options, state="v", action="u"):
-        if isinstance(log, str | bytes):
-            (tmp_path / "log.csv").write_bytes(log.encode() if isinstance(log, str) else log)
-            log = tmp_path / "log.csv"
-        roles = ["--state", state, "--action", action, "--out", tmp_path / "run"]
-        importing.add_arguments(parser := argparse.ArgumentParser())
-        importing.run(parser.parse_args(list(map(str, [log, *roles, *options]))))
-        store = EpisodeStore.open(tmp_path / "run/data")
-        parts = [store.read(episode) for episode in store.select()]
-        return store, {name: np.concatenate([p[name] for p in parts]) for name in store.channels}
-
-    return run
 
 
 def assert_clean(store, columns, v="v", u="u"):
