@@ -9,7 +9,6 @@ import numpy as np
 
 from ..core.errors import UserError, require
 from .logs.clocks import clock_of
-from .logs.log import check_readable
 from .logs.names import SECONDS, key
 from .logs.notes import Notes, some
 from .logs.options import ReadOptions
@@ -159,7 +158,12 @@ def _values(table: Table, column: Column, known: dict[str, float]) -> np.ndarray
 
 
 def _numbers(table: Table, column: Column) -> np.ndarray:
-    check_readable(column, table, "the path")
+    require(not column.fault, str(column.fault))
+    if column.labels:
+        raise UserError(
+            f"{table.origin}: '{column.name}' holds text ({some(column.labels)}). "
+            "Give plain numbers."
+        )
     values = column.read()
     for row in np.flatnonzero(~(np.abs(values) < 1e20))[:1]:
         raise UserError(f"{table.place(row)}: '{column.name}' has no number. Mend that row.")

@@ -23,4 +23,5 @@ def opened(file: Path, notes: Notes, advice: str) -> Iterator[Log]:
         try:
             yield read_log(file, str(file), Path(scratch), ReadOptions(), notes)
         except UserError as error:
-            raise UserError(IMPORT_ADVICE.sub(f". {advice}", str(error))) from None
+            message = str(error).replace("Mend or empty", "Mend")  # a gap is no use here
+            raise UserError(IMPORT_ADVICE.sub(f". {advice}", message)) from None
