@@ -161,7 +161,7 @@ def dispatch(arguments: Sequence[str]) -> int:
 
 def run_reservoir(request: Request, options: argparse.Namespace) -> int:
     from .reservoir.command import report_again, run_reservoirs
-    from .reservoir.settings import resolve_reservoir
+    from .reservoir.request import resolve_reservoir
 
     resolved = resolve_reservoir(request)
     if options.print_config is None:

@@ -1,19 +1,16 @@
 """MNIST and ADIAC, from a user's folder or from a download that is checked and cached."""
 
 import gzip
-import hashlib
 import io
 import zipfile
 import zlib
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 import numpy as np
+import pooch
 
-from ..core.console import notice
 from ..core.errors import UserError, require
-from ..core.files import write_bytes
+from ..core.files import decode
 from ..core.machine import cache_folder
 from .tasks import Task, classification
 
@@ -49,27 +46,25 @@ def find(name: str, folder: Path | None, mirror: str | None) -> Path:
 
 
 def download(name: str, mirror: str | None) -> Path:
-    path = cache_folder() / "datasets" / name
-    if path.is_file() and hashlib.md5(path.read_bytes()).hexdigest() == CHECKSUMS[name]:
-        return path
+    """The cached file of that name, fetched first if it is missing or has another checksum."""
     public = ADIAC if name.startswith("Adiac") else f"{MNIST}/{name}"
     url = f"{mirror.rstrip('/')}/{public.rpartition('/')[2]}" if mirror else public
-    fix = f"Get {name} another way, and name its folder with --data."
-    notice(f"Downloading {url}")
+    http = pooch.HTTPDownloader(timeout=TIMEOUT_S)
+
+    def from_archive(url: str, file: str, _: object) -> None:
+        """The checksums are those of the archive's members."""
+        http(url, archive := io.BytesIO(), None)
+        with zipfile.ZipFile(archive).open(name) as member:
+            Path(file).write_bytes(member.read(LARGEST_FILE))
+
+    cache, fetch = cache_folder() / "datasets", from_archive if url.endswith(".zip") else http
     try:
-        with urlopen(url, timeout=TIMEOUT_S) as response:
-            content = response.read(LARGEST_FILE)
-        if url.endswith(".zip"):
-            with zipfile.ZipFile(io.BytesIO(content)).open(name) as member:
-                content = member.read(LARGEST_FILE)
-    except (OSError, ValueError, KeyError, HTTPException, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"Cannot download {url}: {error}. {fix}") from None
-    require(
-        hashlib.md5(content).hexdigest() == CHECKSUMS[name],
-        f"{name} from {url} does not have the expected checksum, so it is not kept. {fix}",
-    )
-    write_bytes(path, content)
-    return path
+        return Path(pooch.retrieve(url, f"md5:{CHECKSUMS[name]}", name, cache, downloader=fetch))
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"Cannot download {url}: {str(error).rstrip('.')}. "
+            f"Get {name} another way, and name its folder with --data."
+        ) from None
 
 
 def read_bytes(path: Path) -> bytes:
@@ -98,10 +93,8 @@ def read_idx(path: Path, dimensions: int) -> np.ndarray:
 
 def read_labelled_series(path: Path) -> np.ndarray:
     """The UCR archive's format: on each line a class, then the series."""
-    content = read_bytes(path)
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     rows: list[np.ndarray] = []
-    for number, line in enumerate(content.decode(encoding, "replace").splitlines(), start=1):
+    for number, line in enumerate(decode(read_bytes(path), path).splitlines(), start=1):
         commas_separate = ", " in line or len(line.split()) == 1  # or else they are decimal marks
         if not (cells := line.replace(",", " " if commas_separate else ".").split()):
             continue

@@ -1,7 +1,7 @@
 """Scores a closed loop on a task, at a step that is short enough not to matter."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .bodies import PARAMETERS, coordinates_per_strain
 from .loop import ClosedLoop
+from .settings import EvaluationSettings
 from .simulation import simulate
 from .tasks import Task, examples
 
@@ -18,15 +19,6 @@ SHOWN_SERIES = 32
 MODULUS_ERRORS = [10 ** (-power / 2) for power in range(2, 11)]
 AS_DESIGNED = 0.2  # the RMS change of the motion, as a share of its own
 KINDS = ("bending", "axial", "shear")
-
-
-@dataclass(frozen=True)
-class EvaluationSettings:
-    """`configs/parts/reservoir.yaml` explains each."""
-
-    longest_step: float
-    halvings: int
-    tolerance: float
 
 
 def evaluate(

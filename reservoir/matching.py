@@ -4,7 +4,6 @@ A sample is a row of y, y', u and the reference's y''. Shapes: Z starts, B sampl
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from torch.utils.data import DataLoader
 from .designs import Designs
 from .loop import ClosedLoop
 from .oscillators import Oscillators, uniform
+from .settings import MatchingSettings
 
 SPLIT = (0.7, 0.1, 0.2)
 CHUNK = 512
@@ -24,23 +24,6 @@ QUICK_SAMPLES = 2048
 STEPS_PER_EPOCH = 250
 WARM_UP = 0.02
 FINAL_RATE = 0.003
-
-
-@dataclass(frozen=True)
-class MatchingSettings:
-    """`configs/parts/reservoir.yaml` explains each."""
-
-    samples: int
-    batch_size: int
-    shaping_steps: int
-    steps: int
-    shaping_rate: float
-    learning_rate: float
-    body_rate: float
-
-    @property
-    def epochs(self) -> int:
-        return math.ceil((self.shaping_steps + self.steps) / STEPS_PER_EPOCH)
 
 
 def draw_samples(reference: Oscillators, box: Tensor, count: int, seed: int) -> list[Tensor]:
@@ -93,6 +76,10 @@ class Matching(LightningModule):
         self.designs, self.settings, self.seed = designs, settings, seed
         self.training_samples, self.validation_samples, _ = samples
         self.history: list[dict[str, Any]] = []
+
+    @property
+    def epochs(self) -> int:
+        return math.ceil((self.settings.shaping_steps + self.settings.steps) / STEPS_PER_EPOCH)
 
     def train_dataloader(self) -> DataLoader:
         steps: Any = range(STEPS_PER_EPOCH)

@@ -10,16 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-
-@dataclass(frozen=True)
-class OscillatorSettings:
-    """`configs/parts/reservoir.yaml` explains each."""
-
-    dt: float
-    spectral_radius: float
-    input_scale: float
-    stiffness: tuple[float, float]
-    damping: tuple[float, float]
+from .settings import OscillatorSettings
 
 
 def uniform(limits: tuple[float, float], generator: torch.Generator, *shape: int) -> Tensor:

@@ -4,6 +4,7 @@ Shapes: B series, T samples, U inputs, n features. An example is one series at o
 """
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
+
+from .series import split_in_time
 
 FOLDS, ENOUGH_HELD_OUT = 4, 1000
 
@@ -34,6 +37,8 @@ class Task:
     """Those that the sampling box comes from."""
     input_scaling: dict[str, list[float]] | None = None
     """The `mean` and `std` by which a user's own series was standardised."""
+    notes: Sequence[str] = ()
+    """What a reader of its scores should know about the data."""
 
     @property
     def classifies(self) -> bool:
@@ -102,17 +107,15 @@ def forecasting(
     )
 
 
-def own_series(series: np.ndarray, lag: int, washout: int) -> Task:
+def own_series(series: np.ndarray, lag: int, washout: int, notes: Sequence[str] = ()) -> Task:
     """One unbroken series (T, U): 60% to train, 20% to validate and 20% to test, `lag` apart.
 
     Inputs and targets are standardised, so that no offset or unit decides the score.
     """
-    count = len(series) - washout - lag
-    parts = np.split(np.arange(count), [count * 3 // 5, count * 4 // 5])
-    train, validation, test = parts[0][:-lag], parts[1][:-lag], parts[2]
+    train, validation, test = split_in_time(len(series), lag, washout)
     seen = series[: washout + len(train)]
     mean, std = seen.mean(0), np.where(np.ptp(seen, axis=0) > 0, seen.std(0), 1.0)
     series, scaling = (series - mean) / std, {"mean": mean.tolist(), "std": std.tolist()}
     inputs, targets = torch.from_numpy(series[None, :-lag]), series[washout + lag :]
     splits = (train, test), [(train, validation)]
-    return Task(inputs, washout, targets, *splits, inputs[:, : len(seen)], scaling)
+    return Task(inputs, washout, targets, *splits, inputs[:, : len(seen)], scaling, notes)

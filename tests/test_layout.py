@@ -25,9 +25,11 @@ def imports(path):
 def test_a_folder_imports_only_those_above_it(layer):
     forbidden = {*LAYERS[LAYERS.index(layer) + 1 :], "nrd", *["torch"] * (layer == "core")}
     forbidden |= set(LAYERS[1:-2] if layer == "reservoir" else [])
+    allowed = ("datamodules.logs.",) if layer == "reservoir" else ()  # the table readers
     for path in (ROOT / layer).rglob("*.py"):
         banned = forbidden | ({"pychrono"} if path.parent.name != "scenes" else set())
-        assert not banned & {name.partition(".")[0] for name in imports(path)}, path
+        names = [name for name in imports(path) if not name.startswith(allowed)]
+        assert not banned & {name.partition(".")[0] for name in names}, path
 
 
 def test_the_worker_and_its_scenes_stand_alone_on_python_3_10():

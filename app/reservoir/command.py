@@ -1,60 +1,75 @@
-"""Runs every cell of a reservoir study, and reports on all that its folder holds."""
+"""`nrd reservoir`: makes every cell of a study, and reports on all that its folder holds."""
 
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
-from ...core.console import duration, notice
+from ...core.console import notice
 from ...core.errors import require
+from ...core.graph import Graph
 from ...core.machine import keep_freed_memory
-from ...core.runs import STAMP, Stamp, hold
-from ...core.studies import save_config
+from ...core.remembered import remember
+from ...core.runs import command_for, hold
+from ...core.settings import parse_settings
 from ...core.tracking import Tracker
-from ...models.devices import choose_device
+from ...reservoir.series import usable_series
+from ...reservoir.settings import TASKS, ReservoirStudy, label_of
 from ..folders import check_folder
 from ..request import Resolved
-from .cell import Cell
-from .inputs import label_of, load_task
-from .report import write_report
-from .settings import TASKS, ReservoirStudy, parse_reservoir_study
 
 
 def run_reservoirs(request: Resolved) -> None:
+    """Make each cell that is not current, and then the report."""
+    study: ReservoirStudy = parse_settings(ReservoirStudy, request.config)
+    own = [name for name in study.task if name not in TASKS]
+    series = {name: usable_series(Path(name), study.data) for name in own}
+
+    # Only now, so that a mistake in the input is named without waiting for PyTorch.
+    from ...models.devices import choose_device
+    from ...reservoir.sources import checksum, load_task
+    from .cells import declare
+
     keep_freed_memory()
-    study, folder = parse_reservoir_study(request.config), request.folder
     choose_device(study.device)
-    check_folder(folder, for_reservoirs=True)
-    tasks = {label_of(name): load_task(name, study.data) for name in study.task}
-    require(len(tasks) == len(study.task), "Two of the series have the same file name. Rename one.")
-    cells = [Cell(folder, study, name, n, tasks[name]) for name, n in product(tasks, study.size)]
-    tracker, exit_code = Tracker(folder, study.wandb, request.config), 1
-    with hold(folder):
-        save_config(folder, request.remembered)
+    tasks = {label_of(name): load_task(name, study.data, series) for name in study.task}
+    checksums = {label: checksum(label, task) for label, task in tasks.items()}
+    cells = [study.cell(label, n, checksums[label]) for label, n in product(tasks, study.size)]
+    with _opened(request, study) as (graph, tracker):
+        remember(request.folder, request.remembered, request.source)
+        for number, cell in enumerate(cells, start=1):
+            notice(f"Cell {number} of {len(cells)}: {cell.task} at size {cell.size}")
+            results = declare(cell, study, tracker, tasks[cell.task])
+            graph.check(results, "reservoir")
+            graph.refresh(results)
+            for result in results:
+                graph.build(result)
+        _report(graph, study, tracker)
+
+
+def report_again(request: Resolved) -> None:
+    """Write the report from the cells that the folder holds."""
+    study = parse_settings(ReservoirStudy, request.config)
+    with _opened(request, study) as (graph, tracker):
+        _report(graph, study, tracker)
+
+
+@contextmanager
+def _opened(request: Resolved, study: ReservoirStudy) -> Iterator[tuple[Graph, Tracker]]:
+    check_folder(request.folder, for_reservoirs=True)
+    tracker, exit_code = Tracker(request.folder, study.wandb, request.config), 1
+    with hold(request.folder):
         try:
-            for number, cell in enumerate(cells, start=1):
-                notice(f"Cell {number} of {len(cells)}: {cell.label} at size {cell.size}")
-                started = time.monotonic()
-                cell.complete(tracker, request.source)
-                notice(f"{cell.folder.name}: done in {duration(time.monotonic() - started)}")
-            write_report(current_cells(folder, study), tracker)
+            yield Graph(request.folder, request.source), tracker
             exit_code = 0
         finally:
             tracker.finish(exit_code)
 
 
-def report_again(request: Resolved) -> None:
-    study, folder = parse_reservoir_study(request.config), request.folder
-    with hold(folder):
-        cells = current_cells(folder, study)
-        require(cells, f"{folder} has no finished cell. Go on with `nrd reservoir --out {folder}`.")
-        write_report(cells, tracker := Tracker(folder, study.wandb, request.config))
-        tracker.finish(0)
+def _report(graph: Graph, study: ReservoirStudy, tracker: Tracker) -> None:
+    from .cells import finished_cells
+    from .report import write_report
 
-
-def current_cells(run: Path, study: ReservoirStudy) -> list[Cell]:
-    """Those of earlier calls too, in the paper's order."""
-    stamps = (Stamp.read(file.parent) for file in run.glob(f"cells/*/evaluation/{STAMP}"))
-    cells = [Cell(run, study, s.inputs["task"], s.inputs["size"]) for s in stamps if s]
-    order = {label: place for place, label in enumerate(TASKS)}
-    cells.sort(key=lambda cell: (order.get(cell.label, len(order)), cell.label, cell.size))
-    return [cell for cell in cells if cell.is_complete("evaluation")]
+    cells, advice = finished_cells(graph, study, tracker), command_for("reservoir", graph.folder)
+    require(cells, f"{graph.folder} has no finished cell. Go on with `{advice}`.")
+    write_report(graph.folder, study.study, cells, tracker)

@@ -5,10 +5,10 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...reservoir.bodies import nominal_body, robots_of
+from ...reservoir.bodies import Layout, nominal_body, robots_of
 from ...reservoir.loop import ClosedLoop
+from ...reservoir.results import CellResults, Entry
 from ..report.plots import BLUE, GREY, ORANGE, RED, log_scale, numbers, panels
-from .results import CellResults, Entry
 
 COLOURS = {"as-is": GREY, "partial": ORANGE, "full": BLUE}
 METRICS = {"accuracy": "accuracy (%), higher is better", "nrmse": "NRMSE, lower is better"}
@@ -17,10 +17,10 @@ GAP = 0.04  # m, between drawn robots
 
 
 def scores(cells: list[CellResults]) -> Figure:
-    labels = list(dict.fromkeys(each.cell.label for each in cells))
+    labels = list(dict.fromkeys(each.cell.task for each in cells))
     figure, all_axes = panels(len(labels), 2)
     for axes, label in zip(all_axes, labels, strict=True):
-        group = [each for each in cells if each.cell.label == label]
+        group = [each for each in cells if each.cell.task == label]
         places = np.arange(len(group))
         for name, colour in ("reference", "black"), ("trivial", RED):
             levels = [each.means[name] for each in group]
@@ -29,9 +29,8 @@ def scores(cells: list[CellResults]) -> Figure:
             values = np.array(
                 [[start["score"] for start in each.starts[variant]] for each in group]
             )
-            axes.plot(places + shift, values, "o", color=colour, alpha=0.55, markersize=4)[
-                0
-            ].set_label(variant)
+            dots = axes.plot(places + shift, values, "o", color=colour, alpha=0.55, markersize=4)
+            dots[0].set_label(variant)
             published = numbers([each.published.get(variant) for each in group])
             axes.plot(places + shift + 0.08, published, "x", color=colour, markersize=5)
         axes.set(title=label, xlabel="size", ylabel=METRICS[group[0].reference["metric"]])
@@ -43,7 +42,8 @@ def scores(cells: list[CellResults]) -> Figure:
 
 def design(results: CellResults, start: Entry) -> Figure:
     figure, (before, after, learning, *traces) = panels(3 + SHOWN_COORDINATES, 3, 2.6)
-    loop, nominal = ClosedLoop.from_dict(start["design"]), nominal_body(results.cell.layout)
+    loop = ClosedLoop.from_dict(start["design"])
+    nominal = nominal_body(Layout(*loop.body.shape[:2]))
     draw_robots(before, nominal, torch.zeros_like(loop.rest), ORANGE, "Before")
     draw_robots(after, loop.body, loop.rest, BLUE, "After, at rest")
     width, depth = np.maximum(before.dataLim.max, after.dataLim.max) + GAP

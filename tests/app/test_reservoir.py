@@ -7,8 +7,6 @@ import pytest
 import torch
 
 from nrd.app.cli import main
-from nrd.app.reservoir.series import read_series
-from nrd.core.errors import UserError
 from nrd.reservoir import ClosedLoop
 from nrd.reservoir.chaos import mackey_glass
 from nrd.reservoir.simulation import simulate
@@ -32,7 +30,8 @@ def scores(folder):
 
 @pytest.fixture(scope="module")
 def series(tmp_path_factory):
-    file = tmp_path_factory.mktemp("series") / "<b>tide.csv"
+    file = tmp_path_factory.mktemp("series") / "${dir}" / "<b>tide.csv"
+    file.parent.mkdir()
     file.write_text("time,level\n" + "".join(f"{t},{x}\n" for t, x in enumerate(SERIES)))
     return file
 
@@ -90,6 +89,39 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(finished, tmp_path, nr
     assert "holds a reservoir study" in nrd("run", "--out", folder, status=2)
 
 
+@pytest.mark.parametrize("file", ["matching/last.ckpt", "evaluation/full-1.json"])
+def test_a_deleted_file_is_made_again(finished, tmp_path, nrd, file):
+    folder = shutil.copytree(finished, tmp_path / "moved")
+    (path,) = folder.glob(f"cells/*/{file}")
+    path.unlink()
+    nrd("reservoir", "--out", folder)
+    assert path.exists() and scores(folder) == scores(finished)
+
+
+def test_an_edited_series_leaves_no_old_cell_in_the_report(finished, series, tmp_path, nrd):
+    folder = shutil.copytree(finished, tmp_path / "moved")
+    levels = np.random.default_rng(0).normal(size=400)  # which nothing can forecast
+    rows = (f"{t},{x}\n" for t, x in enumerate(levels) if t != 50)
+    (edited := tmp_path / series.name).write_text("time,level\n" + "".join(rows))
+    nrd("reservoir", "--out", folder, "--task", edited, "--size=6")
+    output, report = nrd("report", "--out", folder), read(folder / "report.json")
+    assert {entry["size"] for entry in report["reservoir"]} == {6}
+    assert [file.stem[-1] for file in folder.glob("designs/*")] == ["6"]
+    assert list(folder.glob("superseded/*/designs/*-3.json"))
+    assert "do no better than the trivial baseline" in output
+    assert "Joined up over 1 gaps" in (folder / "report.html").read_text()
+
+
+def test_an_edited_config_counts_and_is_never_rewritten(finished, tmp_path, nrd):
+    folder = shutil.copytree(finished, tmp_path / "moved")
+    config = folder / "config.yaml"
+    config.write_text(
+        edited := "# mine\n" + config.read_text().replace("halvings: 4", "halvings: 3")
+    )
+    assert "evaluation.halvings changed" in nrd("reservoir", "--out", folder)
+    assert config.read_text() == edited
+
+
 def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
     shutil.unpack_archive(fixtures / "reservoir-format-1.zip", folder := tmp_path / "run")
     stored = scores(folder)
@@ -110,37 +142,11 @@ def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
         (["--task=adiac", "--data=nowhere"], "nowhere does not exist"),
         (["--body.bounds.length=[0.5,0.1]"], "lowest value first"),
         (["--matching.step=5"], "matching.steps"),
+        (["--matching.samples=1000000000"], "matching.samples"),
+        (["--starts=1000000"], "starts"),
+        (["--evaluation.longest_step=1e-12"], "evaluation.longest_step"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(nrd, tmp_path, arguments, message):
     assert message in nrd("reservoir", "--out", tmp_path / "run", *arguments, status=2)
     assert not (tmp_path / "run").exists()
-
-
-LEVELS = [0.5, -1.25, 3.0, 2.0, 0.0]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        ",".join(map(str, LEVELS)),
-        ",level\n" + "".join(f"{i},{x}\n" for i, x in enumerate(LEVELS)),
-        "".join(f"{i / 10},{x}\n" for i, x in enumerate(LEVELS)),
-        "t,stamp,level\n" + "".join(f"{i * i},{i * i},{x}\n" for i, x in enumerate(LEVELS)),
-        "day,level\n" + "".join(f"2020-01-0{9 - i},{x}\n" for i, x in enumerate(LEVELS[::-1])),
-    ],
-    ids=["one line", "pandas", "no header", "two clocks", "newest first"],
-)
-def test_a_series_is_read_without_its_clock(tmp_path, text):
-    (file := tmp_path / "series.csv").write_text(text)
-    assert read_series(file, []).tolist() == [[x] for x in LEVELS]
-
-
-@pytest.mark.parametrize(
-    "text, message",
-    [("1,2,,5,3", "value 3"), ("t,x\n0,1\n1,5\n3,2\n2,4\n4,1\n", "line 5: 't' is out of order")],
-)
-def test_a_fault_in_a_series_is_placed(tmp_path, text, message):
-    (file := tmp_path / "series.csv").write_text(text)
-    with pytest.raises(UserError, match=message):
-        read_series(file, [])

@@ -42,11 +42,13 @@ def mirror(tmp_path, monkeypatch):
 
 
 def test_a_download_is_kept_only_with_the_right_checksum(mirror, tmp_path, monkeypatch):
-    with pytest.raises(UserError, match="checksum"):
+    with pytest.raises(UserError, match="does not match the known hash"):
         adiac_task(None, mirror)
     assert not list(tmp_path.glob("cache/datasets/*"))
     checksum = hashlib.md5(as_text().encode()).hexdigest()
     monkeypatch.setattr(datasets, "CHECKSUMS", dict.fromkeys(datasets.CHECKSUMS, checksum))
+    assert adiac_task(None, mirror).inputs.shape == (24, 4, 1)
+    (tmp_path / "cache/datasets/Adiac_TEST.txt").write_text("damaged")
     assert adiac_task(None, mirror).inputs.shape == (24, 4, 1)
     (tmp_path / "Adiac.zip").unlink()
     assert adiac_task(None, mirror).inputs.shape == (24, 4, 1)

@@ -10,9 +10,9 @@ from nrd.reservoir import ClosedLoop, Oscillators, PlanarPCS
 from nrd.reservoir.bodies import PARAMETERS, Layout, nominal_body
 from nrd.reservoir.chaos import lorenz96, mackey_glass
 from nrd.reservoir.designs import Designs
-from nrd.reservoir.evaluation import EvaluationSettings, evaluate, simulate_stably
-from nrd.reservoir.matching import Matching, MatchingSettings, acceleration_rmse, draw_samples
-from nrd.reservoir.oscillators import OscillatorSettings
+from nrd.reservoir.evaluation import evaluate, simulate_stably
+from nrd.reservoir.matching import Matching, acceleration_rmse, draw_samples
+from nrd.reservoir.settings import EvaluationSettings, MatchingSettings, OscillatorSettings
 from nrd.reservoir.simulation import simulate
 from nrd.reservoir.tasks import own_series
 

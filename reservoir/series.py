@@ -3,41 +3,67 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
-from ...core.console import notice
-from ...core.errors import UserError, require
-from ...datamodules.logs.clocks import time_column
-from ...datamodules.logs.delimited import TextOptions
-from ...datamodules.logs.log import Log, check_readable, read_log
-from ...datamodules.logs.notes import Notes
-from ...datamodules.logs.table import Column, Table
+from ..core.console import notice
+from ..core.errors import UserError, require
+from ..datamodules.logs.log import Log, check_readable
+from ..datamodules.logs.notes import Notes
+from ..datamodules.logs.single import opened
+from ..datamodules.logs.table import Column, Table
+from ..datamodules.logs.times import time_column
+from .settings import DataSettings
 
+FEWEST_SCORED = 20
 MOST_SAMPLES, MOST_COLUMNS = 200_000, 32
 LARGEST_VALUE = 1e100  # its square is still finite
 DAY = re.compile(r"\d{4}-\d\d(-\d\d)?")
 GAP = 1.5  # times the usual step
 
 
-def read_series(path: Path, wanted: list[str]) -> np.ndarray:
-    """(samples, columns), oldest first, and taken to be evenly spaced."""
+class Series(NamedTuple):
+    samples: np.ndarray  # (T, columns), oldest first
+    notes: list[str]
+    """On how its file was read."""
+
+
+def usable_series(path: Path, data: DataSettings) -> Series:
+    """Read a series, and refuse one that cannot be forecast and scored."""
+    series, notes = read_series(path, data.columns)
+    needed = data.washout + data.lag + 5 * (data.lag + FEWEST_SCORED)
+    require(
+        len(series) >= needed,
+        f"{path} has {len(series)} samples, and needs {needed}. Lower data.washout or data.lag.",
+    )
+    require(np.ptp(series, axis=0).any(), f"Nothing varies in {path}. Check data.columns.")
+    targets = series[data.washout + data.lag :]
+    parts = split_in_time(len(series), data.lag, data.washout)
+    require(
+        all(np.ptp(targets[rows], axis=0).any() for rows in parts),
+        f"{path} stands still throughout the part that trains, validates or tests. Trim it.",
+    )
+    notice("\n".join([f"{path}: {len(series):,} samples", *notes]))
+    return Series(series, notes)
+
+
+def split_in_time(samples: int, lag: int, washout: int) -> list[np.ndarray]:
+    """The examples that train, validate and test: 60, 20 and 20%, with `lag` left out between."""
+    count = samples - washout - lag
+    train, validation, test = np.split(np.arange(count), [count * 3 // 5, count * 4 // 5])
+    return [train[:-lag], validation[:-lag], test]
+
+
+def read_series(path: Path, wanted: list[str]) -> Series:
+    """Read the `wanted` columns of a table, or else all that hold numbers and are no clock."""
     require(path.is_file(), f"The series {path} does not exist. Check --task.")
     notes = Notes()
-    with TemporaryDirectory() as scratch:
-        try:
-            log = read_log(path, str(path), Path(scratch), TextOptions(), notes)
-        except UserError as error:  # without its advice on the options of `nrd import`
-            problem = re.sub(
-                r"\. [^.]*--[a-z].*", ". Mend it, or save it as plain CSV.", str(error)
-            )
-            raise UserError(problem) from None
+    with opened(path, notes, "Mend it, or save it as plain CSV.") as log:
         first = log.tables[0]
         on_one_line = first.rows == 1 and not first.has_names
         series = _one_line(first) if on_one_line else _columns(log, wanted, notes)
-    notice("\n".join([f"{path}: {len(series):,} samples", *notes.lines()]))
-    return series
+    return Series(series, [line.replace(str(path), path.name) for line in notes.lines()])
 
 
 def _one_line(table: Table) -> np.ndarray:
@@ -73,14 +99,22 @@ def _columns(log: Log, wanted: list[str], notes: Notes) -> np.ndarray:
             f"{table.place(row)}: '{columns[index].name}' has no usable value. Fill the gap, "
             "or name other columns with --data.columns=[a,b]."
         )
-    for column in table.columns:
-        if column.labels and all(map(DAY.fullmatch, column.labels)):
-            days = np.array(list(column.labels)).argsort().argsort()  # by code, each one's rank
-            clocks.append(replace(table.blank_column(), name=column.name))
-            clocks[-1].append(days[np.nan_to_num(column.read()).astype(int)])
+    clocks += filter(None, (_days(column, table) for column in table.columns))
     # In a file of one column, an empty line is a missing sample.
     clock = next(iter(clocks), table.lines if len(table.columns) == 1 else None)
     return series[:: _direction(clock, table, notes)] if clock and table.rows > 1 else series
+
+
+def _days(column: Column, table: Table) -> Column | None:
+    """For a column whose texts are mostly ISO days or months, each row's rank among them."""
+    texts = list(column.labels or ())
+    is_day = [bool(DAY.fullmatch(text)) for text in texts]
+    if 2 * sum(is_day) <= len(texts):
+        return None
+    ranks = np.append(np.where(is_day, np.argsort(texts).argsort(), np.nan), np.nan)
+    days = replace(table.blank_column(), name=column.name)
+    days.append(ranks[np.nan_to_num(column.read(), nan=-1).astype(int)])
+    return days
 
 
 def _is_clock(column: Column, table: Table) -> bool:
@@ -92,11 +126,17 @@ def _is_clock(column: Column, table: Table) -> bool:
 
 def _direction(clock: Column, table: Table, notes: Notes) -> int:
     """-1 if the newest sample comes first."""
-    steps = np.diff(clock.read())
-    usual = np.nanmedian(steps)
+    times = clock.read()
+    for row in np.flatnonzero(np.isnan(times))[:1]:  # as a spreadsheet's row of totals has none
+        raise UserError(f"{table.place(row)}: '{clock.name}' is no time. Mend or delete that row.")
+    steps = np.diff(times)
+    usual = np.median(steps[steps != 0]) if steps.any() else 0
     for row in np.flatnonzero(steps * usual < 0)[:1]:
         raise UserError(f"{table.place(row + 1)}: '{clock.name}' is out of order. Sort by it.")
-    for row in np.flatnonzero(np.abs(steps) > GAP * abs(usual))[:1]:
-        notes.add("Samples are missing, and the series is joined up", table.place(row + 1))
+    gaps, repeats = np.abs(steps) > GAP * abs(usual), steps == 0
+    for row in np.flatnonzero(gaps)[:1]:
+        notes.add("Joined up over {} gaps, from", table.place(row + 1), gaps.sum())
+    for row in np.flatnonzero(repeats)[:1]:
+        notes.add("{} rows repeat a time, from", table.place(row + 1), repeats.sum())
     notes.add("The newest sample comes first, so it is read backwards", table.origin, usual < 0)
     return -1 if usual < 0 else 1

@@ -1,46 +1,58 @@
 """A reservoir study's figures, from what its cells have stored."""
 
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
-from ...core.files import read_json
-from ...core.runs import Stamp
-from ...core.statistics import student_interval
+from ..core.files import read_json
+from ..core.statistics import estimate
 from . import paper
-from .cell import STAGES, VARIANTS, Cell
+from .settings import VARIANTS, ScoredCell
+
+REFERENCE, MATCHING = "reference.json", "matching.json"
+BASELINES = ("trivial", "input alone")
 
 Entry = dict[str, Any]
 
 
+def start_file(variant: str, start: int) -> str:
+    return f"{variant}-{start}.json"
+
+
 @dataclass(frozen=True)
 class CellResults:
-    cell: Cell
+    """What the three steps of a cell have stored, and the time that they took."""
+
+    cell: ScoredCell
     reference: Entry
     matching: Entry
     starts: dict[str, list[Entry]]
+    seconds: float
 
     @classmethod
-    def read(cls, cell: Cell) -> "CellResults":
-        folder, numbers = cell.folder, range(cell.study.starts)
-        return cls(
-            cell,
-            read_json(folder / "reference" / "reference.json"),
-            read_json(folder / "matching" / "matching.json"),
-            {
-                v: [read_json(folder / "evaluation" / f"{v}-{i}.json") for i in numbers]
-                for v in VARIANTS
-            },
-        )
+    def read(cls, cell: ScoredCell, folders: list[Path], seconds: float) -> Self:
+        """From the folders of the reference, the matching and the evaluation."""
+        reference, matching, evaluation = folders
+        starts = {
+            variant: [read_json(evaluation / start_file(variant, i)) for i in range(cell.starts)]
+            for variant in VARIANTS
+        }
+        stored = read_json(reference / REFERENCE), read_json(matching / MATCHING)
+        return cls(cell, *stored, starts, seconds)
 
     @property
     def title(self) -> str:
-        return f"{self.cell.label} at size {self.cell.size}"
+        return f"{self.cell.task} at size {self.cell.size}"
 
     @property
-    def seconds(self) -> float:
-        return sum(stamp.seconds for s in STAGES if (stamp := Stamp.read(self.cell.folder / s)))
+    def unbeaten(self) -> list[str]:
+        """The baselines without a reservoir that score as well as the full designs, or better."""
+        means, sign = self.means, 1 if self.reference["metric"] == "accuracy" else -1
+        # Starts are stored with six digits, so a tie is known no better.
+        full = sign * means["full"] - 1e-5 * means["full"]
+        return [name for name in BASELINES if name in means and sign * means[name] >= full]
 
     def matched(self, figure: str, variant: str) -> np.ndarray:
         """Per start, NaN where it is not finite."""
@@ -59,10 +71,11 @@ class CellResults:
 
     @property
     def published(self) -> dict[str, float]:
-        scores = paper.SCORES.get((self.cell.label, self.cell.size), ())
+        scores = paper.SCORES.get((self.cell.task, self.cell.size), ())
         return dict(zip(paper.VARIANTS, scores, strict=False))
 
     def entries(self) -> list[Entry]:
+        """One for each baseline and variant, as `report.json` has them."""
         alone = {
             name: [{"score": s, "diverged": False}] for name, s in self.reference["scores"].items()
         }
@@ -70,12 +83,13 @@ class CellResults:
         for variant, starts in (alone | self.starts).items():
             scores = [start["score"] for start in starts]
             entry = {
-                **{"task": self.cell.label, "size": self.cell.size, "variant": variant},
+                **{"task": self.cell.task, "size": self.cell.size, "variant": variant},
                 **{"metric": self.reference["metric"], "scores": scores, "mean": np.mean(scores)},
                 "diverged": sum(start["diverged"] for start in starts),
             }
-            if len(scores) > 1:
-                entry["ci95"] = student_interval(np.array(scores))
+            # Diverged starts all have the same score, which is no sign of certainty.
+            if np.ptp(scores) > 0:
+                entry["ci95"] = estimate("student", scores, lowest=0).ci95
             if variant in VARIANTS:
                 for key in ("step_s", "change_on_halving", "needs"):
                     entry[key] = [start.get(key) for start in starts]
@@ -116,9 +130,10 @@ def summary(cells: list[CellResults]) -> Entry:
     changes = [start["change_on_halving"] for start in starts if not start["diverged"]]
     figures: Entry = mean(ours) | {
         "cells": len(cells),
+        "unbeaten": {each.cell.name: each.unbeaten for each in cells if each.unbeaten},
         "starts": len(starts),
         "diverged": len(starts) - len(changes),
-        "unconverged": sum(change > cells[0].cell.study.evaluation.tolerance for change in changes),
+        "unconverged": sum(change > cells[0].cell.evaluation.tolerance for change in changes),
         "largest_change_on_halving": max(changes, default=0.0),
     }
     if all(cell.published for cell in cells):
