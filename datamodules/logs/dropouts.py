@@ -11,6 +11,8 @@ from .signals import Signal
 
 JUMP, HUGE_JUMP = 8.0, 100.0
 """In usual steps."""
+WILD = 20.0
+"""In spans of the signal. A smaller spike may be a real shock."""
 COMMAND_STEP = 4.0
 """In the action's mean steps."""
 RESPONSE_SAMPLES = 3.5
@@ -64,8 +66,7 @@ def find_dropouts(signal: Signal, commands: Commands) -> Dropouts:
     arrivals = times[moves + 1]
     since = commands.steps.searchsorted(arrivals - RESPONSE_SAMPLES * signal.step)
     unasked = jumps & (commands.steps.searchsorted(arrivals, "right") == since)
-    # Estimators correct themselves in small jumps all the time.
-    large = unasked & ((sizes > values.std() / 4) | (sizes > HUGE_JUMP * usual))
+    span = np.ptp(np.quantile(values, [0.02, 0.98]))
 
     # Between two moves lies a level: one value, for one sample or more.
     levels = values[np.append(0, moves + 1)]
@@ -73,7 +74,7 @@ def find_dropouts(signal: Signal, commands: Commands) -> Dropouts:
     entered, left = np.append(False, unasked), np.append(unasked, False)
     entered_any, left_any = np.append(False, jumps), np.append(jumps, False)
     comes_back = np.pad(abs(steps[:-1] + steps[1:]) < abs(steps[1:]) / 2, 1)
-    is_spike = entered_any & comes_back & (np.append(large, False) | (levels == 0))
+    is_spike = entered_any & comes_back & (np.append(sizes > WILD * span, False) | (levels == 0))
     is_held = lengths >= SHORTEST_FREEZE * np.median(lengths)
     lost = (left | (entered & left_any)) & (is_spike | is_held)
     is_long = lengths >= 2 * SHORTEST_FREEZE * np.quantile(lengths, 0.95)
@@ -82,6 +83,9 @@ def find_dropouts(signal: Signal, commands: Commands) -> Dropouts:
         is_driven = np.diff(commands.changes.searchsorted(times[np.r_[0, moves + 1, -1]])) > 0
         lost |= is_long & is_inner & is_driven & _is_noisy(steps)
 
+    # Estimators correct themselves in small jumps all the time, and a gear shift is a spike.
+    least = np.where(comes_back[:-1] | comes_back[1:], span, span / 4)
+    large = unasked & (sizes > np.minimum(least, HUGE_JUMP * usual))
     before, after = np.append(-np.inf, times[moves]), np.append(arrivals, np.inf)
     return Dropouts(np.c_[before[lost], after[lost]], arrivals[large & ~lost[:-1] & ~lost[1:]])
 

@@ -80,12 +80,13 @@ class Importer:
                 log = read_log(each.path, each.name, self.scratch, self.reading, notes, choice)
                 _check_one_run(log, asked)
                 clocks = set_clocks(log, self.reading, notes)
-                mend_signs(log, notes)
                 euler = [a for text in asked.quaternion for a in add_euler_angles(log, text, notes)]
                 roles = roles or Roles.from_log(asked, log, euler)
                 channels = roles.bind(log)
                 separate_instances(log, clocks, channels.values(), filters, notes)
-                runs += cut_runs(Source(log, clocks, channels), each, options.run, notes)
+                own = list(cut_runs(Source(log, clocks, channels), each, options.run, notes))
+                mend_signs(log, own, notes)
+                runs += own
                 advance()
         assert roles is not None
         return runs, roles

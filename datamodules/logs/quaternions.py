@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from ...core.errors import UserError, require
 from .log import Log
 from .notes import Notes
+from .runs import Run
 from .table import CHUNK_CELLS, Column, Table
 
 EULER = ("roll", "pitch", "yaw")
@@ -34,7 +35,7 @@ def add_euler_angles(log: Log, text: str, notes: Notes) -> list[Column]:
             f"{log.name} already has '{taken}'. Name the new angles: --quaternion NAME={listed}"
         )
     angles = [table.add(f"{heading} (rad)") for heading in headings]
-    for rows, quaternions in _chunks(parts, table):
+    for rows, quaternions in _chunks(parts, range(table.rows)):
         length = np.linalg.norm(quaternions, axis=1)
         known = length > 0  # estimators write zeros before their first fix
         for row in np.flatnonzero(known & (abs(length - 1) > LENGTH_TOLERANCE))[:1]:
@@ -88,42 +89,46 @@ def _ends_in(name: str, ending: str) -> bool:
     return bool(re.search(f"{before}{ending}$", name, re.IGNORECASE))
 
 
-def _chunks(parts: list[Column], table: Table) -> Iterator[tuple[range, np.ndarray]]:
-    for start in range(0, table.rows, CHUNK_CELLS):
-        rows = range(table.rows)[start : start + CHUNK_CELLS]
-        yield rows, np.stack([part.read(rows) for part in parts], axis=1)
+def _chunks(parts: list[Column], rows: range) -> Iterator[tuple[range, np.ndarray]]:
+    for start in range(0, len(rows), CHUNK_CELLS):
+        chunk = rows[start : start + CHUNK_CELLS]
+        yield chunk, np.stack([part.read(chunk) for part in parts], axis=1)
 
 
-def mend_signs(log: Log, notes: Notes) -> None:
+def mend_signs(log: Log, runs: Sequence[Run], notes: Notes) -> None:
     """Keep each quaternion of a log from changing to its negative, which is the same attitude."""
     for table in log.tables:
-        groups: dict[str, list[Column]] = defaultdict(list)
-        for column in table.columns:
-            if column.filled and column.labels is None and column.name[-1] in "xyzwXYZW01234":
-                groups[column.name[:-1]].append(column)
-        for parts in groups.values():
-            if len(parts) == 4 and all(part.largest < 1 + LENGTH_TOLERANCE for part in parts):
-                flipped = _flipped_rows(parts, table)
-                for part in parts if flipped.any() else []:
-                    part.rewrite(np.where(flipped, -1, 1) * part.read())
+        for parts in _quaternions(table):
+            signs = np.ones(table.rows, np.int8)
+            for rows in (run.rows[table] for run in runs):
+                signs[rows.start : rows.stop] = _signs(parts, rows)
+            if count := (signs < 0).sum():
+                for part in parts:
+                    part.rewrite(signs * part.read())
                 place = f"{parts[0].name} in {table.origin}"
-                notes.add(
-                    "Negated {} rows of a quaternion, the same attitude", place, flipped.sum()
-                )
+                notes.add("Negated {} rows of a quaternion, the same attitude", place, count)
 
 
-def _flipped_rows(parts: list[Column], table: Table) -> np.ndarray:
-    """The rows to negate; none if the columns are no unit quaternion."""
-    named = _by_name(parts)
-    flipped = np.zeros(table.rows, bool)
-    last = np.eye(4)[3] if named else np.zeros(4)  # so that every log starts with w above 0
-    for rows, quaternions in _chunks(named or parts, table):
-        length = np.linalg.norm(quaternions, axis=1)
-        known = np.flatnonzero(length > 0)
-        if (abs(length[known] - 1) > LENGTH_TOLERANCE).any():
-            return np.zeros(table.rows, bool)
+def _quaternions(table: Table) -> Iterator[list[Column]]:
+    """Each four columns whose names differ in their last letter, and whose length is 1."""
+    groups: dict[str, list[Column]] = defaultdict(list)
+    for column in table.columns:
+        if column.filled and column.labels is None and column.name[-1] in "xyzwXYZW01234":
+            groups[column.name[:-1]].append(column)
+    for parts in (parts for parts in groups.values() if len(parts) == 4):
+        lengths = (np.linalg.norm(q, axis=1) for _, q in _chunks(parts, range(table.rows)))
+        if all((abs(length[length > 0] - 1) < LENGTH_TOLERANCE).all() for length in lengths):
+            yield parts
+
+
+def _signs(parts: list[Column], rows: range) -> np.ndarray:
+    """The sign that keeps each row of a run nearest to the one before."""
+    named, signs = _by_name(parts), np.ones(len(rows), np.int8)
+    last = np.eye(4)[3] if named else np.zeros(4)  # so that every run starts with w above 0
+    for chunk, quaternions in _chunks(named or parts, rows):
+        known = np.flatnonzero(np.linalg.norm(quaternions, axis=1) > 0)
         series = np.vstack([last, quaternions[known]])
-        signs = np.where((series[1:] * series[:-1]).sum(1) < 0, -1, 1).cumprod()
-        flipped[rows.start + known] = signs < 0
-        last = signs[-1] * series[-1] if len(known) else last
-    return flipped
+        turns = np.where((series[1:] * series[:-1]).sum(1) < 0, -1, 1).cumprod()
+        signs[chunk.start - rows.start + known] = turns
+        last = turns[-1] * series[-1] if len(known) else last
+    return signs

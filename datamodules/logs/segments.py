@@ -124,9 +124,9 @@ class Cutter:
                 place = f"{run.name} from {first:.2f} to {last:.2f} s"
                 self.notes.add(remark, place, bool(linked[steps].any()))
             for moment in found.jumps[(times[0] < found.jumps) & (found.jumps <= times[-1])]:
-                place = f"{run.name} at {moment - times[0]:.2f} s"
-                is_used = linked[times.searchsorted(moment) - 1]
-                self.notes.add(f"'{name}' jumps far beyond its usual step", place, is_used)
+                place = f"'{name}' in {run.name} at {moment - times[0]:.2f} s"
+                is_used = bool(linked[times.searchsorted(moment) - 1])
+                self.notes.add("Kept {} jumps far beyond a channel's usual step", place, is_used)
         return lost
 
 

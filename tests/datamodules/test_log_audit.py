@@ -67,6 +67,7 @@ CLEAN = {
     "parks": log((lagged(PARKED, 0.3) * (1 + noise(0.01))).round(3), PARKED),
     "starts at once": log(lagged(PARKED > 0, 1.0) * (1 + noise(0.003)), 1.0 * (PARKED > 0)),
     "dead zone": log(lagged(np.where(abs(WAVES) < 0.5, 0, WAVES), 0.4).round(3), WAVES),
+    "gear shifts": log(SMOOTH + 0.5 * (np.arange(ROWS) % 300 == 50), WAVES),
     "end stop": log(SMOOTH.clip(2.5, 3.5), WAVES),
     "coarse encoder": log((20 * lagged(WAVES)).round(), WAVES),
     "slow sensor": log(SMOOTH[::10].repeat(10), WAVES),
@@ -112,7 +113,9 @@ def test_lost_tracking_is_cut_out(load, name):
 
 def test_a_lasting_jump_is_named_and_a_channel_can_be_vouched_for(load):
     store, _ = load(log(SMOOTH + 2 * (T >= 12), WAVES))
-    assert remarks(store) == ["'v' jumps far beyond its usual step: 0.csv at 12.00 s"]
+    assert remarks(store) == [
+        "Kept 1 jumps far beyond a channel's usual step: 'v' in 0.csv at 12.00 s"
+    ]
     store, columns = load(log(SMOOTH * ~LOST, WAVES), "--accept", "v")
     assert remarks(store) == [] and len(columns["v"]) == ROWS
 

@@ -4,7 +4,6 @@ import gzip
 import subprocess
 import sys
 import zipfile
-from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +19,8 @@ CLOCKS = [
     ("timestamp", lambda ms: f"{1.7e9 + ms / 1000:.3f}"),
     ("timestamp", lambda ms: str(1_700_000_000_000 + ms)),
     ("stamp", lambda ms: str((1_700_000_000_000 + ms) * 10**6)),
-    ("date", lambda ms: datetime.fromtimestamp(1.7e9 + ms / 1000, UTC).isoformat("T", "milliseconds")),
-]  # fmt: skip
+    ("date", lambda ms: str(np.datetime64(1_700_000_000_000 + ms, "ms"))),
+]
 
 
 def written(rng, path, columns):
@@ -51,10 +50,7 @@ def test_any_form_of_a_table_gives_the_same_episodes(load, tmp_path, seed):
     v = lfilter([0, 0.3], [1, -0.9], u).round(5)
     yaw = 0.05 * np.arange(len(parts)) + 0.1 * v
 
-    if rng.random() < 0.5:  # the gaps as rows without a state
-        moments = np.arange(ticks[-1] + 1)
-    else:
-        moments = ticks
+    moments = np.arange(ticks[-1] + 1) if rng.random() < 0.5 else ticks  # gaps as empty rows
     row_at = dict(zip(ticks, range(len(ticks)), strict=True))
     empty, style = rng.choice(["", "nan", "NA"]), rng.choice(["{:.7f}", "{:.8e}"])
 
