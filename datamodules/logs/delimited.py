@@ -41,9 +41,6 @@ FEWEST_CHUNK_ROWS = 500
 MOST_CHUNK_CHARACTERS = 1 << 26
 
 
-TextOptions = ReadOptions  # until its last caller has moved
-
-
 def read_delimited(path: Path, table: Table, options: ReadOptions, notes: Notes) -> None:
     """Fill `table` from a text file."""
     try:

@@ -140,6 +140,16 @@ def test_inspect_describes_a_log(tmp_path, capsys):
     assert "560 rows, 30 s at 20 Hz" in output and "1 gaps" in output and "rad/s" in output
 
 
+def test_inspect_names_a_dropout_and_an_integer_that_wraps(tmp_path, capsys):
+    def spoiled(rows):
+        rows[300:340, 4], rows[:, 7] = 0, (500 * rows[:, 7]).round() % 2**16
+        return rows
+
+    inspect(str(write_drive(tmp_path / "a.csv", spoiled)))
+    output = capsys.readouterr().out
+    assert "drop out: vx from row 300" in output and "(see --bits): steer" in output
+
+
 def test_neither_command_loads_torch():
     modules = "nrd.app.importing, nrd.app.inspection, nrd.datamodules.logs.importer"
     code = f"import sys, {modules}, nrd.datamodules.logs.pose, nrd.datamodules.logs.study"
