@@ -30,7 +30,7 @@ def check_scales(store: EpisodeStore, roles: Roles) -> None:
             bends = abs(np.diff(values.astype(float), 4))  # little but the noise is left
             if bends.any():
                 size, grain = np.quantile(abs(values), 0.95), np.median(bends[bends > 0])
-                is_noise = values.std() < np.median(bends) / 2  # as of a robot that stands still
+                is_noise = values.std(dtype=float) < np.median(bends) / 2  # as at a standstill
                 if size and not is_noise:
                     found[name][log].append(np.array([size, grain]))
     for name, by_log in found.items():

@@ -132,7 +132,8 @@ def _task_lines(store: EpisodeStore, roles: Roles, tolerances: dict[str, float])
 def _deviation(store: EpisodeStore, name: str) -> float:
     episodes = store.select("train")
     some = episodes[:: -(-len(episodes) // MOST_EPISODES)]
-    return float(np.concatenate([store.read(episode, [name])[name] for episode in some]).std())
+    values = np.concatenate([store.read(episode, [name])[name] for episode in some])
+    return float(values.std(dtype=float))
 
 
 def _short(value: float) -> float:
