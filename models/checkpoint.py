@@ -3,6 +3,7 @@
 import io
 import pickle
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from os import PathLike
@@ -20,7 +21,11 @@ from ..datamodules.abstraction import Abstraction, Recovered
 from .dynamics import Architecture, Dynamics
 
 BEST_MODEL = "model/best.ckpt"
-UNREADABLE = OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError, zipfile.BadZipFile
+FOLDER = 0x10  # torch leaves the tensor of an entry with this attribute unread
+UNREADABLE = (
+    *(OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError),
+    *(zipfile.BadZipFile, zlib.error),
+)
 
 
 def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
@@ -38,7 +43,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     """Its tensors, on the CPU, and its plain values. A damaged file is refused by its name."""
     try:
         with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not read them
-            if archive.testzip():
+            if archive.testzip() or any(e.external_attr & FOLDER for e in archive.infolist()):
                 raise damaged(path, "its content does not match its checksums")
         content = torch.load(path, map_location="cpu", weights_only=True)
     except UNREADABLE as error:

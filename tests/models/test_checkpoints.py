@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -27,9 +28,12 @@ def test_a_cut_checkpoint_is_named(tmp_path, kept):
 def test_a_flipped_bit_is_named_or_changes_nothing(tmp_path):
     save_checkpoint(path := tmp_path / "a.pt", {"weight": (weight := torch.randn(50)), "step": 7})
     whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
-    for place in range(0, len(whole), 5):
+    flips = [(place, int(rng.integers(8))) for place in range(0, len(whole), 7)]
+    for entry in re.finditer(b"PK\x01\x02", whole):  # its compression, and its being a folder
+        flips += [(entry.start() + 10, 3), (entry.start() + 38, 4)]
+    for place, bit in flips:
         flipped = bytearray(whole)
-        flipped[place] ^= 1 << int(rng.integers(8))
+        flipped[place] ^= 1 << bit
         path.write_bytes(flipped)
         try:
             content = load_checkpoint(path)
@@ -38,7 +42,7 @@ def test_a_flipped_bit_is_named_or_changes_nothing(tmp_path):
             refused += 1
         else:
             assert torch.equal(content["weight"], weight) and content["step"] == 7
-    assert refused > weight.nbytes / 5
+    assert refused > weight.nbytes / 7
 
 
 @pytest.mark.parametrize("name", ["model/best.ckpt", "policy/best.pt"])
