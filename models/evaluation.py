@@ -23,6 +23,7 @@ from .dynamics import Dynamics
 from .ridge import linear_model, start_from_ridge
 from .rigid_body import RigidBody, RigidBodySettings
 from .rollout import (
+    LEAD_IN,
     MOST_ROLLOUTS,
     Predictor,
     RolloutErrors,
@@ -71,7 +72,8 @@ def evaluate(
     train, validation, test = (
         load_split(store, model.abstraction, split) for split in ("train", "validation", "test")
     )
-    linear = linear_model(model)
+    # A baseline that sees less of the past than the model's linear path would flatter it.
+    linear = linear_model(model, max(LEAD_IN + 1, model.architecture.lags))
     steps = horizon_steps(validation, max(horizons_s))
     start_from_ridge(linear, train.with_mirror_images(), validation, steps)
     predictors: dict[str, tuple[Dynamics, Predictor | None]] = {

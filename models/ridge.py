@@ -5,7 +5,7 @@ import torch
 from ..datamodules.datamodule import ENOUGH_ROWS
 from ..datamodules.episodes import Episodes, Rows
 from .dynamics import Architecture, Dynamics
-from .rollout import CHUNK, LEAD_IN, lead_in, rollout_errors, rollout_score, start_points
+from .rollout import CHUNK, lead_in, rollout_errors, rollout_score, start_points
 
 PENALTIES = [10.0**power for power in range(-8, 3)]
 SELECTION_ROLLOUTS = 128
@@ -49,6 +49,6 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
     apply(min(PENALTIES, key=apply))
 
 
-def linear_model(like: Dynamics, lags: int = LEAD_IN + 1) -> Dynamics:
+def linear_model(like: Dynamics, lags: int) -> Dynamics:
     """An ARX model of the same channels, not yet fitted."""
     return Dynamics(like.abstraction, 1 / like.dt, Architecture(1, 0, 1, 1, lags))

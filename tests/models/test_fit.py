@@ -3,6 +3,7 @@ import shutil
 import zipfile
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,7 +11,7 @@ from nrd.core.errors import UserError
 from nrd.core.settings import parse_settings
 from nrd.datamodules.abstraction import Abstraction, Mirror, Recovered
 from nrd.datamodules.datamodule import DataSettings
-from nrd.datamodules.store import EpisodeStore
+from nrd.datamodules.store import Episode, EpisodeStore
 from nrd.models.checkpoint import load_checkpoint, read_model
 from nrd.models.evaluation import evaluate
 from nrd.models.fit import best_error, read_to_resume
@@ -262,3 +263,14 @@ def test_two_ranks_fit_as_asked_under_a_schedulers_variables(fit_with, tmp_path,
         fit.run(folder)
         assert [row["step"] for row in written(folder)["history"]] == [0, 2, 4]  # half each
         assert validated(fit, folder) == pytest.approx(best_error(folder))
+
+
+def test_the_linear_baseline_sees_as_far_back_as_the_model(fit_with, tmp_path):
+    store, rng = EpisodeStore(tmp_path, 10.0, {"x": "m", "u": "N"}), np.random.default_rng(0)
+    for split in ("train", "validation", "test"):
+        push = rng.normal(size=300)
+        store.add(Episode(split, split), {"x": np.roll(push, 15), "u": push})  # a dead time
+    fit = fit_with(store, abstraction=Abstraction(["x"], ["u"]), model={"lags": 16})
+    evaluate(fit.started()[0].dynamics, store, [1.0], None, tmp_path)
+    _, linear, hold = json.loads((tmp_path / "rollout.json").read_text())["rollout"]
+    assert linear["rmse"]["x"] < 0.01 * hold["rmse"]["x"]
