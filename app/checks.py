@@ -1,87 +1,82 @@
 """Finds a command's mistakes before anything is saved, moved or computed."""
 
-from dataclasses import asdict
+from collections.abc import Collection
 from itertools import product
 
 import torch
 
+from ..chrono_bridge.dataset import check_scenes
+from ..chrono_bridge.replay import check_controls
 from ..chrono_bridge.simulator import Simulator
 from ..core.classes import load_class
-from ..core.errors import UserError, check_known, require
-from ..core.studies import find_file
-from ..datamodules.paths import read_path
+from ..core.errors import check_known, require
+from ..core.files import as_config
+from ..core.graph import Result
+from ..core.trust import require_trust
+from ..datamodules.logs.audit import check_roles
+from ..datamodules.store import EpisodeStore
 from ..models.devices import choose_device
 from ..models.dynamics import Dynamics
-from ..models.module import DynamicsModule
 from ..models.rigid_body import RigidBody
-from ..rl.classical import Classical
-from ..rl.task import build_task
-from ..rl.tasks.tracking import PathTracking
+from ..rl.controllers.base import Controller, Setup
+from ..rl.learners.base import Learner
+from ..rl.loading import build_controller
+from ..rl.protocols.path import PathProtocol
+from ..rl.task.task import Task, build_task
 from .lightning import check_trainer
+from .results.model import fit_of, parsed
 from .run import Run
-from .settings import DEFAULT
+from .study import DEFAULT, Study
+
+TASK_SECTIONS = ("task", "tasks", "conditions", "classical", "controllers")
 
 
-def check_needs(run: Run, command: str, needs: list[str]) -> None:
-    """A command that cannot make a result again must not set it aside."""
-    if command == "refine":
-        require(run.study.task.class_path, "This study has no policy to refine. Declare a task.")
-        require(run.has_simulator, f"`nrd refine` needs a simulator. {run.why_no_simulator()}")
-        require(
-            run.study.trainer.get("devices", 1) == 1,
-            "`nrd refine` fits on one device. Set --trainer.devices=1.",
-        )
-    for name in needs:
-        if name in run.stale and name not in run.current:
-            hint = " For other references, use --transfer.seed." if command == "transfer" else ""
-            raise UserError(
-                f"`nrd {command}` needs the {name} of {run.folder}, which these settings would "
-                f"outdate ({run.stale[name]}). Use `nrd run` to make it again.{hint}"
-            )
-
-
-def check_settings(run: Run, will_record: bool) -> None:
-    study = run.study
-    check_trainer(run.config)
+def check_study(
+    run: Run, planned: Collection[Result], with_task: bool, dry_run: bool = False
+) -> None:
+    """Refuse settings, code and data that the `planned` results could not be made from."""
+    study, config, owner = run.study, run.request.config, run.request.source or run.folder
+    sections = ["abstraction", "trainer", "optimizer", "lr_scheduler"]
+    sections += TASK_SECTIONS if with_task else []
+    require_trust({key: config[key] for key in sections}, owner)
+    check_trainer(config)
     choose_device(study.device)
-    if will_record and run.has_simulator:
-        check_scene(run)
-    elif store := run.dataset():
-        study.abstraction.check(store.channels)
-        actions = store.source.actions or list(store.channels)
-        check_known("action", study.abstraction.action, actions, "abstraction.action")
-        require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
-    model = DynamicsModule(asdict(study.abstraction), study.rate, **asdict(study.model)).dynamics
-    check_recovery(model)
-    if study.task.class_path:
-        for option, condition in product([DEFAULT, *study.tasks], study.all_conditions):
-            task = build_task(study.task_spec(option, condition), model)
-        for name in study.transfer.references:
-            require(
-                isinstance(task, PathTracking),
-                f"transfer.references holds paths, which the {task.name} task does not follow.",
-            )
-            read_path(find_file(name), model.dt)
+
+    names = {result.name for result in planned}
+    store = None if run.data.name in names else run.dataset()
+    controls = any("task" in r.settings for r in planned if r.name != run.abstractions.name)
+    if store:
+        _check_data(study, store, fits=run.model.name in names, controls=controls)
+    if run.model.name in names:
+        parsed(run.model.settings).check_memory()
+        if store:
+            fit_of(run.model.settings, [store], run.resources).check()
+    model = Dynamics(study.abstraction, study.rate, study.model.architecture)
+    _check_recovery(model)
     if study.rollout.rigid_body:
         RigidBody(study.rollout.rigid_body, model)
-    if law := study.classical.class_path:
-        require(issubclass(load_class(law), Classical), f"{law} must derive from nrd.rl.Classical.")
+    tasks = _checked_tasks(study, model) if with_task and study.task.class_path else {}
+    if not dry_run:
+        for result in planned:
+            require_trust(as_config(result.settings), owner)
+        if study.has_simulator and any(
+            "scene" in r.settings or r.name == "rounds" for r in planned
+        ):
+            _check_scenes(run, tasks if controls else {}, store)
 
 
-def check_scene(run: Run) -> None:
-    study = run.study
-    for condition in study.transfer_conditions:
-        with Simulator(run.scene(condition)) as simulator:
-            simulator.check_settings()
-    for condition in study.collect.conditions:
-        with Simulator(run.scene(condition)) as simulator:
-            scene = simulator.describe()
-        study.collect.manoeuvres.check(scene.actions)
-        study.abstraction.check(scene.units)
-        check_known("action", study.abstraction.action, scene.actions, "abstraction.action")
+def _check_data(study: Study, store: EpisodeStore, fits: bool, controls: bool) -> None:
+    roles = study.abstraction
+    roles.check(store.channels)
+    check_known(
+        "action", roles.action, store.source.actions or store.channels, "abstraction.action"
+    )
+    require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
+    if fits or controls:
+        check_roles(store, [*roles.state, *roles.context], roles.action, control=controls)
 
 
-def check_recovery(model: Dynamics) -> None:
+def _check_recovery(model: Dynamics) -> None:
     roles = model.abstraction
     size = len(roles.recovered_channels)
     try:
@@ -93,3 +88,46 @@ def check_recovery(model: Dynamics) -> None:
         "abstraction.recovered has the wrong number of channels or inputs for "
         f"{type(model.recovery).__name__}: {model.recovery.__doc__}".partition("\n")[0],
     )
+
+
+def _checked_tasks(study: Study, model: Dynamics) -> dict[tuple[str, str], Task]:
+    """Each option under each condition, once every listed controller proves to fit the task."""
+    variants = product([DEFAULT, *study.tasks], study.all_conditions)
+    tasks = {names: build_task(study.task_spec(*names), model) for names in variants}
+    setup = Setup(model, tasks[DEFAULT, DEFAULT])
+    require(
+        not study.transfer.references or isinstance(setup.task.protocol, PathProtocol),
+        f"transfer.references holds paths, which the {setup.task.name} task does not follow.",
+    )
+    for spec in study.listed:
+        kind = load_class(spec.class_path)
+        require(
+            issubclass(kind, Controller | Learner),
+            f"{spec.class_path} must derive from nrd.rl.Controller or nrd.rl.Learner.",
+        )
+        if issubclass(kind, Learner):
+            kind.check(setup, **spec.init_args)
+        else:
+            build_controller(spec.settings, setup, None)
+    return tasks
+
+
+def _check_scenes(run: Run, tasks: dict[tuple[str, str], Task], store: EpisodeStore | None) -> None:
+    study, collect = run.study, run.study.collect
+    conditions = [*collect.conditions, *study.transfer_conditions]
+    recording = study.recording(conditions)
+    require_trust(recording, run.request.source or run.folder)
+    scenes = {name: run.resources.scene(recording, name) for name in conditions}
+    for name in study.transfer_conditions:
+        with Simulator(scenes[name]) as simulator:
+            simulator.check_settings()
+    recorded = {name: scenes[name] for name in collect.conditions}
+    for name, scene in check_scenes(recorded, collect.manoeuvres, study.abstraction).items():
+        for option in [DEFAULT, *study.tasks] if tasks else []:
+            check_controls(tasks[option, name], scene)
+        recorded_by = store.source.simulator if store else None
+        require(
+            recorded_by in (None, scene.simulator),
+            f"{run.folder} holds data of {recorded_by}, and the scene is now {scene.simulator}. "
+            "Record it again, into another --out.",
+        )

@@ -15,10 +15,11 @@ from typing import Any
 from ..chrono_bridge.cluster import connect
 from ..core.console import notice
 from ..core.errors import UserError, unknown
-from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, shipped_studies, to_yaml
+from ..core.files import Config
+from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, find_file, shipped_studies, to_yaml
 from . import importing
 from .folders import holds_reservoirs
-from .request import EVALUATING, Request, parse_overrides, resolve_request
+from .request import EVALUATING, Request, Resolved, parse_overrides, resolve_request
 
 STAGE_COMMANDS = {
     "run": "every stage in order, skipping what is current and resuming what was interrupted",
@@ -27,7 +28,7 @@ STAGE_COMMANDS = {
     "validate": "the model's rollout error on the validation episodes",
     "test": "the model's rollout error on the test episodes",
     "predict": "write open-loop rollouts of the test episodes as an episode store",
-    "train-policy": "train PPO in the frozen model",
+    "train-policy": "train the learners of transfer.controllers in the frozen model",
     "transfer": "replay the controllers in the simulator, and update the report",
     "report": "write report.html and report.json again",
     "export": "write the model and the policy as ONNX files",
@@ -104,6 +105,9 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--seed", help="of training")
     add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
     add("--device", help="for PyTorch: cpu, cuda, cuda:1, ... (default: the best one present)")
+    add("--trust", action="store_true", help="allow code that a run of someone else's names")
+    if name == "export":
+        add("--controller", metavar="NAME", help="the policy (default: the first one listed)")
     if name in SIMULATING:
         add("--ray", metavar="ADDRESS", help="simulate on a Ray cluster: HOST:PORT, auto or local")
     if name == "abstract":
@@ -130,45 +134,57 @@ def dispatch(arguments: Sequence[str]) -> int:
     if need := getattr(options, "need", None):
         names = [name.strip() for name in need.strip("[]").split(",")]
         overrides.append(("abstract.need", json.dumps(names)))
+    if any(key.endswith(".help") for key, _ in overrides) and options.command != "reservoir":
+        options.config = options.config or ["demo"]
+    request = Request(options.config, options.out, options.source, overrides, options.trust)
     reports_on = options.command == "report" and options.out and options.out.expanduser()
     if options.command == "reservoir" or (reports_on and holds_reservoirs(reports_on)):
-        request = Request(options.config, options.out, options.source, overrides)
-        return run_reservoir(request, options)
-    if any(key.endswith(".help") for key, _ in overrides):
-        options.config = options.config or ["demo"]
-    request = Request(options.config, options.out, options.source, overrides)
-    resolved = resolve_request(request, options.command)
-
-    from . import pipeline
-    from .compare import compare
-
-    if options.print_config is not None:
-        pipeline.print_config(resolved, options.command in LIGHTNING_COMMANDS)
-        return 0
-    with ExitStack() as exits:
-        dry_run = getattr(options, "dry_run", False)
-        if getattr(options, "ray", None) and not dry_run:
-            resolved = replace(resolved, cluster=exits.enter_context(connect(options.ray)))
-        if options.command == "compare":
-            compare(resolved)
-            return 0
-        ckpt_path = getattr(options, "ckpt_path", None)
-        if ckpt_path in ("best", "last"):
-            ckpt_path = resolved.folder / "model" / f"{ckpt_path}.ckpt"
-        pipeline.execute(options.command, resolved, ckpt_path and Path(ckpt_path), dry_run)
+        run_reservoir(request, options)
+    else:
+        run_study(resolve_request(request, options.command), options)
     return 0
 
 
-def run_reservoir(request: Request, options: argparse.Namespace) -> int:
-    from .reservoir.command import report_again, run_reservoirs
-    from .reservoir.request import resolve_reservoir
+def run_study(request: Resolved, options: argparse.Namespace) -> None:
+    """Run a command on a robot study."""
+    command, dry_run = options.command, getattr(options, "dry_run", False)
+    _read_paths(request.config)
+    with ExitStack() as exits:
+        if getattr(options, "ray", None) and not dry_run and options.print_config is None:
+            request = replace(request, cluster=exits.enter_context(connect(options.ray)))
+        from . import commands, compare, refine
 
-    resolved = resolve_reservoir(request)
+        if options.print_config is not None:
+            commands.print_config(request, command in LIGHTNING_COMMANDS)
+        elif dry_run:
+            commands.print_plan(request)
+        else:
+            own = {
+                key: getattr(options, key) for key in ("ckpt_path", "controller") if key in options
+            }
+            known = commands.COMMANDS | {"compare": compare.compare, "refine": refine.refine}
+            known[command](request, **own)
+
+
+def _read_paths(config: Config) -> None:
+    """Refuse a file that is no path now, and not after PyTorch has loaded."""
+    names, rate = config["transfer"]["references"], config["rate"]
+    if isinstance(names, list) and names and isinstance(rate, int | float) and rate > 0:
+        from ..datamodules.paths import read_route
+
+        for name in names:
+            read_route(find_file(str(name)), 1 / rate)
+
+
+def run_reservoir(request: Request, options: argparse.Namespace) -> None:
+    """Run `nrd reservoir`, or `nrd report` on its folder."""
+    from .reservoir.command import RESERVOIR, report_again, run_reservoirs
+
+    resolved = resolve_request(request, options.command, RESERVOIR)
     if options.print_config is None:
         (report_again if options.command == "report" else run_reservoirs)(resolved)
     else:
         sys.stdout.write(to_yaml(resolved.config))
-    return 0
 
 
 def run_tool(options: argparse.Namespace) -> int:

@@ -7,10 +7,11 @@ import torch
 import yaml
 
 from ..core.errors import check_known, require
-from ..core.studies import Config, resolve
+from ..core.files import Config
+from ..core.studies import resolve
+from ..core.trust import LIGHTNING_KEYS
 from ..models.trainer import lightning_parser, make_trainer, user_errors
 
-SECTIONS = ("trainer", "optimizer", "lr_scheduler")
 HARDWARE_OPTIONS = ("accelerator", "devices", "strategy", "precision")
 FORKING_STRATEGIES = ("spawn", "fork", "notebook")
 
@@ -30,11 +31,13 @@ def with_lightning_overrides(
     resolved = resolve(config)
     arguments = [f"--{key}={_filled(value, resolved)}".rstrip("=") for key, value in overrides]
     with user_errors():
-        given = parser.parse_object({key: resolved[key] for key in SECTIONS if resolved[key]})
+        given = parser.parse_object(
+            {key: resolved[key] for key in LIGHTNING_KEYS if resolved.get(key)}
+        )
         parsed = yaml.safe_load(parser.dump(parser.parse_args(arguments, namespace=given)))
     trainer = parsed["trainer"]
     trainer = trainer if with_defaults else {name: trainer.get(name) for name in names}
-    return config | {key: parsed.get(key) for key in SECTIONS} | {"trainer": trainer}
+    return config | {k: parsed.get(k) for k in LIGHTNING_KEYS if k in config} | {"trainer": trainer}
 
 
 def check_trainer(config: Config) -> None:
@@ -62,7 +65,3 @@ def check_trainer(config: Config) -> None:
 
 def _filled(value: str, config: Config) -> str:
     return str(resolve(config | {"value": value})["value"]) if "${" in value else value
-
-
-def TrackerLogger(tracker, stage):
-    return lambda step, metrics: tracker.log(stage, step, metrics)

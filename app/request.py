@@ -1,27 +1,30 @@
 """From a command line to the run folder and the settings that it asks for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..chrono_bridge.cluster import Cluster
 from ..core.errors import UserError, require
+from ..core.files import Config
+from ..core.remembered import read_study, with_copies
 from ..core.runs import CONFIG, find_run
 from ..core.studies import (
-    Config,
+    DEFAULTS,
     check_keys,
-    defaults,
     find_study,
+    layers_of,
     merge,
     override,
-    read_study,
+    read_yaml,
     resolve,
     shipped_studies,
+    unescaped,
 )
 from ..core.tracking import sweep_run
+from ..core.trust import LIGHTNING_KEYS, grant, is_foreign, is_own, require_trust
 from .folders import holds_reservoirs
 
-LIGHTNING_KEYS = ("trainer", "optimizer", "lr_scheduler")
-"""Overrides of these sections are read by Lightning's own parser, with its shorthands."""
 EVALUATING = ("validate", "test", "predict")
 FOR_ONE_CALL = {
     "transfer": ("transfer",),
@@ -30,33 +33,56 @@ FOR_ONE_CALL = {
 }
 """Per command, the overrides that the run folder does not remember."""
 
+Overrides = list[tuple[str, str]]
 
-@dataclass
+
+@dataclass(frozen=True)
 class Request:
+    """What a command line says."""
+
     configs: list[str] = field(default_factory=list)
     out: Path | None = None
     source: str | None = None
-    overrides: list[tuple[str, str]] = field(default_factory=list)
+    overrides: Overrides = field(default_factory=list)
+    trust: bool = False
 
 
 @dataclass(frozen=True)
 class Resolved:
+    """A run folder with its settings."""
+
     folder: Path
     source: Path | None
     config: Config
+    lasting: Config
+    """`config`, without the overrides that hold for this call alone."""
     remembered: Config
-    """What the folder keeps: `config` without the overrides that hold for this call alone."""
+    """`lasting` as the folder keeps it, with each `${...}` still in place."""
     peers: tuple[Path, ...] = ()
     """Further runs whose results may be reused."""
     cluster: Cluster | None = None
-    parent: Path | None = None
-    """The run whose model and policy this one fine-tunes."""
-    takes_refined: bool = True
-    """Whether what `nrd refine` made of these settings may stand for the plain results."""
 
 
-def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:
-    """`--key=value` and `--key value`, in order."""
+@dataclass(frozen=True)
+class StudyKind:
+    """How the settings of a robot study, or of a reservoir study, are read.
+
+    Args:
+        spelled_out: Completes the shorthands in a layer of settings, given its folder.
+        override: The layer for `--key=text`.
+    """
+
+    defaults: Path
+    is_reservoir: bool = False
+    spelled_out: Callable[[Config, Path], Config] = lambda layer, _: layer
+    override: Callable[[str, str], Config] = override
+
+
+ROBOT = StudyKind(DEFAULTS)
+
+
+def parse_overrides(arguments: list[str]) -> Overrides:
+    """Read `--key=value` and `--key value`, in order."""
     overrides, rest = [], list(arguments)
     while rest:
         argument = rest.pop(0)
@@ -73,56 +99,80 @@ def parse_overrides(arguments: list[str]) -> list[tuple[str, str]]:
     return overrides
 
 
-def resolve_request(request: Request, command: str = "run") -> Resolved:
+def resolve_request(request: Request, command: str = "run", kind: StudyKind = ROBOT) -> Resolved:
+    """Merge the defaults, what the run or its source holds, the files, and the overrides.
+
+    Code that the user names, or has written into a run of their own, is trusted from now on.
+    """
     source = find_run(request.source) if request.source else None
+    runs = [run.expanduser() for run in (request.out, source) if run]
+    held = _merge_files(request, runs, kind)
+    if request.trust:
+        grant(with_copies(resolve(held), runs))
     passing = [o for o in request.overrides if o[0].startswith(FOR_ONE_CALL.get(command, ()))]
-    lasting = [o for o in request.overrides if o not in passing]
-    remembered = _with_overrides(_merge_files(request, source), lasting)
-    config, remembered = resolve(_with_overrides(remembered, passing)), resolve(remembered)
-    folder = request.out or Path("runs") / Path(str(remembered["study"])).name
+    remembered = with_overrides(
+        held, [o for o in request.overrides if o not in passing], runs, kind
+    )
+    config = with_copies(resolve(with_overrides(remembered, passing, runs, kind)), runs)
+    folder = request.out or Path("runs") / Path(str(config["study"])).name
     if run_id := sweep_run():  # every run of a sweep is started by the same command
         folder /= Path(run_id).name
-    return Resolved(folder.expanduser(), source, config, remembered)
+    lasting = with_copies(resolve(remembered), runs)
+    return Resolved(folder.expanduser(), source, config, lasting, remembered)
 
 
-def _section(key: str) -> str:
-    return key.partition(".")[0]
+def with_overrides(
+    config: Config, overrides: Overrides, runs: list[Path], kind: StudyKind = ROBOT
+) -> Config:
+    """Apply the user's own overrides. Lightning's parser reads those of its sections."""
+    lightning = [pair for pair in overrides if pair[0].partition(".")[0] in LIGHTNING_KEYS]
+    for key, value in (pair for pair in overrides if pair not in lightning):
+        layer = kind.spelled_out(kind.override(key, value), Path())
+        check_keys(layer, "the command line", read_yaml(kind.defaults))
+        _grant(layer)
+        config = merge(config, layer)
+    if lightning:
+        from .lightning import with_lightning_overrides  # it loads PyTorch
 
-
-def _with_overrides(config: Config, overrides: list[tuple[str, str]]) -> Config:
-    for key, value in overrides:
-        if _section(key) not in LIGHTNING_KEYS:
-            layer = override(key, value)
-            check_keys(layer, "the command line")
-            config = merge(config, layer)
-    if lightning := [o for o in overrides if _section(o[0]) in LIGHTNING_KEYS]:
-        from .lightning import with_lightning_overrides
-
+        # The parser imports whatever those sections name.
+        require_trust(_lightning_sections(resolve(config)), runs[0] if runs else Path())
         config = with_lightning_overrides(config, lightning)
+        grant(_lightning_sections(config))
     return config
 
 
-def _merge_files(request: Request, source: Path | None) -> Config:
+def _lightning_sections(config: Config) -> Config:
+    return {key: config.get(key) for key in LIGHTNING_KEYS}
+
+
+def _grant(layer: Config) -> None:
+    grant(unescaped(layer), with_edits=True)
+
+
+def _merge_files(request: Request, runs: list[Path], kind: StudyKind) -> Config:
     """A file with an abstraction is a whole study. Others amend what `--out` or `--from` holds."""
     files = [find_study(name) for name in request.configs]
-    layers = [read_study(file) for file in files]
-    if not any(_is_whole(layer) for layer in layers):
-        own = request.out.expanduser() / CONFIG if request.out else None
-        held = [path for path in (source and source / CONFIG, own) if path and path.is_file()]
-        if held:
-            require(
-                not holds_reservoirs(held[-1].parent),
-                f"{held[-1].parent} holds a reservoir study. Go on with `nrd reservoir`.",
-            )
-            files, layers = [held[-1], *files], [read_study(held[-1]), *layers]
+    if not any(_is_whole(read_study(file)) for file in files):
+        held = [run for run in runs if (run / CONFIG).is_file()]
+        if kind.is_reservoir:
+            held = list(filter(holds_reservoirs, held))
+        elif held:
+            is_robot = not holds_reservoirs(held[0])
+            require(is_robot, f"{held[0]} holds a reservoir study. Go on with `nrd reservoir`.")
         elif not files:
             missing = f"{request.out} holds no {CONFIG}" if request.out else "No study is named"
             studies = ", ".join(shipped_studies())
             raise UserError(f"{missing}. Give --config with a YAML file or one of: {studies}.")
-    config = defaults()
-    for file, layer in zip(files, layers, strict=True):
-        check_keys(layer, str(file))
-        name = layer.get("study") or config["study"] or file.stem
+        files = [*(run / CONFIG for run in held[:1]), *files]
+    defaults = config = read_yaml(kind.defaults)
+    for file in files:
+        for path, own in layers_of(file):
+            is_named = path.resolve() not in [(run / CONFIG).resolve() for run in runs]
+            if (is_named and not is_foreign(path)) or is_own(path.parent):
+                _grant(own)
+        layer = kind.spelled_out(read_study(file), file.parent)
+        check_keys(layer, str(file), defaults)
+        name = layer.get("study") or (None if kind.is_reservoir else config["study"]) or file.stem
         config = merge(config, layer) | {"study": name}
     return config
 

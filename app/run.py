@@ -1,212 +1,233 @@
-"""A study in its run folder, and which of the results there are current."""
+"""A study in its run folder: all of its results, each joined to those that it needs."""
 
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from ..chrono_bridge.cluster import Cluster
-from ..chrono_bridge.collect import Recorder
-from ..chrono_bridge.scene import Scene
-from ..core.console import notice
+from ..chrono_bridge.trials import Trial
 from ..core.errors import require
-from ..core.files import digest
+from ..core.graph import Graph, Job, Result, stamped
 from ..core.machine import usable_cores
-from ..core.runs import STAMP, SUPERSEDED, Stamp, copy_result, flatten, supersede, working_on
-from ..core.studies import Config, named_files
+from ..core.runs import locate_run
+from ..core.stamps import Stamp
 from ..core.tracking import Tracker
-from ..datamodules.store import Episode, EpisodeStore
-from . import inputs
-from .folders import RESULTS
+from ..datamodules.episodes import Episodes
+from ..datamodules.store import EpisodeStore
+from ..models.checkpoint import BEST
+from ..rl.learners.base import Learner
 from .request import Resolved
-from .settings import DEFAULT, parse_study
-
-
-def paths_label(files: list[Path]) -> str | None:
-    return digest([(f.name, digest(f.read_bytes())) for f in files])[:6] if files else None
+from .results import abstractions, controllers, data, export, model, rounds, scores, transfer
+from .results.resources import Resources
+from .study import parse_study
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One controller on one plant: an entry of the transfer table, and a folder of replays."""
+class Parent:
+    """The round that a run goes on from."""
 
-    controller: str
-    condition: str
-    task: str
-    split: str
-    seed: int
-    plant: str
-    paths: str | None = None
-    """Set if it follows a user's own paths, to a label that changes with their content."""
-
-    @property
-    def name(self) -> str:
-        task = "" if self.task == DEFAULT else f"-{self.task}"
-        plant = "-surrogate" if self.plant == "surrogate" else ""
-        cases = f"paths-{self.paths}" if self.paths else f"{self.split}-{self.seed}"
-        return f"transfer/{self.controller}-{self.condition}{task}-{cases}{plant}"
-
-    @property
-    def identity(self) -> Config:
-        return {key: value for key, value in asdict(self).items() if value is not None}
+    folder: Path
+    grow: Callable[[Job], None]
+    """Writes the run's dataset."""
+    practice: Callable[[], Sequence[Episodes]]
+    """Gives further episodes for its policy."""
 
 
 class Run:
-    """A result is current if the stamp in its folder matches what the study would now give it."""
+    """Declares the results. Its `graph` says which are current, and makes the others.
 
-    def __init__(self, request: Resolved, reuse_replays: bool = True) -> None:
-        self.folder, self.source, self.config = request.folder, request.source, request.config
-        self.study, self.remembered = parse_study(self.config), request.remembered
-        self.tracker = Tracker(self.folder, self.study.wandb, self.config)
-        self.reuse_replays, self.peers = reuse_replays, request.peers
-        self.cluster, self.parent = request.cluster, request.parent
-        self.takes_refined = request.takes_refined
-        self.current: dict[str, Path] = {}
-        """Where each current result lies: here, under `superseded/`, or in the source."""
-        self.stale: dict[str, str] = {}
-        """Why each other result in the folder is not current."""
+    Args:
+        takes_refined: Whether what `nrd refine` made may stand for the plain results.
+        own_replays: Whether to make replays anew, even though the source has them.
+    """
 
-    def survey(self) -> None:
-        """Find out what is current, changing nothing."""
-        self.current, self.stale = {}, {}
-        places = self.places()
-        nested = [f"{kind}/*/{STAMP}" for kind in ("references", "transfer")]
-        found = [s.parent.relative_to(p) for p in places for n in nested for s in p.glob(n)]
-        for name in [*RESULTS, *sorted({path.as_posix() for path in found})]:
-            for place in places:
-                if place == self.source and name.startswith("transfer/") and not self.reuse_replays:
-                    continue
-                holds_this_run = (place / name).resolve() in self.folder.resolve().parents
-                if (place / name).is_dir() and name not in self.current and not holds_this_run:
-                    reason = self._why_stale(name, place / name)
-                    if reason is None:
-                        self.current[name] = place / name
-                    elif place == self.folder:
-                        self.stale[name] = reason
+    def __init__(
+        self,
+        request: Resolved,
+        takes_refined: bool = True,
+        own_replays: bool = False,
+        parent: Parent | None = None,
+        tracker: Tracker | None = None,
+    ) -> None:
+        self.request, self.folder, self.parent = request, request.folder, parent
+        self.takes_refined, self.own_replays = takes_refined, own_replays
+        self.study = study = parse_study(request.lasting | {"transfer": request.config["transfer"]})
+        for source in filter(None, [study.model.init_from, study.lead_policy.init_from]):
+            is_itself = locate_run(source).resolve() == self.folder.resolve()
+            require(not is_itself, f"{source} cannot start from itself. Choose another --out.")
+        self.graph = Graph(self.folder, request.source, self._peers)
+        self.tracker = tracker or Tracker(self.folder, study.wandb, request.config)
+        workers, timeout_s = study.workers or usable_cores(), study.scene.timeout_s
+        pool = request.cluster or workers
+        self.resources = Resources(
+            study.device, study.compile, workers, pool, timeout_s, self.tracker
+        )
 
-    def refresh(self, only: Collection[str] | None = None) -> None:
+    def results(self) -> list[Result]:
+        """All that the run may hold, in the order in which they build on each other."""
+        found = [self.data, self.abstractions, self.model, self.evaluation, self.uncertainty]
+        found += [*self.controllers.values(), *filter(None, [self.throughput])]
+        found += [model.predictions(self.model, self.data), self._held_export()]
+        found.append(rounds.rounds(self.study, self.plain_data))
+        for folder, stamp in stamped([self.folder], "references/*"):
+            name = folder.relative_to(self.folder).as_posix()
+            found.append(transfer.references(self.study, name, stamp.settings["identity"]))
+        return [*found, *self.held_trials().values()]
+
+    def refresh(self) -> None:
         """Set stale results aside, and bring in the current ones that lie elsewhere."""
-        self.survey()
-        if only is not None:
-            self.current = {name: place for name, place in self.current.items() if name in only}
-        for name, reason in self.stale.items():
-            notice(
-                f"{name} is stale ({reason}): moved to {supersede(self.folder, self.folder / name)}"
-            )
-        if self.stale:
-            for report in self.folder.glob("report.*"):
-                supersede(self.folder, report)
-        for name, place in self.current.items():
-            if place != self.folder / name:
-                notice(f"{name} is reused from {place}")
-                copy_result(place, self.folder / name)
-                self.current[name] = self.folder / name
+        self.graph.refresh(self.results())
 
-    def places(self) -> list[Path]:
-        aside = sorted((self.folder / SUPERSEDED).glob("*"), reverse=True)
-        places = [self.folder, *([self.source] if self.source else []), *self.peers, *aside]
-        return places + [first for place in places if (first := place / "rounds" / "0").is_dir()]
+    def folders(self) -> dict[str, Path]:
+        """Where each current result lies, by its name."""
+        found = {r.name: folder for r in self.results() if (folder := self.graph.locate(r))}
+        policy = found.get(self.policy.name)  # format 1 has its speeds there
+        return ({"throughput": policy} if policy else {}) | found
+
+    def dataset(self) -> EpisodeStore | None:
+        folder = self.graph.locate(self.data)
+        return EpisodeStore.open(folder) if folder and EpisodeStore.exists(folder) else None
+
+    @cached_property
+    def plain_data(self) -> Result:
+        """Recorded by the study's manoeuvres or, if it has none to drive, imported."""
+        imported, study = data.imported(), self.study
+        has_logs = not study.collect.manoeuvres.families and self.graph.locate(imported)
+        if has_logs or not study.scene.class_path:
+            return imported
+        return data.recorded(study, self.resources)
+
+    @cached_property
+    def data(self) -> Result:
+        """The plain dataset or the refined one, whichever lies nearer at hand."""
+        if self.parent:
+            return rounds.refined_data(self.study, self.plain_data, self.parent.grow)
+        choices = [self.plain_data]
+        if self.takes_refined and self.plain_data.make:
+            choices.append(rounds.refined_data(self.study, self.plain_data))
+        places = [place / "data" for place in self.graph.places()]
+        found = {places.index(f): each for each in choices if (f := self.graph.locate(each))}
+        return found[min(found)] if found else self.plain_data
 
     @property
     def is_refined(self) -> bool:
-        stamp = Stamp.read(self.current["data"]) if "data" in self.current else None
-        return stamp is not None and "refined" in stamp.inputs
+        return self.data is not self.plain_data
 
-    def is_complete(self, name: str) -> bool:
-        stamp = Stamp.read(self.current[name]) if name in self.current else None
-        return stamp is not None and stamp.complete
+    @cached_property
+    def all_data(self) -> dict[str, Result]:
+        return {"data": self.data} | data.extra(self.study.data.extra)
 
-    def need(self, name: str, command: str) -> Path:
-        require(
-            self.is_complete(name), f"{self.folder} has no current {name}. Run `{command}` first."
+    @cached_property
+    def abstractions(self) -> Result:
+        return abstractions.abstractions(self.study, self.all_data, self.resources)
+
+    @cached_property
+    def model(self) -> Result:
+        return self.refined(model.model(self.study, self.all_data, self.resources), BEST)
+
+    @cached_property
+    def evaluation(self) -> Result:
+        return model.evaluation(self.study, self.model, self.data, self.resources)
+
+    @cached_property
+    def uncertainty(self) -> Result:
+        return model.uncertainty(self.study, self.model, self.all_data, self.resources)
+
+    @cached_property
+    def controllers(self) -> dict[str, Result]:
+        """The result of each controller that has one, by the controller's name."""
+        study, found = self.study, {}
+        uses = self.all_data | (
+            {"uncertainty": self.uncertainty} if study.uncertainty.is_used else {}
         )
-        return self.current[name]
+        for spec in (spec for spec in study.specs.values() if spec.folder):
+            is_lead = spec == study.lead_policy
+            practice = self.parent.practice if self.parent and is_lead else tuple
+            result = controllers.controller(study, spec, self.model, uses, self.resources, practice)
+            found[spec.name] = self.refined(result, Learner.file) if is_lead else result
+        return found
 
-    def working_on(self, name: str, identity: Config | None = None) -> AbstractContextManager[None]:
-        self.current[name] = self.folder / name
-        made_from = inputs.of(self, name, identity or {})
-        if name == "data" and self.parent:
-            made_from["refined"] = inputs.rounds(self)
-        return working_on(self.folder / name, made_from)
+    @property
+    def policy(self) -> Result:
+        return self.controllers[self.study.lead_policy.name]
 
-    def trials(self) -> Iterator[tuple[Trial, EpisodeStore]]:
-        for name, folder in self.current.items():
-            stamp = Stamp.read(folder) if name.startswith("transfer/") else None
-            if stamp and EpisodeStore.exists(folder):
-                yield Trial(**stamp.inputs["identity"]), EpisodeStore.open(folder)
+    @cached_property
+    def throughput(self) -> Result | None:
+        folder = self.graph.locate(self.policy)
+        if folder and (folder / controllers.THROUGHPUT).exists():
+            return None
+        return controllers.throughput(self.study, self.policy, self.resources)
 
-    def _why_stale(self, name: str, folder: Path) -> str | None:
-        stamp = Stamp.read(folder)
-        if name == "data" and not self.study.scene.class_path:
-            return None  # not recorded by this study, so no setting can outdate it
-        if stamp is None:
-            return f"it has no {STAMP}" if any(folder.glob("[!.]*")) else None
-        wanted = inputs.of(self, name, stamp.inputs.get("identity", {}))
-        if stamp.inputs.get("simulated"):  # what Chrono did holds on a machine without it too
-            wanted["simulated"] = True
-        if (refined := "refined" in stamp.inputs) and self.takes_refined:
-            wanted["refined"] = inputs.rounds(self)
-        if self.is_from_whole_dataset(stamp):
-            wanted["dataset"] = stamp.inputs["dataset"]
-        changes = [key for key in stamp.changes(wanted) if not self._by_name(stamp, key)]
-        if not changes and name == "data" and not refined and EpisodeStore.exists(folder):
-            surplus = EpisodeStore.open(folder).episodes.keys() - {e.id for e in self.planned()}
-            changes = ["collect.episodes"] if surplus else []
-        if (label := stamp.inputs.get("identity", {}).get("paths")) and EpisodeStore.exists(folder):
-            files = [Path(name) for name in EpisodeStore.open(folder).source.paths]
-            if files and all(map(Path.is_file, files)) and paths_label(files) != label:
-                changes.append("transfer.references")
-        return f"{', '.join(changes[:3])} changed" if changes else None
+    def refined(self, result: Result, file: str) -> Result:
+        """The model or the policy as a round makes it, if the run's data is a round's."""
+        if not self.is_refined:
+            return result
+        start = model.start_from(
+            result.name, self.parent.folder if self.parent else None, result.name, file
+        )
+        return rounds.fine_tuned(result, self.study.refine.effort, start)
 
-    def _by_name(self, stamp: Stamp, key: str) -> bool:
-        """Whether the stamp holds the name of a file that is still in use, not yet its checksum."""
-        stored = flatten(stamp.inputs).get(key)
-        return isinstance(stored, str) and Path(stored) in filter(
-            Path.is_absolute, named_files(self.config)
+    def at_hand(self, with_data: bool = False) -> dict[str, Result]:
+        """The data and the uncertainty, as far as the run has them, can make them, or will."""
+        found = dict(self.all_data) if with_data or self.graph.finished(self.data) else {}
+        if self.study.uncertainty.enabled and (found or self.graph.finished(self.uncertainty)):
+            found["uncertainty"] = self.uncertainty
+        return found
+
+    def planned_trials(self, with_data: bool = False) -> list[Result]:
+        """The replays that the study asks for. `with_data` says that the data will be there."""
+        uses = self.at_hand(with_data)
+        return [self._replays(trial, count, uses) for trial, count in self.study.trials().items()]
+
+    def held_trials(self) -> dict[Trial, Result]:
+        """The replays that the run or its source holds, whether or not the study asks for them."""
+        held = stamped(self.graph.own_places(), "transfer/*")
+        trials = [Trial(**stamp.settings["identity"]) for _, stamp in held]
+        return {trial: self._replays(trial, 0, {}) for trial in dict.fromkeys(trials)}
+
+    def scores(self) -> Result:
+        """Of the replays that are current now."""
+        located = {trial: self.graph.locate(each) for trial, each in self.held_trials().items()}
+        trials = {
+            t: folder for t, folder in located.items() if folder and EpisodeStore.exists(folder)
+        }
+        uses, needs = self.at_hand(), {"model": self.model}
+        if "uncertainty" in uses:
+            needs["uncertainty"] = uses.pop("uncertainty")
+            if uses and not trials and self.graph.finished(self.policy):
+                needs["controller"] = self.policy
+        return scores.scores(
+            self.study, trials, needs, uses if "controller" in needs else {}, self.resources
         )
 
-    def is_from_whole_dataset(self, stamp: Stamp | None) -> bool:
-        """Whether a result was made from all the data of which this run has a shipped excerpt."""
-        store = self.dataset() if stamp and "dataset" in stamp.inputs else None
-        return bool(stamp and store and store.source.excerpt_of == stamp.inputs["dataset"])
+    def export(self, controller: str | None, about: dict | None = None) -> Result:
+        policy = self.controllers.get(controller or "")
+        needs = {"model": self.model} | ({"controller": policy} if policy else {})
+        return export.export(needs, controller, about or {})
 
-    def dataset(self) -> EpisodeStore | None:
-        folder = self.current.get("data")
-        return EpisodeStore.open(folder) if folder and EpisodeStore.exists(folder) else None
+    def _held_export(self) -> Result:
+        stamp = Stamp.read(self.folder / "export")
+        return self.export(stamp.settings.get("controller") if stamp else None)
 
-    def learning_dataset(self) -> EpisodeStore:
-        store = self.need_dataset()
-        if store.source.excerpt_of:
-            notice(f"Using the {len(store.episodes)} shipped episodes. `nrd collect` records all.")
-        return store
+    def _replays(self, trial: Trial, count: int, uses: dict[str, Result]) -> Result:
+        study, own = self.study, self.controllers.get(trial.controller)
+        needs = {"model": self.model} | ({"controller": own} if own else {})
+        can_record = bool(study.scene.class_path and study.collect.manoeuvres.families)
+        result = transfer.replays(study, trial, count, needs, uses, self.resources, can_record)
+        if self.own_replays:
+            result = replace(result, outdated=self._or_the_sources(result.outdated))
+        # What a simulator did still holds on a machine without one.
+        if study.has_simulator or trial.is_simulated or not self.graph.reason(result):
+            return result
+        return replace(result, settings=result.settings | {"simulated": False})
 
-    def need_dataset(self) -> EpisodeStore:
-        store = self.dataset()
-        require(store, f"{self.folder} has no current data. Run `nrd collect` first.")
-        assert store is not None
-        return store
+    def _or_the_sources(
+        self, outdated: Callable[[Path], str | None]
+    ) -> Callable[[Path], str | None]:
+        return lambda folder: outdated(folder) if self.folder in folder.parents else "it is a copy"
 
-    def planned(self) -> list[Episode]:
-        return self.study.collect.planned()
-
-    @property
-    def has_simulator(self) -> bool:
-        return self.why_no_simulator() is None
-
-    def why_no_simulator(self) -> str | None:
-        return self.study.scene.why_unavailable()
-
-    def scene(self, condition: str) -> Scene:
-        return self.study.scene.scene(self.study.scene_settings(condition))
-
-    def recorder(self, seconds: float | None = None) -> Recorder:
-        collect = self.study.collect
-        return Recorder(collect.manoeuvres, seconds or collect.seconds, self.study.rate)
-
-    @property
-    def workers(self) -> int:
-        return self.study.workers or usable_cores()
-
-    @property
-    def pool(self) -> int | Cluster:
-        return self.cluster or self.workers
+    def _peers(self, places: list[Path]) -> list[Path]:
+        """The request's, and every first round, which holds the plain results of a refined run."""
+        places = [*places, *self.request.peers]
+        firsts = [place / "rounds" / "0" for place in places]
+        return [*self.request.peers, *filter(Path.is_dir, firsts)]

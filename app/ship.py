@@ -3,44 +3,59 @@
 import argparse
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from ..core.runs import ASSETS, CONFIG, STAMP, copy_result
-from ..core.studies import read_study
+from ..core.errors import require
+from ..core.files import FORMAT, write_text
+from ..core.graph import copy_result
+from ..core.remembered import stored_study
+from ..core.runs import ASSETS, CONFIG
+from ..core.stamps import Stamp
+from ..core.studies import to_yaml
 from ..datamodules.store import EpisodeStore
 
 DATA_BYTES = 4_000_000
-RESULTS = ("model", "evaluation", "uncertainty", "policy", "classical")
+INDEX_BYTES = 50_000
+RESULTS = ("model", "evaluation", "uncertainty", "policy", "throughput", "classical")
+NOT_SHIPPED = ("last.*", "scene.log")
 
 
-def ship(run: Path, replays: bool) -> None:
-    target = ASSETS / read_study(run / CONFIG)["study"]
-    shutil.rmtree(target, ignore_errors=True)
+def ship(run: Path, replays: bool, assets: Path = ASSETS) -> None:
+    """Build the shipped study aside, and only then put it in the place of the old one."""
+    config = stored_study(run)
+    target = assets / config["study"]
+    require(target.parent == assets and target.name != "..", "The study's name must be no path.")
     simulated = [f for f in run.glob("transfer/*") if replays and "-surrogate" not in f.name]
-    for folder in [*(run / name for name in RESULTS if (run / name).exists()), *simulated]:
-        copy_result(folder, target / folder.relative_to(run))
-    for resumable in target.glob("*/last.*"):
-        resumable.unlink()
-    for name in (CONFIG, "report.json"):
-        shutil.copyfile(run / name, target / name)
-    copy_excerpt(EpisodeStore.open(run / "data"), target / "data")
+    with TemporaryDirectory(dir=assets, prefix=".") as scratch:
+        new = Path(scratch, "new")
+        for folder in [*filter(Path.exists, (run / name for name in RESULTS)), *simulated]:
+            copy_result(folder, new / folder.relative_to(run))
+        for file in [file for pattern in NOT_SHIPPED for file in new.rglob(pattern)]:
+            file.unlink()
+        _copy_excerpt(EpisodeStore.open(run / "data"), new / "data", config["collect"]["episodes"])
+        write_text(new / CONFIG, to_yaml({"format": FORMAT, **config}))
+        shutil.copyfile(run / "report.json", new / "report.json")
+        if target.exists():
+            target.rename(Path(scratch, "old"))
+        new.rename(target)
 
 
-def copy_excerpt(store: EpisodeStore, folder: Path) -> None:
-    """The first episodes, with all their channels, up to `DATA_BYTES`."""
-    excerpt, size = (
-        EpisodeStore(folder, store.rate, store.channels, store.source.model_copy()),
-        50_000,
-    )
+def _copy_excerpt(store: EpisodeStore, folder: Path, asked_for: int) -> None:
+    """Copy the first episodes, with all their channels, up to `DATA_BYTES`."""
+    excerpt = EpisodeStore(folder, store.rate, store.channels, store.source.model_copy())
+    size = INDEX_BYTES
     folder.mkdir()
     for episode in sorted(store.select(), key=lambda episode: episode.id.rpartition("-")[2]):
         size += store.path(episode).stat().st_size
         if size > DATA_BYTES:
-            excerpt.source.excerpt_of = store.fingerprint()
+            excerpt.source.excerpt_of = store.source.excerpt_of or store.fingerprint()
+            excerpt.source.asked_for = asked_for
             break
         shutil.copyfile(store.path(episode), excerpt.path(episode))
         excerpt.episodes[episode.id] = episode
     excerpt.save_index()
-    shutil.copyfile(store.folder / STAMP, folder / STAMP)
+    if stamp := Stamp.read(store.folder):
+        stamp.write(folder)
 
 
 if __name__ == "__main__":

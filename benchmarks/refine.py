@@ -15,8 +15,8 @@ import matplotlib
 from nrd.app.report import plots
 from nrd.app.report.text import format_table, number
 from nrd.core.files import read_json
+from nrd.core.remembered import read_study
 from nrd.core.runs import ASSETS
-from nrd.core.studies import read_study
 
 SOURCES = {"policy": "the policy's replays", "manoeuvres": "random manoeuvres"}
 FIGURES = {"rmse_median_m": "median RMSE (m)", "rmse_mean_m": "mean RMSE (m)"}

@@ -1,59 +1,70 @@
-"""Closed-loop episodes in a simulator, through the same task and environment as training."""
+"""Closed-loop episodes in a simulator, through the same task and the same step as training."""
 
-import time
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ..core.seeds import derive_seed
+from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.store import Episode
-from ..rl.env import TaskEnv
-from ..rl.evaluation import Controller, completed, run_episodes
-from ..rl.task import Cases, Replay, Task, path_length
-from .collect import Recorder, Recording, as_columns
-from .simulator import EpisodeFailed, Simulator
-
-REFERENCE_ATTEMPTS = 30
+from ..datamodules.store import Episode, EpisodeStore
+from ..models.devices import one_torch_thread
+from ..rl.controllers.base import Controller
+from ..rl.evaluation import TIMED_OUT, added_channels, run_episodes
+from ..rl.rollout import Rollout
+from ..rl.task.state import Cases, Replay
+from ..rl.task.task import Task
+from .collect import Recording, as_columns, record_missing
+from .dataset import describe
+from .pool import Pool
+from .scene import Description, Scene
+from .simulator import EpisodeEnded, EpisodeFailed, Simulator
 
 
 class SimulatorPlant:
-    """One simulator as a plant with a batch of 1. It keeps all that the scene reports."""
+    """One episode of a simulator, as a plant with a batch of 1. It keeps all that is reported.
+
+    Args:
+        planned: The readings (1, R) that stand for its start, should the scene fail to begin.
+    """
 
     def __init__(
-        self, simulator: Simulator, abstraction: Abstraction, dt: float, seed: int
+        self, simulator: Simulator, abstraction: Abstraction, dt: float, seed: int, planned: Tensor
     ) -> None:
-        self.simulator, self.abstraction, self.dt, self.seed = simulator, abstraction, dt, seed
-        self.rows: list[dict[str, float]] = []
+        self.simulator, self.abstraction, self.dt = simulator, abstraction, dt
+        self.device, self.has_ended = planned.device, False
         self.failure: str | None = None
-        self.device = torch.device("cpu")
+        try:
+            self.rows = [simulator.reset(seed)]
+        except EpisodeFailed as failure:
+            start = dict(zip(abstraction.readings, planned[0].tolist(), strict=True))
+            self.rows = [dict.fromkeys(simulator.describe().channels, 0.0) | start]
+            self.failure = str(failure)
+
+    @property
+    def readings(self) -> Tensor:
+        values = [self.rows[-1][name] for name in self.abstraction.readings]
+        return torch.tensor([values], dtype=torch.float32, device=self.device)
 
     def reset(self, mask: Tensor, start: Tensor) -> Tensor:
-        """A scene cannot be placed: it begins where it always does."""
-        self.device = start.device
-        if mask.item():
-            try:
-                self.rows, self.failure = [self.simulator.reset(self.seed)], None
-            except EpisodeFailed as failure:
-                planned = dict(zip(self.abstraction.readings, start[0].tolist(), strict=True))
-                self.rows = [dict.fromkeys(self.simulator.describe().channels, 0.0) | planned]
-                self.failure = str(failure)
-        return self._readings()
+        """Give the first readings. A scene cannot be placed: it begins where it always does."""
+        return self.readings
 
     def step(self, command: Tensor) -> tuple[Tensor, Tensor]:
         action = dict(zip(self.abstraction.action, command[0].tolist(), strict=True))
-        readings = self.rows[-1]
+        row = self.rows[-1]
         try:
-            readings = readings if self.failure else self.simulator.step(action, self.dt)
+            row = row if self.failure else self.simulator.step(action, self.dt)
+        except EpisodeEnded:
+            self.has_ended = True
         except EpisodeFailed as failure:
-            self.failure = str(failure)
-        self.rows.append(readings)
-        return self._readings(), torch.tensor([self.failure is not None], device=self.device)
-
-    def _readings(self) -> Tensor:
-        values = [self.rows[-1][name] for name in self.abstraction.readings]
-        return torch.tensor([values], dtype=torch.float32, device=self.device)
+            row, self.failure = failure.readings or row, str(failure)
+        self.rows.append(row)
+        is_over = self.has_ended or self.failure is not None
+        return self.readings, torch.tensor([is_over], device=self.device)
 
 
 @dataclass(frozen=True)
@@ -66,47 +77,62 @@ class Replayer:
 
     def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
         task, case = self.task, self.cases[episode.id]
-        plant = SimulatorPlant(simulator, task.abstraction, task.dt, episode.seed)
-        (replay,) = run_episodes(TaskEnv(task, plant, case, 1, in_order=True), self.controller)
+        plant = SimulatorPlant(simulator, task.abstraction, task.dt, episode.seed, case.start)
+        case = task.interface.reference.placed(case, plant.readings)
+        # Episodes run side by side, and a controller may remember things.
+        controller = self.controller if self.controller.is_timed else deepcopy(self.controller)
+        (replay,) = run_episodes(Rollout(task, plant, case, 1), controller)
         columns = replay.columns | as_columns(plant.rows, list(simulator.describe().channels))
-        (replay,) = completed(task, [Replay(columns, plant.failure or replay.failure)], case)
+        failure = plant.failure or replay.failure
+        if plant.has_ended:  # by the scene's own time limit, so the last step never took place
+            columns = {name: values[: max(2, len(values) - 1)] for name, values in columns.items()}
+            failure = TIMED_OUT if task.protocol.time_out_fails else None
+        replay = task.protocol.complete(Replay(columns, failure), case)
         return replace(episode, failure=replay.failure), replay.columns
 
 
-@dataclass(frozen=True)
-class ReferenceRecorder:
-    """Draws manoeuvres of an episode's family until one goes far enough without failing."""
+def replay_in_simulator(
+    folder: Path,
+    scene: Scene,
+    pool: Pool,
+    task: Task,
+    controller: Controller,
+    episodes: Sequence[Episode],
+    cases: Cases,
+) -> EpisodeStore:
+    """Complete the store in `folder` with a replay of each episode, on the case in its place."""
+    if EpisodeStore.exists(folder):
+        store = EpisodeStore.open(folder)
+    else:
+        description = describe(scene)
+        idle = description.actions.keys() - set(task.abstraction.action)
+        units = {name: unit for name, unit in description.units.items() if name not in idle}
+        units = replay_units(units, task, controller)
+        store = EpisodeStore(folder, round(1 / task.dt, 9), units, description.source())
+    cases = task.prepared(cases)
+    by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
+    replayer, label = Replayer(task, controller, by_id), f"Replaying {folder.name}"
+    with one_torch_thread():
+        record_missing(store, scene, episodes, replayer, 1 if controller.is_timed else pool, label)
+    return store
 
-    record: Recorder
-    position: list[str]
-    distance: float
 
-    def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
-        for attempt in range(REFERENCE_ATTEMPTS):
-            drawn = replace(episode, seed=derive_seed(episode.seed, attempt))
-            drawn, columns = self.record(simulator, drawn)
-            if not drawn.failure and path_length(columns, self.position) >= self.distance:
-                return drawn, columns
-        return replace(drawn, failure=drawn.failure or f"never went {self.distance:g} m"), columns
+def replay_units(units: dict[str, str], task: Task, controller: Controller) -> dict[str, str]:
+    """The channels of a replay, given the plant's. A target has the unit of its channel."""
+    reference = task.interface.reference
+    pairs = zip(reference.columns, reference.targets.values(), strict=True)
+    return units | added_channels(task, controller) | {name: units[of] for name, of in pairs}
 
 
-def simulator_speed(simulator: Simulator, record: Recorder, wall_seconds: float) -> float:
-    """Simulated seconds per second of one process's physics, without start-up or read-out."""
-    actions = simulator.describe().actions
-    rows, dt, steps, episode = round(record.seconds * record.rate) + 1, 1 / record.rate, 0, 0
-    deadline, simulator.physics_seconds = time.monotonic() + wall_seconds, 0.0
-    while not steps or time.monotonic() < deadline:
-        family = record.manoeuvres.family(episode)
-        commands = record.manoeuvres.commands(family, episode, rows, record.rate, actions)
-        try:
-            simulator.reset(episode)
-            for row in range(rows):
-                simulator.step({name: values[row] for name, values in commands.items()}, dt)
-                steps += 1
-                if time.monotonic() > deadline:
-                    break
-        except EpisodeFailed:  # as a rollover on bumps is; the steps before it count
-            if not steps:
-                raise
-        episode += 1
-    return steps * dt / simulator.physics_seconds
+def check_controls(task: Task, scene: Description) -> None:
+    """Refuse controls that reach beyond what the scene takes."""
+    controls = task.interface.controls
+    ends = controls.to_command(torch.stack([controls.low, controls.high])).T.tolist()
+    for name, commands in zip(task.abstraction.action, ends, strict=True):
+        _, low, high = scene.actions[name]
+        slack = 1e-6 * max(map(abs, commands))
+        require(
+            low - slack <= min(commands) and max(commands) <= high + slack,
+            f"task.init_args.controls takes '{name}' from {min(commands):g} to {max(commands):g}, "
+            f"but the scene's bounds are {low:g} to {high:g}. Keep the control within them.",
+        )

@@ -1,6 +1,5 @@
 """Classes that a study names by `class_path`."""
 
-import ast
 import importlib
 import importlib.util
 import inspect
@@ -10,21 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
-from .code import Bundle, classes_in, split_class_path
+from .code import Bundle, split_class_path
 from .errors import UserError, check_known, require
 from .files import digest
+from .settings import parse_value
 
 FILE_MODULES: set[str] = set()
 """The names in `sys.modules` of those that a `file.py:Class` has loaded."""
-
-
-def declared_arguments(class_path: str) -> set[str]:
-    """Those of a class's own `__init__`, read from its source, which may not import here."""
-    members = (member for node in classes_in(*split_class_path(class_path)) for member in node.body)
-    inits = (m.args for m in members if isinstance(m, ast.FunctionDef) and m.name == "__init__")
-    return {argument.arg for each in inits for argument in [*each.args, *each.kwonlyargs]}
 
 
 def load_class(class_path: str, kind: type = object) -> Any:
@@ -92,14 +83,9 @@ def instantiate(spec: Mapping[str, Any], where: str, *args: Any, kind: type = ob
         signature.bind(*args, **settings)
     except TypeError as error:
         raise UserError(f"{where}.init_args: {error}. Add it to the study.") from None
-    hints = get_type_hints(cls.__init__)
-    typed = {k: _typed(v, hints.get(k, Any), f"{where}.init_args.{k}") for k, v in settings.items()}
+    hints = get_type_hints(cls.__init__, include_extras=True)
+    typed = {
+        key: parse_value(hints.get(key, Any), value, f"{where}.init_args.{key}")
+        for key, value in settings.items()
+    }
     return cls(*args, **typed)
-
-
-def _typed(value: Any, hint: Any, key: str) -> Any:
-    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-    try:
-        return TypeAdapter(tuple[hint], config=config).validate_python([value])[0]
-    except ValidationError as error:
-        raise UserError(f"The setting {key} is {value!r}. {error.errors()[0]['msg']}.") from None

@@ -4,10 +4,11 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .code import Bundle, frozen, named_files
+from .code import CODE, Bundle, frozen, named_files
 from .console import notice
 from .errors import UserError, require
 from .files import PARTIAL_SUFFIX, UNKNOWN, Config, as_config, digest
@@ -51,6 +52,7 @@ class Result:
     """A folder's checksum, then any others that it may stand for. By default, of `files[0]`."""
     source: Path | None = None
     """The folder of an input that lies outside the run."""
+    if_absent: str = "there is none yet"
     disposable: bool = False
     """Whether it is quickly made again, so that a stale one is not worth keeping."""
 
@@ -66,10 +68,6 @@ class Job:
     """The folder of each of the `needs` and `uses`."""
     graph: "Graph"
     """For a need that only the work itself reveals."""
-
-
-class Outdated(Exception):
-    """Raised by `make` where the work shows that what the folder holds is stale."""
 
 
 class Graph:
@@ -91,18 +89,14 @@ class Graph:
         self._located: dict[Result, Path | None] = {}
         self._checksums: dict[Result, list[str]] = {}
 
+    def own_places(self) -> list[Path]:
+        """The run, its source, and what it has set aside."""
+        aside = sorted((self.folder / SUPERSEDED).glob("*"), reverse=True)
+        return [self.folder, *filter(None, [self.source]), *aside]
+
     def places(self) -> list[Path]:
         """The folders that may hold a result, in the order in which they are searched."""
-        aside = sorted((self.folder / SUPERSEDED).glob("*"), reverse=True)
-        places = [self.folder, *filter(None, [self.source]), *aside]
-        return [*places, *self.peers(places)]
-
-    def stamped(self, pattern: str) -> Iterator[tuple[Path, Stamp]]:
-        """Each folder that matches `pattern` in any of the places, whether current or not."""
-        for place in self.places():
-            for folder in sorted(place.glob(pattern)):
-                if stamp := Stamp.read(folder):
-                    yield folder, stamp
+        return [*(places := self.own_places()), *self.peers(places)]
 
     def locate(self, result: Result) -> Path | None:
         """The folder, finished or not, that was made from the result's settings and needs."""
@@ -127,7 +121,7 @@ class Graph:
             return result.lacks(folder)
         if self.locate(result):
             return "it was interrupted"
-        return self.staleness(result) or "there is none yet"
+        return self.staleness(result) or result.if_absent
 
     def plan(self, targets: Iterable[Result]) -> dict[Result, str]:
         """What building the targets may have to make, in order, each with its reason."""
@@ -140,7 +134,9 @@ class Graph:
                 for need in [*result.needs.values(), *result.uses.values()]:
                     visit(need)
                 planned[result] = reason
-            elif changing := [need.name for need in result.needs.values() if need in planned]:
+            elif changing := [
+                n.name for n in result.needs.values() if n.name in {r.name for r in planned}
+            ]:
                 planned[result] = f"if {changing[0]} changes"
 
         for target in targets:
@@ -152,9 +148,9 @@ class Graph:
 
         `kept` are further results that it reads, if they are there.
         """
-        planned = self.plan(targets)
+        planned, names = self.plan(targets), {target.name for target in targets}
         for result in [*planned, *kept]:
-            if result in targets or (result.make and not result.command):
+            if result.name in names or (result.make and not result.command):
                 continue
             if (changes := self.staleness(result)) and not self.locate(result):
                 raise UserError(
@@ -166,10 +162,16 @@ class Graph:
         for result in planned:
             folder = self.folder / result.name
             require(
-                not result.make or Stamp.read(folder) or not any(folder.glob("[!.]*")),
+                not result.make or Stamp.read(folder) or _is_free(folder),
                 f"{folder} is in the way, and nrd did not make it from this study. "
                 "Move it, or choose another --out.",
             )
+
+    def require(self, results: Iterable[Result]) -> None:
+        """Refuse, with the command that makes it, any of the results that is not current."""
+        for result in results:
+            if not self.finished(result):
+                raise self._absent(result, str(self.reason(result)))
 
     def refresh(self, results: Sequence[Result]) -> None:
         """Set the stale ones aside, and copy in the current ones that lie elsewhere."""
@@ -184,6 +186,7 @@ class Graph:
         """Move the result to `superseded/`, with the report that shows it."""
         folder = self.folder / result.name
         if result.disposable:
+            shutil.rmtree(folder / CODE, ignore_errors=True)
             for name in (*result.files, STAMP):
                 (folder / name).unlink(missing_ok=True)
         else:
@@ -201,11 +204,7 @@ class Graph:
         inputs = {role: self.build(need) for role, need in {**result.needs, **result.uses}.items()}
         self.refresh([result])
         if force or self.reason(result):
-            try:
-                self._make(result, inputs)
-            except Outdated as change:
-                self.set_aside(result, str(change))
-                self._make(result, inputs)
+            self._make(result, inputs)
         return self.folder / result.name
 
     def forget(self) -> None:
@@ -228,7 +227,7 @@ class Graph:
         stamp.write(folder)
         self.forget()
         try:
-            result.make(Job(folder, result.settings, result.extent, inputs, self))
+            result.make(Job(folder, deepcopy(result.settings), result.extent, inputs, self))
             stamp.complete = True
         finally:
             stamp.seconds += time.monotonic() - started
@@ -288,7 +287,7 @@ class Graph:
         folder = self.folder / result.name
         if found and result.source:
             return found
-        if found and found != folder and not any(folder.glob("[!.]*")):
+        if found and found != folder and _is_free(folder):
             notice(f"{result.name} is reused from {found}")
             copy_result(found, folder)
             self.forget()
@@ -301,6 +300,18 @@ class Graph:
             f"{self.folder} has no current {result.name}: {reason}. "
             f"Run `{command_for(result.command or 'run', self.folder)}` first."
         )
+
+
+def stamped(runs: Iterable[Path], pattern: str) -> Iterator[tuple[Path, Stamp]]:
+    """Each result that matches `pattern` in any of the runs, whether current or not."""
+    for run in runs:
+        for folder in sorted(run.glob(pattern)):
+            if stamp := Stamp.read(folder):
+                yield folder, stamp
+
+
+def _is_free(folder: Path) -> bool:
+    return not folder.is_file() and not any(folder.glob("[!.]*"))
 
 
 def _missing_files(result: Result, folder: Path) -> list[str]:

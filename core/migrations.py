@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from .code import CODE, Bundle, map_files, named_files, named_in_json, version_of
-from .files import UNKNOWN, Config, digest, read_json, write_bytes, write_json
+from .files import UNKNOWN, Config, digest, read_json
 from .runs import CONFIG, STAMP
 from .studies import layers_of, merge
 
 UNSTAMPED = ("predictions",)
-LEARNERS = {
+OUTDATED = {"format": 1}
+"""Marks a result that a fault has made wrong. No declaration has this setting."""
+METHODS = {
     "ppo": "nrd.rl.learners.ppo.PPO",
     "classical": "nrd.rl.learners.cem.CEM",
     "mppi": "nrd.rl.controllers.mppi.MPPI",
@@ -33,7 +35,7 @@ def migrated_stamp(folder: Path, stored: Config | None) -> Config | None:
         return {"settings": {}, "needs": {}, "complete": True} if is_result else None
     if "inputs" not in stored:
         return stored
-    old = OldRun(run_of(folder))
+    old = OldRun(run_of(folder), folder)
     inputs = old.with_references(stored.pop("inputs"))
     kind = folder.parent.name if folder.parent.name in ("references", "transfer") else folder.name
     settings, needs = CONVERSIONS[kind](old, inputs) if kind in CONVERSIONS else (inputs, {})
@@ -51,14 +53,15 @@ def copies(run: Path) -> dict[str, str]:
     return {file.name: f"{CODE}/{file.name}" for file in run.glob(f"{CODE}/*") if file.is_file()}
 
 
-def split_off_throughput(run: Path) -> None:
-    """Format 1 has the speeds in the policy's folder."""
-    policy, folder = run / "policy", run / "throughput"
-    if (policy / "throughput.json").exists() and not folder.exists():
-        needs = {"controller": digest((policy / "best.pt").read_bytes())}
-        stamp = {"format": 2, "settings": UNKNOWN, "needs": needs, "complete": True}
-        write_bytes(folder / "throughput.json", (policy / "throughput.json").read_bytes())
-        write_json(folder / STAMP, stamp)
+def migrated_study(layer: Config) -> Config:
+    """The settings of a study file, in which `abstract.mirror` may stand for all channels."""
+    search, roles = layer.get("abstract"), layer.get("abstraction", {})
+    if not (isinstance(search, dict) and "mirror" in search and isinstance(roles, dict)):
+        return layer
+    layer = layer | {"abstract": {key: value for key, value in search.items() if key != "mirror"}}
+    if search["mirror"] and roles.get("mirror", True):
+        layer["abstraction"] = roles | {"mirror": search["mirror"]}
+    return layer
 
 
 @dataclass
@@ -66,6 +69,8 @@ class OldRun:
     """What a run's other files tell about its stamps."""
 
     folder: Path
+    result: Path
+    """The folder whose stamp is being read."""
 
     @cached_property
     def config(self) -> Config:
@@ -78,11 +83,27 @@ class OldRun:
         kept = [self.folder.resolve() / copy for copy in copies(self.folder).values()]
         return [Bundle.of(file) for file in [*named_files(self.config), *kept] if file.is_file()]
 
-    @cached_property
-    def refined(self) -> bool:
-        """Whether its model and policy went on from those of an earlier round."""
-        stamp = self.folder / "data" / STAMP
-        return stamp.is_file() and '"refined"' in stamp.read_text("utf-8")
+    def data_settings(self, folder: Path) -> Config | None:
+        """Those of the dataset in `folder`, if it has a stamp."""
+        stored = read_json(folder / STAMP, newest=2) if (folder / STAMP).is_file() else None
+        return (migrated_stamp(folder, stored) or {}).get("settings")
+
+    @property
+    def effort(self) -> Config:
+        """That of a model or a policy that went on from an earlier round's."""
+        refined = (self.data_settings(self.result.parent / "data") or {}).get("refined")
+        return {"effort": refined["refine"]["effort"]} if refined else {}
+
+    def found_by_position(self, name: str) -> bool:
+        """Whether a controller took the wrong channels, since they were in an unusual order."""
+        roles = self.config.get("abstraction", {})
+        actions, joints = (
+            roles.get("action", []),
+            [f"{q}{i}" for q in ("q", "qd") for i in range(4)],
+        )
+        if str(self.config.get("task", {}).get("class_path")).endswith(".ArmReaching"):
+            return roles["state"][:8] != joints or actions != sorted(actions)
+        return name == "classical" and any("steer" in action for action in actions[1:])
 
     @cached_property
     def references(self) -> dict[str, str]:
@@ -144,60 +165,69 @@ def _recording(old: OldRun, inputs: Config) -> Config:
 def _data(old: OldRun, inputs: Config) -> Parts:
     settings = _recording(old, inputs) | {"collect": inputs["collect"]}
     if "refined" in inputs:
-        return settings | {"refined": True}, {"rounds": UNKNOWN}
+        settings["refined"] = _refinement(old, inputs["refined"])
     return settings, {}
 
 
-def _model(old: OldRun, inputs: Config) -> Parts:
+def _fit(inputs: Config) -> Config:
+    """With only that part of the mirror which acts on the model's channels."""
     settings = {key: value for key, value in inputs.items() if key not in ("collect", "dataset")}
-    needs = {"data": inputs["dataset"]}
-    if old.refined:  # it was fitted with less effort than its stamp says
-        settings |= {"model": UNKNOWN, "trainer": UNKNOWN}
-        needs["init_from"] = UNKNOWN
-    return settings, needs
+    roles = settings["abstraction"]
+    if mirror := roles.get("mirror"):
+        recovered = (roles.get("recovered") or {}).get("channels", [])
+        used = {*roles["state"], *roles["action"], *roles["context"], *recovered}
+        swap = sorted(sorted(pair) for pair in mirror["swap"] if used & set(pair))
+        mirror = {"negate": sorted(used & set(mirror["negate"])), "swap": swap}
+    return settings | {"abstraction": roles | {"mirror": mirror}}
+
+
+def _model(old: OldRun, inputs: Config) -> Parts:
+    return _fit(inputs) | old.effort, {"data": inputs["dataset"]}
 
 
 def _tested(old: OldRun, inputs: Config) -> Parts:
     rollout = inputs.get("rollout") or {"horizons_s": inputs["horizons_s"]}
-    return {"rollout": rollout}, {"model": inputs["model"], "data": inputs["dataset"]}
+    wrong = OUTDATED if rollout.get("rigid_body") else {}  # its joints were matched by position
+    return {"rollout": rollout} | wrong, {"model": inputs["model"], "data": inputs["dataset"]}
 
 
 def _abstractions(old: OldRun, inputs: Config) -> Parts:
     settings = {key: value for key, value in inputs.items() if key not in ("collect", "dataset")}
-    return settings, {"data": inputs["dataset"]}
+    return migrated_study(settings), {"data": inputs["dataset"]}
 
 
-def _controller(name: str, arguments: Any) -> Config:
-    return {"learner": {"class_path": LEARNERS[name]}, "controllers": {name: arguments}}
+def _controller(old: OldRun, name: str, arguments: Any) -> Config:
+    wrong = OUTDATED if old.found_by_position(name) else {}
+    return {"method": {"class_path": METHODS[name]}, "controllers": {name: arguments}} | wrong
 
 
-def _learning(inputs: Config, name: str) -> Config:
+def _learning(old: OldRun, inputs: Config, name: str) -> Config:
     kept = {key: inputs.get(key) for key in ("task", "tasks", "under", "uncertainty", "seed")}
-    return kept | _controller(name, inputs[name])
+    return kept | _controller(old, name, inputs[name])
 
 
 def _policy(old: OldRun, inputs: Config) -> Parts:
-    settings, needs = _learning(inputs, "ppo"), {"model": inputs["model"]}
-    if old.refined:
-        effort = {"iterations": UNKNOWN, "learning_rate": UNKNOWN}
-        settings |= _controller("ppo", inputs["ppo"] | effort) | {"practice": UNKNOWN}
-        needs["init_from"] = UNKNOWN
-    return settings, needs
+    return _learning(old, inputs, "ppo") | old.effort, {"model": inputs["model"]}
 
 
 def _classical(old: OldRun, inputs: Config) -> Parts:
     unused = {"seed": UNKNOWN, "uncertainty": UNKNOWN}
-    return _learning(inputs, "classical") | unused, {"model": inputs["model"]}
+    return _learning(old, inputs, "classical") | unused, {"model": inputs["model"]}
+
+
+def _refinement(old: OldRun, inputs: Config) -> Config:
+    return {
+        "model": _fit(inputs["model"]),
+        "policy": _learning(old, inputs, "ppo"),
+        "refine": inputs["refine"],
+        "episodes": old.config.get("collect", {}).get("episodes", UNKNOWN),
+    }
 
 
 def _rounds(old: OldRun, inputs: Config) -> Parts:
-    model = {k: v for k, v in inputs["model"].items() if k not in ("collect", "dataset")}
-    first = read_json(old.folder / "data" / STAMP, 2) if (old.folder / "data").exists() else {}
-    recording = _data(old, old.with_references(first["inputs"]))[0] if "inputs" in first else None
-    episodes = old.config.get("collect", {}).get("episodes")
-    settings = {"model": model, "policy": _learning(inputs, "ppo"), "refine": inputs["refine"]}
-    data = recording | {"refined": None, "episodes": episodes} if recording else UNKNOWN
-    return settings | {"data": data}, {}
+    return _refinement(old, inputs) | {
+        "data": old.data_settings(old.result / "0/data") or UNKNOWN
+    }, {}
 
 
 def _references(old: OldRun, inputs: Config) -> Parts:
@@ -210,12 +240,12 @@ def _transfer(old: OldRun, inputs: Config) -> Parts:
     settings |= {"task": inputs["task"], "simulated": inputs["simulated"]}
     if isinstance(planner := inputs["controller"], dict):
         settings["uncertainty"] = planner.pop("uncertainty", None)
-        return settings | _controller("mppi", planner), needs
+        return settings | _controller(old, "mppi", planner), needs
     return settings, needs | {"controller": inputs["controller"]}
 
 
 def _export(old: OldRun, inputs: Config) -> Parts:
-    return {"format": 1}, {}  # its files lack the guards of today's
+    return dict(OUTDATED), {}  # its files lack the guards of today's
 
 
 CONVERSIONS: dict[str, Callable[[OldRun, Config], Parts]] = {

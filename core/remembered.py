@@ -49,7 +49,9 @@ def read_study(path: Path) -> Config:
     """A file's settings over those that it `extends`. A run's come with all that it remembers."""
     config: Config = {}
     for file, layer in layers_of(path):
-        config = merge(config | ({"study": None} if config else {}), layer)
+        config = merge(
+            config | ({"study": None} if config else {}), migrations.migrated_study(layer)
+        )
         if record := file.name == CONFIG and Record.read(file.parent):
             is_edited = record.checksum != _checksum(file)
             config = (
@@ -113,11 +115,10 @@ def _upgrade_stamps(run: Path) -> None:
     for folder, stamp in [(folder, Stamp.read(folder)) for folder in folders]:
         if stamp:
             stamp.write(folder)
-    migrations.split_off_throughput(run)
 
 
 def _stated(file: Path) -> Config:
-    return reduce(merge, (layer for _, layer in layers_of(file)))
+    return reduce(merge, (migrations.migrated_study(layer) for _, layer in layers_of(file)))
 
 
 def _checksum(file: Path) -> str:

@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Annotated, Any, get_args, get_type_hints
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from .errors import UserError, unknown
 
@@ -22,13 +22,28 @@ def parse_settings(kind: Any, values: Any, prefix: str = "") -> Any:
     try:
         return _adapter(kind).validate_python(values)
     except ValidationError as errors:
-        error: Any = errors.errors()[0]
-    key = prefix + ".".join(p for p in error["loc"] if isinstance(p, str) and "[" not in p)
+        raise _explained(errors, kind, prefix) from None
+
+
+def parse_value(hint: Any, value: Any, key: str) -> Any:
+    """One setting as the type `hint`, which may be any that an argument has."""
+    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+    try:
+        return TypeAdapter(tuple[hint], config=config).validate_python([value])[0]
+    except ValidationError as errors:
+        raise _explained(errors, hint, f"{key}.") from None
+
+
+def _explained(errors: ValidationError, kind: Any, prefix: str) -> UserError:
+    error = errors.errors()[0]
+    names = [part for part in error["loc"] if isinstance(part, str) and "[" not in part]
+    key = (prefix + ".".join(names)).rstrip(".")
     if error["type"] == "unexpected_keyword_argument":
-        raise unknown("setting", key, set(_keys(kind)))
-    if error["type"] == "missing":
-        raise UserError(f"The setting {key} is missing. Add it to the study.")
-    raise UserError(f"The setting {key} is {error['input']!r}. {error['msg']}.")
+        return unknown("setting", key, set(_keys(kind)))
+    if error["type"] == "missing" and isinstance(error["loc"][-1], str):
+        return UserError(f"The setting {key} is missing. Add it to the study.")
+    problem = "It has too few items" if error["type"] == "missing" else error["msg"]
+    return UserError(f"The setting {key} is {error['input']!r}. {problem}.")
 
 
 @cache

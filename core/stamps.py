@@ -1,7 +1,6 @@
 """A result's stamp: what it was made from, and how far it has come."""
 
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from . import migrations
 from .code import REFERENCE, Bundle, map_files
 from .errors import require
 from .files import UNKNOWN, Config, damaged, read_json, write_json
-from .runs import STAMP, command_for, find_run
+from .runs import STAMP, command_for
 from .trust import original_of, require_trust
 
 STAMP_FORMAT = 2
@@ -43,10 +42,14 @@ class Stamp:
             raise damaged(file, f"bad or missing field {error}") from None
 
     def write(self, folder: Path) -> None:
+        """Write it, with its copies. No kill leaves a complete one without them, or them alone."""
+        content = {"format": STAMP_FORMAT} | {name: getattr(self, name) for name in STORED_FIELDS}
+        if not self.complete:
+            write_json(folder / STAMP, content)
         for bundle in self.bundles:
             bundle.keep(folder)
-        stored = {name: getattr(self, name) for name in STORED_FIELDS}
-        write_json(folder / STAMP, {"format": STAMP_FORMAT, **stored})
+        if self.complete:
+            write_json(folder / STAMP, content)
 
 
 @dataclass(frozen=True)
@@ -59,17 +62,16 @@ class Stored:
     @classmethod
     def open(cls, folder: Path, command: str = "run") -> "Stored":
         """`command` is the one that makes the result, for the message if there is none."""
-        stamp = Stamp.read(folder)
-        advice = f"Run `{command_for(command, folder.parent)}`"
-        require(stamp, f"{folder.parent} has no {folder.name}. {advice}.")
+        stamp, run = Stamp.read(folder), migrations.run_of(folder)
+        advice = f"Run `{command_for(command, run)}`"
+        require(stamp, f"{run} has no {folder.relative_to(run)}. {advice}.")
         assert stamp is not None
         require(stamp.complete, f"{folder} is unfinished. {advice} to finish it.")
         return cls(folder, stamp)
 
-    @classmethod
-    def find(cls, source: str | PathLike, name: str, command: str) -> "Stored":
-        """The result `name` of a run folder or a shipped study."""
-        return cls.open(find_run(source) / name, command)
+    @property
+    def run(self) -> Path:
+        return migrations.run_of(self.folder)
 
     def settings(self, key: str, trust: bool = False) -> Any:
         """One of the settings that made it, naming the files as they were then.

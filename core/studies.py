@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import cache
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from .code import CODE_KEYS, DATA_SUFFIXES, ROOT, map_files
+from .code import ROOT, map_files
 from .errors import UserError, require, unknown
-from .files import FORMAT, Config, check_format, decode, write_bytes, write_text
-from .runs import CONFIG, find_result
+from .files import Config, check_format, decode
 
 CONFIGS = ROOT / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
@@ -116,11 +114,20 @@ def anchored(config: Config, folder: Path) -> Config:
 
 def escaped(value: Any) -> Any:
     """With all text marked as literal, so that `resolve` gives `value` back."""
+    return _substituted(value, r"(\\*)\$\{", r"\1\1\\${")
+
+
+def unescaped(value: Any) -> Any:
+    """What `escaped` was given. Unlike `resolve`, it leaves a reference to a setting as it is."""
+    return _substituted(value, r"(\\*)\1\\\$\{", r"\1${")
+
+
+def _substituted(value: Any, pattern: str, new: str) -> Any:
     if isinstance(value, dict):
-        return {key: escaped(item) for key, item in value.items()}
+        return {key: _substituted(item, pattern, new) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(escaped, value))
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+        return [_substituted(item, pattern, new) for item in value]
+    return re.sub(pattern, new, value) if isinstance(value, str) else value
 
 
 def _plain(config: Any, resolve: bool = False) -> Any:
@@ -176,13 +183,19 @@ def flatten(values: Config, prefix: str = "") -> Config:
     return flat
 
 
-def override(key: str, text: str) -> Config:
-    """The layer for `--key=text`. As in LightningCLI, `--task.x` means `--task.init_args.x`."""
+def expanded(key: str) -> str:
+    """A dotted key in full. As in LightningCLI, `task.x` means `task.init_args.x`."""
     section, _, rest = key.partition(".")
     own_keys = defaults().get(section)
     own_keys = own_keys if isinstance(own_keys, dict) else {}
     if "init_args" in own_keys and rest and rest.partition(".")[0] not in own_keys:
-        key = f"{section}.init_args.{rest}"
+        return f"{section}.init_args.{rest}"
+    return key
+
+
+def override(key: str, text: str) -> Config:
+    """The layer of settings for `--key=text`."""
+    key = expanded(key)
     try:
         require(key.count(".") < DEEPEST, f"--{key} is over {DEEPEST} levels deep. Check it.")
         _check_depth(text, f"--{key}")
@@ -235,54 +248,3 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 def to_yaml(config: Config) -> str:
     """Resolved settings as the text of a study file."""
     return OmegaConf.to_yaml(escaped(config))
-
-
-# TRANSITION
-CODE = "code"
-
-
-def read_study(path: Path) -> Config:
-    config: Config = {}
-    for _, layer in layers_of(path):
-        config = merge(config | ({"study": None} if config else {}), layer)
-    return map_files(
-        config,
-        lambda f: (
-            c if not f.exists() and (c := (path.parent / CODE / f.name).resolve()).exists() else f
-        ),
-    )
-
-
-def stored_study(source: str | PathLike) -> Config:
-    """The settings of a run folder or a shipped study's assets."""
-    return merge(defaults(), read_study(find_result(source, CONFIG, "nrd run")))
-
-
-def named_file(key: object, value: object) -> Path | None:
-    """The file that a setting names: that of a `file.py:Class`, or a data file."""
-    if not isinstance(value, str):
-        return None
-    if key in CODE_KEYS:
-        file, found, _ = value.rpartition(".py:")
-        return Path(f"{file}.py") if found else None
-    return Path(value) if value.lower().endswith(DATA_SUFFIXES) else None
-
-
-def named_files(value: Any, key: object = None) -> Iterator[Path]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from named_files(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from named_files(item, key)
-    elif file := named_file(key, value):
-        yield file
-
-
-def save_config(run: Path, config: Config) -> None:
-    """With a copy of each file that it names, which serves if the run is moved away from them."""
-    for file in named_files(config):
-        # A vehicle's JSON file is of no use without those that it refers to.
-        if file.is_absolute() and file.is_file() and file.suffix.lower() != ".json":
-            write_bytes(run / CODE / file.name, file.read_bytes())
-    write_text(run / CONFIG, to_yaml({"format": FORMAT, **config}))

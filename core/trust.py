@@ -12,6 +12,7 @@ from platformdirs import user_state_path
 from .code import CODE_KEYS, Bundle, classes_in, module_file, version_of
 from .errors import require
 from .files import digest, write_text
+from .runs import CONFIG, STAMP
 
 OURS = ("nrd.rl.", "nrd.models.", "nrd.chrono_bridge.scenes.")
 LIGHTNING_KEYS = ("trainer", "optimizer", "lr_scheduler")
@@ -25,14 +26,13 @@ _granted: dict[str, str] = {}
 
 def require_trust(settings: Any, source: Path, trust: bool = False) -> None:
     """Refuse settings that name code which this user has never run, unless `trust` is set."""
-    if trust:
-        return grant(settings)
-    names = untrusted(settings)
+    names = [] if trust else untrusted(settings)
     require(
         not names,
         f"{source} names code that you have not run before: {', '.join(names)}. Read it, and if "
         "you trust it, give --trust once (in Python, trust=True).",
     )
+    grant(settings)  # as it is now, so that a result's copy of it stays trusted
 
 
 def untrusted(settings: Any) -> list[str]:
@@ -66,8 +66,17 @@ def is_own(run: Path) -> bool:
     return bool(_recall(digest(["run", str(run.resolve()), token])))
 
 
+def is_foreign(file: Path) -> bool:
+    """Whether a study file lies in a run that the user did not begin."""
+    runs = [folder for folder in file.absolute().parents if (folder / CONFIG).is_file()]
+    runs = [run for run in runs if any(run.glob(f"*/{STAMP}"))]
+    return bool(runs) and not any(map(is_own, runs))
+
+
 def _code(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
     """Each name of code, with the key of its content and then that of its place."""
+    if path[:2] == ("compare", "variants") and len(path) >= 3:  # each is a study of its own
+        path = path[3:]
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _code(item, (*path, *str(key).split(".")))

@@ -102,10 +102,7 @@ class EpisodeDataModule(LightningDataModule):
     def episodes(self, split: str) -> Episodes:
         """A split's episodes. Training ones come with their mirror images."""
         if split not in self._loaded:
-            parts = [load_split(self.store, self.abstraction, split)]
-            if split != "test":
-                parts += [Episodes.load(s, self.abstraction, s.select(split)) for s in self.extra]
-            episodes = Episodes.join(parts)
+            episodes = load_joined([self.store, *self.extra], self.abstraction, split)
             self._loaded[split] = episodes.with_mirror_images() if split == "train" else episodes
         return self._loaded[split]
 
@@ -157,6 +154,12 @@ def _check_joins(extra: EpisodeStore, store: EpisodeStore, abstraction: Abstract
     check_known("channel", abstraction.channels, extra.channels, where)
     for name in abstraction.channels:
         theirs, ours = extra.channels[name], store.channels[name]
+        origins = [each.source.origin.get(name, 0.0) for each in (extra, store)]
+        require(
+            origins[0] == origins[1] or name not in abstraction.state,
+            f"{where} counts '{name}' from {origins[0]:g}, and the study's data from "
+            f"{origins[1]:g}. Import all the logs together.",
+        )
         require(
             theirs == ours or not theirs or not ours,
             f"{where} has '{name}' in {theirs}. Record or import it in {ours}.",
@@ -167,6 +170,18 @@ def _check_joins(extra: EpisodeStore, store: EpisodeStore, abstraction: Abstract
             entry.checksum not in held_out,
             f"Episode {entry.id} of {where} is one of the study's test episodes. Leave it out.",
         )
+
+
+def load_joined(
+    stores: Sequence[EpisodeStore],
+    abstraction: Abstraction,
+    split: str,
+    most_rows: int | None = None,
+) -> Episodes:
+    """A split of a dataset, with that of the further stores. Only the first gives test episodes."""
+    own, *extra = stores
+    extra = [store for store in extra if split != "test" and store.select(split)]
+    return Episodes.join([load_split(s, abstraction, split, most_rows) for s in (own, *extra)])
 
 
 def load_split(

@@ -79,10 +79,6 @@ def read_route(file: Path, dt: float) -> Route:
     return Route(waypoints.points[0] + positions, dt, heading, speed)
 
 
-def read_path(file: Path, dt: float) -> np.ndarray:
-    return read_route(file, dt).positions
-
-
 def _complex(pairs: np.ndarray) -> np.ndarray:
     return pairs @ np.array([1, 1j])
 

@@ -61,6 +61,8 @@ class Source(BaseModel):
     """The channels that are commands."""
     excerpt_of: str | None = None
     """If this is a shipped part of a dataset, the fingerprint of the whole."""
+    asked_for: int = 0
+    """The episodes per condition that were asked for, if it holds fewer."""
 
     # Recorded in a simulator
     simulator: str | None = None
@@ -80,7 +82,6 @@ class Source(BaseModel):
     """The channels that `nrd import --accept` vouched for."""
 
     # Replays and predictions
-    asked_for: int = 0
     warnings: list[str] = []
     paths: list[str] = []
     predicted_from: str | None = None
@@ -193,7 +194,7 @@ class EpisodeStore:
         """An episode's channels, by default all of them, once they match its checksum."""
         channels = list(self.channels if channels is None else channels)
         check_known("channel", channels, self.channels, str(self.folder))
-        path = self.path(episode)
+        path, episode = self.path(episode), self.episodes.get(episode.id, episode)
         try:
             with pq.ParquetFile(path) as file:
                 version = (file.schema_arrow.metadata or {}).get(b"format", FORMAT)

@@ -1,7 +1,7 @@
 """The learned dynamics: the model, its training and its rollout error."""
 
-from .checkpoint import load_dynamics
 from .dynamics import Cache, Dynamics
-from .uncertainty import Uncertainty, load_uncertainty
+from .loading import load_dynamics, load_uncertainty
+from .uncertainty import Uncertainty
 
 __all__ = ["Cache", "Dynamics", "Uncertainty", "load_dynamics", "load_uncertainty"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.files import plain, write_json
 from ..core.statistics import estimate
-from ..datamodules.datamodule import ENOUGH_ROWS, load_split
+from ..datamodules.datamodule import ENOUGH_ROWS, load_joined
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import EpisodeStore
 from .checkpoint import save_checkpoint
@@ -21,11 +21,11 @@ EXAMPLE_CHANNELS = 4
 
 
 def estimate_bands(
-    model: Dynamics, store: EpisodeStore, horizons_s: Sequence[float], folder: Path
+    model: Dynamics, stores: Sequence[EpisodeStore], horizons_s: Sequence[float], folder: Path
 ) -> None:
-    """Write the estimate that `read_uncertainty` reads, and its test figures as `bands.json`."""
+    """Write the estimate that `load_uncertainty` reads, and its test figures as `bands.json`."""
     train, validation, test = (
-        load_split(store, model.abstraction, split, ENOUGH_ROWS)
+        load_joined(stores, model.abstraction, split, ENOUGH_ROWS)
         for split in ("train", "validation", "test")
     )
     parts = [train, *validation.by_condition().values()]

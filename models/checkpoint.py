@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,10 @@ from torch.utils._pytree import tree_leaves
 
 from ..core.errors import UserError, require
 from ..core.files import FORMAT, check_format, damaged, write_bytes
-from ..core.runs import CONFIG, find_result
-from ..core.studies import read_study
 from ..datamodules.abstraction import Abstraction, Recovered
 from .dynamics import Architecture, Dynamics
 
-BEST_MODEL = "model/best.ckpt"
+BEST = "best.ckpt"
 FOLDER = 0x10  # torch leaves the tensor of an entry with this attribute unread
 UNREADABLE = (
     *(OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError),
@@ -63,31 +60,16 @@ def load_model_checkpoint(file: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def load_dynamics(source: str | PathLike, fused: bool = False) -> Dynamics:
-    """The frozen model of a run folder or a shipped study. Its `abstraction` names the channels.
-
-    A `fused` model is several times faster on a CPU, but cannot be exported.
-    """
-    file = find_result(source, BEST_MODEL, "nrd fit")
-    recovered = load_checkpoint(file)["hyper_parameters"]["abstraction"]["recovered"]
-    if recovered and ".py:" in recovered["class_path"]:  # the run knows where that file is now
-        located = read_study(find_result(source, CONFIG, "nrd fit"))["abstraction"]["recovered"]
-        return read_model(
-            file, Recovered(**recovered | {"class_path": located["class_path"]}), fused
-        )
-    return read_model(file, fused=fused)
-
-
 def read_model(file: Path, recovered: Recovered | None = None, fused: bool = False) -> Dynamics:
     """The frozen model in a checkpoint.
 
-    It knows a user's own recovery rule only by its file's name, so give that rule as `recovered`.
+    Its recovery rule is `recovered`, and never the class that the file names: that could be any.
     """
     checkpoint = load_model_checkpoint(file)
     settings = checkpoint["hyper_parameters"]
     roles = Abstraction.from_dict(settings["abstraction"])
     architecture = Architecture(*(settings[field.name] for field in fields(Architecture)))
-    roles = replace(roles, recovered=recovered or roles.recovered)
+    roles = replace(roles, recovered=recovered)
     model = Dynamics(roles, settings["rate"], architecture)
     weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}
     model.load_state_dict(weights)

@@ -18,15 +18,16 @@ from ..datamodules.datamodule import DataSettings, EpisodeDataModule, load_split
 from ..datamodules.store import EpisodeStore
 from ..datamodules.symmetry import SURVEYED_ROWS, contradiction
 from .callbacks import MONITOR, BestCheckpoint, LastCheckpoint, RolloutCallback
-from .checkpoint import load_checkpoint, load_model_checkpoint
+from .checkpoint import BEST, load_checkpoint, load_model_checkpoint
 from .devices import choose_device
+from .loading import Channels
 from .module import DynamicsModule, ModelSettings
 from .ridge import start_from_ridge
 from .rollout import horizon_steps
 from .trainer import EpochProgress, Log, Rank, make_trainer, parse_optimizer, user_errors
 from .workers import process_map
 
-BEST, LAST, HISTORY = "best.ckpt", "last.ckpt", "history.json"
+LAST, HISTORY = "last.ckpt", "history.json"
 PROCESS_BYTES = 300 * 10**6  # what the libraries alone take
 ROLES = ("state", "action", "context", "angles")
 
@@ -123,6 +124,7 @@ class Fit:
         elif not load_checkpoint(folder / BEST)["global_step"]:
             start = "the model that it started from" if self.init_from else "its linear start"
             notice(f"The fit did not beat {start} on validation, so that is what is kept.")
+        Channels.in_store(self.store, self.settings.abstraction).write(folder)
         write_json(folder / HISTORY, {"history": history, "episodes": counts})
 
     def try_out(self, folder: Path, log: Log | None = None) -> None:

@@ -6,6 +6,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,9 @@ def make_trainer(
     rank = rank or Rank()
     rank.set_global_rank(rank.index)
     parser = lightning_parser()
-    parsed = parser.instantiate_classes(parser.parse_object({"trainer": {**defaults, **given}}))
+    parsed = parser.instantiate_classes(
+        parser.parse_object({"trainer": {**defaults, **deepcopy(given)}})
+    )
     arguments = vars(parsed.trainer)
     ours: dict[str, Sequence[Any]] = {
         "callbacks": callbacks,

@@ -5,21 +5,16 @@ Shapes: B rollouts, H steps, N banded channels.
 
 import warnings
 from dataclasses import dataclass, replace
-from os import PathLike
-from pathlib import Path
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from ..core.runs import find_result
 from ..datamodules.episodes import Episodes, Rows
-from .checkpoint import load_checkpoint
 from .dynamics import Dynamics
 from .rollout import start_points
 
 ESTIMATE = "estimate.pt"
-FILE = f"uncertainty/{ESTIMATE}"
 LEVEL = 0.9
 """The share of rollouts that a band is to hold."""
 POSITION = "the position"  # no channel has a space in its name
@@ -140,17 +135,6 @@ class Uncertainty:
 def conformal(ratios: Tensor) -> Tensor:
     """The least value along the first axis that a new one stays within, at the `LEVEL`."""
     return ratios.kthvalue(min(len(ratios), int(LEVEL * (len(ratios) + 1)) + 1), dim=0).values
-
-
-def load_uncertainty(source: str | PathLike, model: Dynamics) -> Uncertainty:
-    """The uncertainty of a run folder or a shipped study, for its `model`."""
-    return read_uncertainty(find_result(source, FILE, "nrd report"), model)
-
-
-def read_uncertainty(file: Path, model: Dynamics) -> Uncertainty:
-    """The estimate in a file, for its `model` and on that model's device."""
-    stored = load_checkpoint(file)["tensors"]
-    return Uncertainty(model, **{name: value.to(model.device) for name, value in stored.items()})
 
 
 def _distance(centres: Tensor, tokens: Tensor) -> Tensor:

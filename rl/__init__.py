@@ -1,19 +1,25 @@
 """Tasks, the environment that runs them on a plant, and the controllers that solve them."""
 
-from .classical import Classical
+from .controllers.base import Controller, Setup
+from .controllers.classical import Classical
 from .env import TaskEnv
-from .live import load_controller
+from .learners.base import Learner, Training
+from .loading import load_controller, load_policy, make_env
 from .plant import LearnedPlant, Plant
-from .policy import load_policy
-from .surrogate import make_env
-from .task import Task
+from .task.state import State
+from .task.task import Task
 
 __all__ = [
     "Classical",
+    "Controller",
     "LearnedPlant",
+    "Learner",
     "Plant",
+    "Setup",
+    "State",
     "Task",
     "TaskEnv",
+    "Training",
     "load_controller",
     "load_policy",
     "make_env",

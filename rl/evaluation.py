@@ -1,101 +1,108 @@
-"""Runs a controller through one episode in each environment, on either plant."""
+"""Runs a controller through one episode in each row of a rollout, on either plant."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from tensordict import TensorDictBase
 from torch import Tensor
 
-from ..datamodules.store import Columns
 from ..models.dynamics import Dynamics
-from .env import Arena, TaskEnv
+from .controllers.base import Controller
 from .plant import LearnedPlant
-from .task import Cases, Replay, Task
+from .rollout import Rollout
+from .task.protocol import Protocol
+from .task.state import Cases, Replay
+from .task.task import Task
 
-Controller = Callable[[Arena, Tensor], Tensor]
-"""From the running episodes and their observations (B, size) to actions (B, controls)."""
-
-
-class Planner(ABC):
-    """A controller with a memory of its own, which therefore runs one episode at a time."""
-
-    channels: dict[str, str]
-    """The unit of each channel that it adds to a replay."""
-    log: list[dict[str, float]]
-    """Those channels at each step since `reset`."""
-
-    @abstractmethod
-    def reset(self, history: Tensor | None = None) -> None:
-        """Begin an episode, after the rows (T, abstraction.channels) if they are known."""
-
-    @abstractmethod
-    def __call__(self, arena: Arena, observation: Tensor) -> Tensor: ...
-
-    def columns(self) -> Columns:
-        """The last row, in which nothing is planned, repeats the one before."""
-        rows = [*self.log, self.log[-1]]
-        return {name: np.array([row[name] for row in rows], np.float32) for name in self.channels}
-
-
-OUT_OF_BOUNDS = "left the task's bounds"
 TIMED_OUT = "ran out of time"
 DIVERGED = "the plant diverged"
+DRY_STEPS = 2
+
+
+class Standing(NamedTuple):
+    """What controllers are chosen by, lowest first: failing, or failing sooner, never helps."""
+
+    failure_cost: float
+    loss: float
+
+    @classmethod
+    def of(cls, protocol: Protocol, replay: Replay) -> "Standing":
+        return cls(
+            protocol.failure_cost(replay), protocol.score.loss(protocol.episode_score(replay))
+        )
+
+    @classmethod
+    def mean(cls, standings: Sequence["Standing"]) -> "Standing":
+        return cls(*np.mean(standings, axis=0).tolist())
+
+
+def added_channels(task: Task, controller: Controller) -> dict[str, str]:
+    """The unit of each channel that a replay has beside the plant's. A target's is left blank."""
+    shield = {"shielded": "1"} if task.interface.shield is not None else {}
+    return dict.fromkeys(task.interface.reference.columns, "") | shield | dict(controller.channels)
 
 
 @torch.no_grad()
-def run_episodes(env: TaskEnv, controller: Controller) -> list[Replay]:
-    """One replay per row of an environment that takes its cases in order."""
-    arena, task = env.arena, env.arena.task
-    step: TensorDictBase = env.reset()
-    if isinstance(controller, Planner):
-        # A dry step, since a new thread may have to load the compiled code again.
-        controller(arena, step["observation"])
-        controller.reset()
-    rows, commands, ends = [], [], []
-    running = torch.ones(env.batch_size, dtype=torch.bool, device=env.device)
-    while True:
-        added = task.record(arena.true_memory, arena.cases.shared, arena.true_readings)
-        rows.append(torch.cat([arena.true_readings, added], dim=-1))
-        if not running.any():
-            break
-        step = env.step(step.set("action", controller(arena, step["observation"]))).pop("next")
-        commands.append(arena.command)
-        flags = torch.cat([step[key] for key in ("done", "diverged", "failed", "terminated")], -1)
+def run_episodes(rollout: Rollout, controller: Controller) -> list[Replay]:
+    """One replay for each row. Row i takes case i, and the cases repeat if there are more rows."""
+    task, count, device = rollout.task, len(rollout.readings), rollout.readings.device
+    running = torch.ones(count, dtype=torch.bool, device=device)
+    rollout.restart(running, torch.arange(count, device=device) % len(rollout.cases))
+    for _ in range(DRY_STEPS if controller.is_timed else 0):  # so that no step waits for a compiler
+        controller.reset(running)
+        controller.act(rollout.state)
+    controller.reset(running)
+
+    states, actions, ends = [_recorded(rollout)], [], []
+    while running.any():
+        outcome, diverged = rollout.step(controller.act(rollout.state))
+        noted = controller.diagnostics()
+        notes = [rollout.command.new_zeros(count) + noted[name] for name in controller.channels]
+        states.append(_recorded(rollout))
+        actions.append(torch.stack([*rollout.command.unbind(-1), *notes], dim=-1))
+        is_late = rollout.memory["steps"] <= 0
+        flags = torch.stack([diverged, *outcome.failures.values(), outcome.succeeded, is_late], -1)
         ends.append(flags & running[:, None])
-        running = running & ~flags[:, 0]
+        running = running & ~flags.any(-1)
 
-    names = [*task.abstraction.readings, *task.channels, *task.abstraction.action]
-    table = torch.cat([torch.stack(rows), torch.stack([*commands, commands[-1]])], -1).cpu().numpy()
-    end_flags = torch.stack(ends).cpu()
+    # An episode ends for the first of its flags that is set.
+    late = TIMED_OUT if task.protocol.time_out_fails else None
+    reasons = [DIVERGED, *task.objective.failures, None, late]
+    added = [name for name in added_channels(task, controller) if name not in controller.channels]
+    names = [*task.abstraction.readings, *added, *task.abstraction.action, *controller.channels]
+    state_table, action_table, end_table = (
+        torch.stack(rows, dim=1).cpu().numpy() for rows in (states, actions, ends)
+    )
     replays = []
-    for row, last in enumerate(end_flags[..., 0].byte().argmax(0).tolist()):
-        _, diverged, failed, terminated = end_flags[last, row].tolist()
-        failure = DIVERGED if diverged else OUT_OF_BOUNDS if failed else None
-        episode = table[: last + 2, row]
-        episode[-1, -commands[0].shape[1] :] = episode[-2, -commands[0].shape[1] :]
-        columns = dict(zip(names, episode.T, strict=True))
-        columns |= controller.columns() if isinstance(controller, Planner) else {}
-        late = TIMED_OUT if task.time_out_fails and not terminated else None
-        replays.append(Replay(columns, failure or late))
+    for row, end_flags in enumerate(end_table):
+        last, reason = np.argwhere(end_flags)[0]
+        # The final row has no action of its own, and repeats the one before.
+        acted = action_table[row, np.arange(last + 2).clip(max=last)]
+        columns = np.concatenate([state_table[row, : last + 2], acted], axis=1).T
+        replays.append(Replay(dict(zip(names, columns, strict=True)), reasons[reason]))
     return replays
-
-
-def completed(task: Task, replays: list[Replay], cases: Cases) -> list[Replay]:
-    """The replays of cases taken in order, after the task's last word on each."""
-    return [
-        task.complete(replay, cases.select([row % len(cases)]))
-        for row, replay in enumerate(replays)
-    ]
 
 
 def run_in_model(
     model: Dynamics, task: Task, cases: Cases, controller: Controller, repeats: int = 1
 ) -> list[Replay]:
-    if isinstance(controller, Planner) and len(cases) > 1:
-        singles = (task.prepared(cases).select([row]) for row in range(len(cases)))
+    """The completed replays of all the cases in the model, `repeats` times over."""
+    cases = task.prepared(cases)
+    if controller.is_timed and len(cases) > 1:
+        singles = (cases.select([row]) for row in range(len(cases)))
         return [run_in_model(model, task, case, controller)[0] for case in singles]
     batch = len(cases) * repeats
-    env = TaskEnv(task, LearnedPlant(model, batch), cases, batch, in_order=True)
-    return completed(task, run_episodes(env, controller), cases)
+    replays = run_episodes(Rollout(task, LearnedPlant(model, batch), cases, batch), controller)
+    return [
+        task.protocol.complete(replay, cases.select([row % len(cases)]))
+        for row, replay in enumerate(replays)
+    ]
+
+
+def _recorded(rollout: Rollout) -> Tensor:
+    state, interface = rollout.true_state, rollout.task.interface
+    parts = [state.readings, interface.reference.target(state)]
+    if interface.shield is not None:
+        parts.append(state.memory["shielded"][:, None].float())
+    return torch.cat(parts, dim=-1)

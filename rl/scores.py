@@ -11,14 +11,14 @@ from ..core.files import plain, write_json
 from ..core.statistics import summarise
 from ..datamodules.store import EpisodeStore
 from ..models.uncertainty import Uncertainty
-from .caution import share_outside
-from .mppi import MPPI, planning_statistics
-from .task import Replay, Task
+from .controllers.timing import PLANNING, planning_statistics
+from .novelty import share_outside
+from .task.state import Replay
+from .task.task import Task
 
 FILE = "scores.json"
 FRAMES = 40
 TOLERATED_SHARE = 0.1  # of the time, outside the data
-SAME_PATH_M = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Replayed:
     """`controller`, `condition`, `task`, `split`, `seed`, `plant` and, on own paths, `paths`."""
     folder: Path
     task: Task
-    trained_in: Task | None = None
-    """The task that the controller learned in, if it is a trained policy."""
+    has_learned: bool = False
+    """Whether the controller has met the task's training cases."""
 
 
 def write_scores(
@@ -73,65 +73,59 @@ def outside_warning(controller: str, cases: str, share: float) -> str | None:
 
 
 def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | None) -> dict:
-    task, episodes = trial.task, store.select()
+    task, protocol, episodes = trial.task, trial.task.protocol, store.select()
+    reference, score = task.interface.reference, protocol.score
     replays = [Replay(store.read(episode), episode.failure) for episode in episodes]
-    scores = [task.episode_score(replay) for replay in replays]
-    successes = [replay.failure is None for replay in replays]
-    statistics = {"successes": ("count", successes), **task.statistics(replays)}
+    scores = [protocol.episode_score(replay) for replay in replays]
+    successes = [protocol.succeeded(replay) for replay in replays]
+    outside = [share_outside(uncertainty, replay) for replay in replays if uncertainty]
+    statistics = {"successes": ("count", successes), **protocol.statistics(replays)}
     metrics, ci95 = summarise(statistics)
-    if MPPI.channels.keys() <= store.channels.keys():
-        metrics |= planning_statistics([replay.columns for replay in replays], task.dt)
+    if set(PLANNING) <= store.channels.keys():
+        metrics |= planning_statistics(_planned_steps(task, replays), task.dt)
+        metrics |= {"outside_data_share": np.mean(outside)} if outside else {}
     median = int(np.argsort(scores)[len(scores) // 2])
+    may_know_them = trial.has_learned and trial.labels.get("paths")
+    targets = dict(zip(reference.targets.values(), reference.columns, strict=True))
     return {
         "labels": trial.labels,
         "task_name": task.name,
-        "score": {"name": task.score[0], "unit": task.score[1], "higher_is_better": False},
+        "score": score._asdict(),
         "episodes": [episode.id for episode in episodes],
         "scores": scores,
         "successes": successes,
+        "failures": sum(replay.failure is not None for replay in replays),
         "metrics": metrics,
         "ci95": ci95,
         "medians": {
-            name: {"values": values, "higher_is_better": "efficiency" in name}
+            name: {"values": values, "higher_is_better": name in protocol.higher_is_better}
             for name, (kind, values) in statistics.items()
             if kind == "median"
         },
-        "outside": [share_outside(uncertainty, replay) for replay in replays if uncertainty],
+        "outside": outside,
         "trained_on": [
             episode.id
             for episode, replay in zip(episodes, replays, strict=True)
-            if trial.labels.get("paths") and _was_trained_on(trial, replay)
+            if may_know_them and protocol.trains_on(replay)
         ],
         "warnings": store.source.warnings,
-        "positions": dict(zip(task.position_names, task.channels, strict=False)),
-        "targets": dict(zip(task.targeted, task.target_names, strict=True)),
+        "positions": targets if reference.is_position else {},
+        "targets": targets,
         "animation": _animation(task, episodes[median].id, replays[median]),
     }
 
 
+def _planned_steps(task: Task, replays: Sequence[Replay]) -> dict[str, np.ndarray]:
+    """Those of every step. Nothing is planned in a replay's final row, or after a failure."""
+    counts = [max(1, replay.rows_lived(task.abstraction.state) - 1) for replay in replays]
+    pairs = list(zip(replays, counts, strict=True))
+    return {name: np.concatenate([r.columns[name][:n] for r, n in pairs]) for name in PLANNING}
+
+
 def _animation(task: Task, episode: str, replay: Replay) -> dict[str, Any] | None:
     """Evenly spaced rows of a replay, with the robot's outline at each."""
-    if len(task.position_names) < 2:
+    if not task.interface.reference.is_position:
         return None
-    count = len(replay.columns[task.position_names[0]])
-    rows = np.linspace(0, count - 1, min(FRAMES, count)).round().astype(int)
-    sketches = [task.sketch(replay.columns, row) for row in rows]
+    rows = np.linspace(0, replay.rows - 1, min(FRAMES, replay.rows)).round().astype(int)
+    sketches = [task.protocol.sketch(replay.columns, row) for row in rows]
     return {"episode": episode, "rows": rows, "sketches": sketches}
-
-
-def _was_trained_on(trial: Replayed, replay: Replay) -> bool:
-    followed = trial.task.positions(replay)[1].T
-    paths = getattr(trial.trained_in, "own_paths", ())
-    return any(same_route(followed, np.asarray(path)) for path in paths)
-
-
-def same_route(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two paths (T, 2) in m are one line, wherever it lies and at whatever speed."""
-    lines = []
-    for path in first, second:
-        points = path[:, 0] + 1j * path[:, 1]
-        along = np.abs(np.diff(points, prepend=points[0])).cumsum()
-        line = np.interp(np.linspace(0, along[-1], 200), along, points)
-        lines.append(line - line.mean())
-    turn = np.exp(1j * np.angle(np.vdot(*lines)))
-    return bool(np.abs(lines[0] * turn - lines[1]).max() < SAME_PATH_M)

@@ -11,17 +11,24 @@ import pytest
 import torch
 
 from nrd.app.cli import main
-from nrd.app.stages import policy
+from nrd.chrono_bridge import throughput
 from nrd.chrono_bridge.install import chrono_python, why_unavailable
+from nrd.rl import Controller
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
-policy.TIMING_SECONDS = 0.05
+throughput.TIMING_SECONDS = 0.05
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("chrono") and (reason := why_unavailable()):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_trust(tmp_path_factory):
+    """What the tests trust is kept apart from what the user does."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +58,20 @@ def nrd(capsys):
         return output
 
     return run
+
+
+@pytest.fixture
+def scripted():
+    """Makes a controller of a function from the state to actions."""
+
+    class Scripted(Controller):
+        def __init__(self, function):
+            self.function = function
+
+        def act(self, state):
+            return self.function(state)
+
+    return Scripted
 
 
 @pytest.fixture

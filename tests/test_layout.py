@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -24,12 +25,33 @@ def imports(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_folder_imports_only_those_above_it(layer):
     forbidden = {*LAYERS[LAYERS.index(layer) + 1 :], "nrd", *["torch"] * (layer == "core")}
-    forbidden |= set(LAYERS[1:-2] if layer == "reservoir" else [])
+    forbidden |= set(LAYERS[2:-2] if layer == "reservoir" else [])
     allowed = ("datamodules.logs.",) if layer == "reservoir" else ()  # the table readers
     for path in (ROOT / layer).rglob("*.py"):
         banned = forbidden | ({"pychrono"} if path.parent.name != "scenes" else set())
         names = [name for name in imports(path) if not name.startswith(allowed)]
         assert not banned & {name.partition(".")[0] for name in names}, path
+
+
+def test_no_module_imports_itself_through_others():
+    """Imports inside functions count too."""
+    paths = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+    modules = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in paths}
+    graph = {}
+    for module, path in modules.items():
+        package, graph[module] = module.split(".")[:-1], set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = [*package[: len(package) + 1 - node.level], *filter(None, [node.module])]
+                for alias in node.names:
+                    places = (
+                        ".".join([*base, alias.name]),
+                        ".".join(base),
+                        ".".join([*base, "__init__"]),
+                    )
+                    graph[module].add(next(place for place in places if place in modules))
+    assert "core.stamps" in graph["core.graph"]
+    TopologicalSorter(graph).prepare()  # raises, naming the circle
 
 
 def test_the_worker_and_its_scenes_stand_alone_on_python_3_10():

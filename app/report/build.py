@@ -1,14 +1,11 @@
 """Writes `report.html` and `report.json`."""
 
-from collections.abc import Mapping
-from pathlib import Path
-
 import matplotlib
 
 from ...core.tracking import Tracker
 from . import plots
 from .page import Banner, Section, publish
-from .reading import Results, Study
+from .reading import Results
 from .sections import (
     data,
     learning,
@@ -32,14 +29,15 @@ SECTIONS = (
 """In the page's order. Each module's `section(run)` gives a `Section`, or none."""
 
 
-def write_report(folder: Path, study: Study, results: Mapping[str, Path], tracker: Tracker) -> None:
-    """Write the report of the run in `folder`, from the folder of each current result, by name."""
-    run = Results(folder, study, results)
+def write_report(run: Results, tracker: Tracker) -> None:
+    """Write the report into the run's folder."""
     with matplotlib.rc_context(plots.STYLE):
         sections = [section for module in SECTIONS if (section := module.section(run))]
     verdict = judge(run)
     verdict["reasons"] += [remark for section in sections for remark in section.remarks]
     question = f"Can I trust this {'controller' if run.trials else 'model'}?"
     banner = Banner(verdict["headline"], verdict["reasons"], question, verdict["level"])
-    head = Section(keys={"study": study.study, "verdict": verdict})
-    publish(folder / "report.html", f"nrd: {study.study}", [head, *sections], tracker, banner)
+    head = Section(keys={"study": run.study.study, "verdict": verdict})
+    publish(
+        run.folder / "report.html", f"nrd: {run.study.study}", [head, *sections], tracker, banner
+    )

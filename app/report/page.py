@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ...core.files import plain, write_json, write_text
-from ...core.runs import flatten
+from ...core.studies import flatten
 from ...core.tracking import Tracker
 from . import plots
 from .text import Table, format_table

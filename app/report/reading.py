@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...core.files import damaged, read_json
-from ...core.runs import Stamp
+from ...core.stamps import Stamp
 from ...datamodules.store import Columns, EpisodeStore
-from ..settings import DEFAULT, Study
+from ..study import DEFAULT, Study
 from .text import number, with_unit
 
 Entry = dict[str, Any]
@@ -74,7 +74,7 @@ class Trial:
 
     @cached_property
     def stamp(self) -> Stamp:
-        return Stamp.read(self.folder) or Stamp({})
+        return Stamp.read(self.folder) or Stamp({}, {})
 
     @cached_property
     def store(self) -> EpisodeStore:
@@ -96,6 +96,12 @@ class Trial:
 
     @property
     def failures(self) -> int:
+        """The episodes that ended badly, as by a rollover, a crash or a time-out."""
+        return self.scored["failures"]
+
+    @property
+    def unsuccessful(self) -> int:
+        """Those, and the episodes whose error is beyond the task's bound."""
         return self.scored["successes"].count(False)
 
     @property

@@ -8,8 +8,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...core.runs import flatten
 from ...core.statistics import FEWEST_EPISODES, Estimate, estimate
+from ...core.studies import flatten
 from ...core.tracking import Tracker
 from . import plots
 from .page import Link, Picture, Section, publish

@@ -14,17 +14,18 @@ EPISODES_FOR_GOOD = 10
 LARGE_GAP = 3.0
 
 
-def judge(run: Results) -> Entry:
-    """The verdict's `level`, `controller`, `headline` and `reasons`.
+def judge(run: Results, controller: str | None = None) -> Entry:
+    """The verdict's `level`, `controller`, `headline` and `reasons`, by default of the lead.
 
     Only test cases in the simulator count: validation cases chose the controller, and a sweep is
     meant to find failures.
     """
     tested = [trial for trial in run.unswept if trial.split == "test"]
-    simulated = [trial for trial in tested if trial.simulated]
-    listed = run.study.transfer.controllers
+    listed = [controller] if controller else run.study.transfer.controllers
+    simulated = [t for t in tested if t.simulated and controller in (None, t.controller)]
     if not simulated:
-        headline = "Unproven: no simulator has checked a controller of this run on test cases."
+        which = controller or "a controller of this run"
+        headline = f"Unproven: no simulator has checked {which} on test cases."
         if run.trials:
             headline += " A controller can exploit the errors of the model that it was made in."
         reasons = [summary(trial, None) for trial in tested]
@@ -45,9 +46,9 @@ def judge(run: Results) -> Entry:
             elif other.controller != lead and other.simulated:
                 reasons += comparison(trial, other)
 
-    if missed := next((trial for trial in judged if misses(trial, run.mark(trial))), None):
+    if missed := [trial.title for trial in judged if misses(trial, run.mark(trial))]:
         level = "bad"
-        headline = f"No: in the simulator, {lead} fails or misses its mark in {missed.title}."
+        headline = f"No: in the simulator, {lead} fails or misses its mark in {', '.join(missed)}."
     elif found := list(dict.fromkeys(doubts(run, judged))):
         level, headline, reasons = "caution", found[0], found[1:] + reasons
     else:
@@ -58,7 +59,7 @@ def judge(run: Results) -> Entry:
 
 def misses(trial: Trial, mark: float | None) -> bool:
     """Whether too many episodes failed, or the median score is worse than the mark."""
-    if trial.failures > TOLERATED_FAILURES * len(trial.episodes):
+    if trial.unsuccessful > TOLERATED_FAILURES * len(trial.episodes):
         return True
     return mark is not None and bool(trial.score.sign * (np.median(trial.scores) - mark) > 0)
 
@@ -76,8 +77,8 @@ def doubts(run: Results, judged: list[Trial]) -> Iterator[str]:
         count, title = len(trial.episodes), trial.title
         if too_slow(trial):
             yield f"Not in real time: {lead} holds up only since the simulator waits for it."
-        if trial.failures:
-            yield f"Mostly: {lead} failed in {trial.failures} of {count} episodes of {title}."
+        if missed := trial.unsuccessful:
+            yield f"Mostly: {lead} did not succeed in {missed} of {count} episodes of {title}."
         if not trial.stamp.complete:
             yield f"Too early to say: the replays of {lead} in {title} are unfinished."
         elif count < EPISODES_FOR_GOOD and not trial.paths:
@@ -102,8 +103,9 @@ def summary(trial: Trial, mark: float | None) -> str:
     count, score = len(trial.episodes), trial.score
     place = "the simulator" if trial.simulated else "the model alone"
     line = (
-        f"{trial.title}: {trial.controller} succeeded in {count - trial.failures} of {count} test "
-        f"episodes in {place}, with a median {score.name} of {score.text(np.median(trial.scores))}"
+        f"{trial.title}: {trial.controller} succeeded in {count - trial.unsuccessful} of {count} "
+        f"test episodes in {place}, with a median {score.name} of "
+        f"{score.text(np.median(trial.scores))}"
     )
     if mark is None:
         return f"{line}."
@@ -141,7 +143,7 @@ def comparison(trial: Trial, other: Trial) -> Iterator[str]:
         for each, rows in ((trial, ours), (other, theirs))
     ]
     if failed[0] > failed[1]:
-        losses.append(f"failures ({failed[0]} against {failed[1]})")
+        losses.append(f"successes ({len(ours) - failed[0]} against {len(ours) - failed[1]})")
     for name, metric in trial.scored["medians"].items():
         own = np.median(np.array(metric["values"], dtype=float)[ours])
         rivals = np.median(np.array(other.scored["medians"][name]["values"], dtype=float)[theirs])

@@ -1,22 +1,35 @@
 """`nrd reservoir`: makes every cell of a study, and reports on all that its folder holds."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
 from ...core.console import notice
 from ...core.errors import require
+from ...core.files import Config
 from ...core.graph import Graph
 from ...core.machine import keep_freed_memory
-from ...core.remembered import remember
-from ...core.runs import command_for, hold
+from ...core.runs import command_for
 from ...core.settings import parse_settings
+from ...core.studies import RESERVOIR_DEFAULTS, escaped, nested, override
 from ...core.tracking import Tracker
+from ...core.trust import require_trust
 from ...reservoir.series import usable_series
-from ...reservoir.settings import TASKS, ReservoirStudy, label_of
-from ..folders import check_folder
-from ..request import Resolved
+from ...reservoir.settings import TASKS, ReservoirStudy, label_of, spelled_out
+from ..request import Resolved, StudyKind
+from ..session import opened, save_settings
+
+WRITTEN = ("cells", "designs")
+VERBATIM = {"task": "task", "data": "data.folder", "data.columns": "data.columns"}
+"""Options whose value is a name and no YAML, each with the setting that it gives."""
+
+
+def _override(key: str, text: str) -> Config:
+    if key in VERBATIM and not (key == "data.columns" and text.startswith("[")):
+        return nested({VERBATIM[key]: escaped(text)})
+    return override(key, text)
+
+
+RESERVOIR = StudyKind(RESERVOIR_DEFAULTS, True, spelled_out, _override)
 
 
 def run_reservoirs(request: Resolved) -> None:
@@ -35,8 +48,13 @@ def run_reservoirs(request: Resolved) -> None:
     tasks = {label_of(name): load_task(name, study.data, series) for name in study.task}
     checksums = {label: checksum(label, task) for label, task in tasks.items()}
     cells = [study.cell(label, n, checksums[label]) for label, n in product(tasks, study.size)]
-    with _opened(request, study) as (graph, tracker):
-        remember(request.folder, request.remembered, request.source)
+    require_trust(request.config, request.source or request.folder)
+    graph, tracker = (
+        Graph(request.folder, request.source),
+        Tracker(request.folder, study.wandb, request.config),
+    )
+    with opened(request, tracker, WRITTEN, for_reservoirs=True):
+        save_settings(request)
         for number, cell in enumerate(cells, start=1):
             notice(f"Cell {number} of {len(cells)}: {cell.task} at size {cell.size}")
             results = declare(cell, study, tracker, tasks[cell.task])
@@ -50,20 +68,9 @@ def run_reservoirs(request: Resolved) -> None:
 def report_again(request: Resolved) -> None:
     """Write the report from the cells that the folder holds."""
     study = parse_settings(ReservoirStudy, request.config)
-    with _opened(request, study) as (graph, tracker):
-        _report(graph, study, tracker)
-
-
-@contextmanager
-def _opened(request: Resolved, study: ReservoirStudy) -> Iterator[tuple[Graph, Tracker]]:
-    check_folder(request.folder, for_reservoirs=True)
-    tracker, exit_code = Tracker(request.folder, study.wandb, request.config), 1
-    with hold(request.folder):
-        try:
-            yield Graph(request.folder, request.source), tracker
-            exit_code = 0
-        finally:
-            tracker.finish(exit_code)
+    tracker = Tracker(request.folder, study.wandb, request.config)
+    with opened(request, tracker, WRITTEN, for_reservoirs=True):
+        _report(Graph(request.folder, request.source), study, tracker)
 
 
 def _report(graph: Graph, study: ReservoirStudy, tracker: Tracker) -> None:

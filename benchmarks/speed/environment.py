@@ -13,7 +13,7 @@ import onnxruntime
 import torch
 
 from nrd.app.cli import main as nrd
-from nrd.app.stages.policy import random_steps
+from nrd.chrono_bridge.throughput import random_steps
 from nrd.models import kernel
 from nrd.rl import make_env
 

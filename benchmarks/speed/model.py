@@ -9,7 +9,7 @@ from torch import Tensor
 from nrd.datamodules.episodes import Rows
 from nrd.models import load_dynamics
 from nrd.models.dynamics import Architecture, Dynamics
-from nrd.rl.surrogate import training_episodes
+from nrd.rl.loading import load_training
 
 from .timing import Figure, figure, in_turns, rate
 
@@ -20,7 +20,7 @@ PAPER_BATCH = 64  # larger ones leave the processor's cache, and are no faster
 
 def windows(model: Dynamics, batch: int, steps: int) -> tuple[Tensor, Tensor, Tensor]:
     """Recorded states, actions and context, each (batch, steps, channels)."""
-    episodes = training_episodes("hmmwv", model)
+    episodes = load_training("hmmwv").episodes
     rows = episodes.windows(episodes.starts(0, steps).spread(batch), 0, steps - 1)
     parts = Rows.split(rows, model.abstraction)
     return parts.state, parts.action, parts.context

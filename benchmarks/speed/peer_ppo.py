@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -12,11 +12,13 @@ from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 from torch import Tensor
 
-from nrd.app.stages.selection import validation_cases
-from nrd.models import load_dynamics
-from nrd.rl import TaskEnv, make_env
-from nrd.rl.plant import LearnedPlant
-from nrd.rl.ppo import PPO, PPOSettings
+from nrd.core.runs import find_run
+from nrd.core.seeds import derive_seed
+from nrd.datamodules.datamodule import load_split
+from nrd.datamodules.store import EpisodeStore
+from nrd.rl import LearnedPlant, TaskEnv, Training
+from nrd.rl.learners.ppo import PPO, PPOSettings
+from nrd.rl.loading import load_training
 
 from .chrono import shipped
 from .timing import Figure, figure, seconds_of
@@ -47,12 +49,12 @@ class Adapter(VecEnv):
         return self.get_observations(), reward, done, {"time_outs": late}
 
 
-def ours(env: TaskEnv, settings: PPOSettings) -> Learner:
-    ppo = PPO(env, settings)
+def ours(training: Training, settings: PPOSettings) -> Learner:
+    ppo = PPO(training, **asdict(settings))
     return ppo.iterate, ppo.actor.deterministic()
 
 
-def theirs(env: TaskEnv, settings: PPOSettings, schedule: str) -> Learner:
+def theirs(training: Training, settings: PPOSettings, schedule: str) -> Learner:
     network = {"class_name": "MLPModel", "hidden_dims": settings.hidden, "activation": "relu"}
     noise = {"class_name": "GaussianDistribution", "init_std": settings.initial_std}
     algorithm = {
@@ -75,7 +77,7 @@ def theirs(env: TaskEnv, settings: PPOSettings, schedule: str) -> Learner:
         "check_for_nan": False,
     }
     with redirect_stdout(None):
-        runner = OnPolicyRunner(Adapter(env, settings.gamma), config)
+        runner = OnPolicyRunner(Adapter(training.env(settings.num_envs), settings.gamma), config)
 
     def policy(observation: Tensor) -> Tensor:
         return runner.alg.actor(TensorDict({"policy": observation}, len(observation))).clamp(-1, 1)
@@ -86,10 +88,10 @@ def theirs(env: TaskEnv, settings: PPOSettings, schedule: str) -> Learner:
 @torch.no_grad()
 def validation_reward(env: TaskEnv, policy: Callable[[Tensor], Tensor]) -> float:
     """Per episode. Its rows take the validation cases in order."""
-    arena, total, running = env.arena, 0.0, torch.ones(*env.batch_size, 1, dtype=torch.bool)
+    rollout, total, running = env.running, 0.0, torch.ones(*env.batch_size, 1, dtype=torch.bool)
     results = {"observation": env.reset()["observation"]}
     while running.any():
-        results = arena.advance(policy(results["observation"]))
+        results = rollout.advance(policy(results["observation"]))
         total += results["reward"][running].sum().item()
         running &= ~results["done"]
     return total / len(running)
@@ -106,19 +108,22 @@ def learning_curve(learner: Learner, validation: TaskEnv) -> np.ndarray:
 
 def against_rsl_rl() -> Iterator[Figure]:
     """The level is the best that the weaker side reaches. The peer gets its better schedule."""
-    run, model = shipped("hmmwv"), load_dynamics("hmmwv", fused=True)
-    run.survey()
-    ((task, cases),) = validation_cases(run, model, run.study.ppo.validation_cases)
+    training, settings = load_training("hmmwv", compiled=True), shipped("hmmwv").ppo
+    model, task = training.setup.model, training.setup.task
+    held_out = load_split(
+        EpisodeStore.open(find_run("hmmwv") / "data"), model.abstraction, "validation"
+    )
+    count, seed = settings.validation_cases, derive_seed("selection")
+    cases = task.protocol.evaluation_cases(held_out.with_mirror_images(), count, seed)
     validation = TaskEnv(task, LearnedPlant(model, len(cases)), cases, len(cases), in_order=True)
-    settings = replace(run.study.ppo, iterations=ITERATIONS)
-    env = make_env("hmmwv", settings.num_envs)
+    settings = replace(settings, iterations=ITERATIONS)
     makers = [ours, partial(theirs, schedule="adaptive"), partial(theirs, schedule="fixed")]
     for make in makers:  # compiling is not timed
-        make(env, settings)[0]()
+        make(training, settings)[0]()
     rounds = []
     for seed in range(SEEDS):
         torch.manual_seed(seed)
-        own, *peers = (learning_curve(make(env, settings), validation) for make in makers)
+        own, *peers = (learning_curve(make(training, settings), validation) for make in makers)
         level = min(own[1, -1], max(peer[1, -1] for peer in peers))
         own_s, *peers_s = (
             seconds[rewards >= level].min(initial=np.inf) for seconds, rewards in (own, *peers)

@@ -48,6 +48,7 @@ data:
   batch_size: 48
   crop: 32  # rows in a training window; more than model.unroll
   steps_per_epoch: 100
+  extra: []  # further episode stores or runs, whose training and validation episodes join these
 
 model:
   width: 48
@@ -64,6 +65,7 @@ model:
   cold_starts: null  # the share of training with less history than `lags`; by default as it falls
   jitter: null  # noise on the transformer's inputs alone, in units of their typical step
   dropout: null  # in the transformer
+  init_from: null  # a run or a shipped study, whose model the fit starts from
 
 trainer:  # any argument of Lightning's Trainer
   max_epochs: 10
@@ -84,7 +86,7 @@ uncertainty:  # a step's novelty is its distance from the training data, which e
   cut_off: null  # for PPO and MPPI: the novelty at which a rollout in the model fails
 
 task:
-  class_path: null  # a subclass of nrd.rl.Task; null to stop after the fit
+  class_path: null  # one under nrd.rl.tasks, or your own nrd.rl.Task; null to stop after the fit
   init_args: {}
 tasks: {}  # named options of the task, over task.init_args, for transfer.tasks
 
@@ -103,9 +105,11 @@ ppo:
   initial_std: 0.3
   validate_every: 20  # iterations between validations and checkpoints
   validation_cases: 64
+  init_from: null  # a run or a shipped study, whose policy the training starts from
 
 classical:
   class_path: null  # a subclass of nrd.rl.Classical
+  init_args: {}
   rounds: 10  # of tuning its gains on validation cases
   candidates: 30  # in each round
   cases: 16
@@ -117,16 +121,18 @@ mppi:
   std: 0.5  # of the largest variations, as a share of an action's half range
   temperature: 0.1  # lower follows the best plans more closely
 
+controllers: {}  # your own, each a {class_path, init_args} of nrd.rl.Controller or nrd.rl.Learner
+
 transfer:  # on `nrd transfer`, these hold for that call alone
   episodes: 20
   seed: 0  # of the references or goals
   split: test  # or validation
   references: []  # CSV files of your own paths, in place of recorded references
-  controllers: [ppo, classical]  # and mppi
+  controllers: [ppo, classical]  # or mppi, or your own; the verdict is about the first
   conditions: [default]
   tasks: [default]
   at_most: {}  # fewer episodes for a controller, condition, task or plant, or for a/b together
-  pass_score: null  # the largest median score that the report calls good
+  pass_score: null  # the worst median score that the report calls good
 
 compare:  # for `nrd compare`
   variants: {}  # named sets of settings; the first is what the others are measured against

@@ -1,1 +1,1 @@
-"""The shipped tasks, each beside its classical controller."""
+"""The shipped tasks, each assembled from an interface, an objective and a protocol."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from nrd.core.studies import read_study
+from nrd.core.remembered import read_study
 
 QUICK = shlex.split(
     "--abstract.steps=8 --abstract.seeds=2 --abstract.windows=[1] --model.lags=1 --model.width=8 "

@@ -29,8 +29,8 @@ def test_steps_outside_the_data_cost_reward_and_end_episodes(nrd, run):
         env = make_env(run, num_envs=2)
         env.set_seed(0)
         state = env.reset()
-        env.arena.plant.readings[1, 1] = 50.0  # m/s sideways; the cart never slides
-        env.arena.memory["max_error"] += 100
+        env.running.plant.readings[1, 1] = 50.0  # m/s sideways; the cart never slides
+        env.running.memory["max_error"] += 100
         return env.step(state.set("action", torch.zeros(2, 2)))["next"]
 
     nrd("run", "--out", run, LINEAR, *IN_THE_MODEL)

@@ -43,6 +43,16 @@ from nrd.models import load_dynamics
         ("--transfer.controllers=[po]", "Did you mean 'ppo'"),
         ("--transfer.conditions=[ice]", "Unknown condition 'ice'"),
         ("--abstraction.state=[vx,", "Write a list as"),
+        ("--ppo.num_envs=1000000000", "ppo.num_envs"),
+        ("--mppi.samples=1000000000", "mppi.samples"),
+        ("--transfer.episodes=1000000000", "transfer.episodes"),
+        ("--model.width=3000000", "model.width"),
+        ("--task.seconds=1e7", "100,000 steps"),
+        ("--task.controls.steering.high=2", "the scene's bounds are -1 to 1"),
+        ("--task.controls.steering.hihg=2", "Did you mean 'high'"),
+        ("--classical.class_path=nrd.rl.tasks.goal.GoalSeeker", "cannot do the tracking task"),
+        ("--model.init_from=nowhere", "nowhere"),
+        ("--study=${oc.env:HOME}", "calls a resolver"),
         ("--device=abacus", "Cannot use the device"),
         ("--from=hmwv", "Did you mean 'hmmwv'"),
         ("--config=demmo", "Did you mean 'demo'"),
@@ -136,7 +146,8 @@ def test_wandb_without_a_key_logs_everything_offline(nrd, fixtures, tmp_path, mo
     assert sum("fit/validation/rollout_error" in row for row in rows) == 2
     keys = " ".join(key for row in rows for key in row)
     assert "report/transfer_table" in keys and "report/learning-curves" in keys
-    assert {"dataset", "model", "policy"} <= {record.artifact.type for record in records}
+    assert "ppo/reward/nearness" in keys
+    assert not {"dataset", "model", "policy"} & {record.artifact.type for record in records}
     assert {"fit/step", "ppo/step"} <= {record.metric.step_metric for record in records}
 
 

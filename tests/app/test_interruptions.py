@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from nrd.app.stages import policy
+from nrd.app.results import controllers
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.models.module import DynamicsModule
-from nrd.rl.ppo import PPO
+from nrd.rl.learners.ppo import PPO
 
 
 def is_running(pid):
@@ -81,7 +81,7 @@ def test_a_stopped_fit_resumes_to_the_same_model(
 
 
 def test_a_stopped_ppo_goes_on_from_its_checkpoint(nrd, run, monkeypatch):
-    monkeypatch.setattr(policy, "training_speed", lambda _: 1.0)
+    monkeypatch.setattr(controllers, "measure", lambda *_: [])
     calls = signal_at_call(monkeypatch, PPO, "iterate", 3, signal.SIGTERM)
     nrd("train-policy", "--out", run, "--ppo.iterations=4", status=143)
     assert "nrd train-policy" in nrd("transfer", "--out", run, status=2)

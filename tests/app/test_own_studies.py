@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nrd.app.request import Request, resolve_request
-from nrd.app.settings import parse_study
 from nrd.datamodules.store import EpisodeStore
 from nrd.rl import make_env
 
@@ -75,7 +73,7 @@ def test_own_paths_make_up_half_of_the_training(nrd, run, tmp_path):
     (file := tmp_path / "north.csv").write_text("x,y,time\n0,0,0\n0,100,50\n0,200,100\n")
     nrd("train-policy", "--out", run, f"--task.paths=[{file}]")
     env = make_env(run, num_envs=2)
-    x, y, yaw = env.arena.cases.start[:, env.arena.task.pose].T
+    x, y, yaw = env.running.cases.start[:, env.running.task.interface.reference.pose].T
     on_it = (x.abs() < 0.5) & (y > 20) & ((yaw - np.pi / 2).abs() < 0.1)
     assert on_it.float().mean() == pytest.approx(0.5 * 0.9, abs=0.02)
 
@@ -120,12 +118,3 @@ def test_the_trusted_horizon_ends_where_the_error_passes_the_tolerance(nrd, run)
     rmse = [e["rmse"]["x"] for e in report_of(run)["rollout"] if e["predictor"] == "model"]
     nrd("report", "--out", run, f"--rollout.tolerances.x={(rmse[0] + rmse[1]) / 2}")
     assert report_of(run)["trusted_horizon_s"] == pytest.approx(0.3)
-
-
-def test_a_scene_that_models_its_own_delay_is_given_it(tmp_path):
-    scene = "class Late:\n    def __init__(self, command_delay=0): ..."
-    (tmp_path / "late.py").write_text(scene)
-    settings = {"scene.class_path": f"{tmp_path}/late.py:Late", "conditions.a.command_delay": "1"}
-    study = parse_study(resolve_request(Request(["demo"], overrides=[*settings.items()])).config)
-    assert study.scene_settings("a") == {"command_delay": 1}
-    assert study.condition("a").command_delay is None

@@ -8,8 +8,8 @@ import pytest
 import torch
 import yaml
 
-from nrd.app.report.verdict import model_losses
-from nrd.core.runs import flatten
+from nrd.app.report.sections.rollout import model_losses
+from nrd.core.studies import flatten
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.rl import load_policy, make_env
@@ -97,8 +97,7 @@ def test_anyone_can_recompute_the_report(cart_run):
         rmse = recomputed_rmse(cart_run / entry["path"])
         assert entry["episodes"] == len(rmse) == 3
         assert entry["metrics"]["rmse_median_m"] == pytest.approx(np.median(rmse), rel=1e-4)
-        low, high = entry["ci95"]["rmse_mean_m"]
-        assert low < np.mean(rmse) < high
+        assert "rmse_mean_m" not in entry["ci95"]  # too few episodes
 
 
 def test_test_references_are_apart_from_the_dataset(cart_run):
@@ -155,7 +154,7 @@ def test_an_edited_scene_file_outdates_its_data(nrd, run, fixtures, tmp_path):
     plan = "run", "--out", run, "--dry-run", f"--scene.class_path={scene}:Cart"
     assert "would run" not in nrd(*plan)
     (tmp_path / "cart.py").write_text((fixtures / "cart.py").read_text().replace("/ 6", "/ 5"))
-    assert "scene.code changed" in nrd(*plan)
+    assert "scene.class_path (cart.py or a file that it uses) changed" in nrd(*plan)
 
 
 def test_from_reuses_what_stays_current_and_leaves_its_source(nrd, run, tmp_path):
@@ -224,7 +223,11 @@ def test_a_run_of_format_1_still_opens_whole(nrd, fixtures, tmp_path):
     nrd("report", "--out", folder)
     for key in ("rollout", "transfer"):
         for old, new in zip(stored[key], report_of(folder)[key], strict=True):
-            assert flatten(old).items() <= flatten(new).items()
+            # One episode has no interval, and the policy's error of 1.8 m is no success.
+            figures = flatten(old | {"ci95": {}})
+            assert (
+                figures.pop("metrics.successes", 1) == 1 and figures.items() <= flatten(new).items()
+            )
     replays = EpisodeStore.open(folder / "transfer/ppo-default-test-0-surrogate")
     model, episode = load_dynamics(folder), replays.select()[0]
     states, actions = (
@@ -240,5 +243,5 @@ def test_a_run_of_format_1_still_opens_whole(nrd, fixtures, tmp_path):
 def test_a_baseline_wins_nothing_by_holding_a_constant():
     rmse = {"model": {"gear": 0.1, "speed": 2.0}, "hold": {"gear": 0.0, "speed": 1.0}}
     rollout = [{"condition": "a", "horizon_s": 1, "predictor": k, "rmse": rmse[k]} for k in rmse]
-    (line,) = model_losses({"abstraction": {"state": ["gear", "speed"]}, "rollout": rollout})
+    (line,) = model_losses(rollout, ["gear", "speed"])
     assert "predicts speed better" in line

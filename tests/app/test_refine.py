@@ -1,16 +1,17 @@
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from nrd.app.refine.imagination import plausible
-from nrd.app.refine.replays import replay
+from nrd.chrono_bridge.imagination import plausible
+from nrd.chrono_bridge.rounds import Round
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
+from nrd.models.checkpoint import load_checkpoint
 
+replay = Round.replay
 QUICK = "--refine.episodes=3", "--refine.checks=2", "--workers=1"
 
 
@@ -46,9 +47,10 @@ def test_rounds_learn_from_replays_and_the_best_is_kept(nrd, run):
     # A fit from nothing would have taken new scales from the larger dataset.
     first, second = (load_dynamics(rounds / name) for name in "01")
     assert torch.equal(first.token_scale.std, second.token_scale.std)
-    assert not torch.equal(first.linear.weight, second.linear.weight)
+    tuned = load_checkpoint(rounds / "1/model/last.ckpt")["state_dict"]["dynamics.linear.weight"]
+    assert not torch.equal(first.linear.weight, tuned)
 
-    *_, best = min((e["failures"], e["simulator"], e["round"]) for e in found["rounds"])
+    *_, best = min((e["failure_cost"], e["simulator"], e["round"]) for e in found["rounds"])
     for file in "model/best.ckpt", "policy/best.pt", "data/dataset.json":
         assert (run / file).read_bytes() == (rounds / str(best) / file).read_bytes()
     assert "would run" not in nrd("run", "--out", run, "--dry-run")
@@ -76,11 +78,11 @@ def test_without_a_simulator_it_says_so(nrd, run):
 
 
 def test_other_settings_start_from_the_plain_results(nrd, cart_run, run, monkeypatch):
-    def worse_at_first(run, first, *arguments):
-        scores = replay(run, first, *arguments)
-        return scores | {"simulator": [s + 100 * (run is first) for s in scores["simulator"]]}
+    def worse_at_first(self, policies, first, *arguments):
+        scores = replay(self, policies, first, *arguments)
+        return scores | {"simulator": [s + 100 * (self is first) for s in scores["simulator"]]}
 
-    monkeypatch.setattr("nrd.app.refine.command.replay", worse_at_first)
+    monkeypatch.setattr(Round, "replay", worse_at_first)
     nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
     assert len(EpisodeStore.open(run / "data").episodes) == 19
     nrd("collect", "--out", run)
@@ -99,20 +101,19 @@ def test_an_imagined_vehicle_may_go_faster_than_the_data_but_not_backwards():
     assert plausible(torch.tensor(rollouts)[:, None], known).tolist() == [True, False, False, False]
 
 
-@pytest.mark.parametrize(("failure", "best"), [(None, 1), ("rolled over", 0)])
-def test_a_failed_check_chooses_the_round_but_one_bad_score_does_not(
-    nrd, run, monkeypatch, failure, best
+@pytest.mark.parametrize(("costs", "best"), [((0, 0), 1), ((0, 1.1), 0), ((1.1, 1.9), 0)])
+def test_failing_or_failing_sooner_chooses_the_round_but_one_bad_score_does_not(
+    nrd, run, monkeypatch, costs, best
 ):
-    def scripted(run, first, *arguments):
-        replay(run, first, *arguments)
-        if run is first:
-            return {"simulator": [2, 2, 2, 9], "surrogate": [0.5, 0.5, 3.5, 0.5]}
-        checks = EpisodeStore.open(run.folder / "replays/validation-default")
-        episode = checks.select()[0]
-        checks.add(replace(episode, failure=failure), checks.read(episode))
-        return {"simulator": [1, 1, 1, 90], "surrogate": [0.5, 0.5, 1.5, 0.5]}
+    def scripted(self, policies, first, *arguments):
+        replay(self, policies, first, *arguments)
+        if self is first:
+            scores = {"simulator": [2, 2, 2, 9], "surrogate": [0.5, 0.5, 3.5, 0.5]}
+        else:
+            scores = {"simulator": [1, 1, 1, 90], "surrogate": [0.5, 0.5, 1.5, 0.5]}
+        return scores | {"failure_cost": [costs[self is not first], 0, 0, 0]}
 
-    monkeypatch.setattr("nrd.app.refine.command.replay", scripted)
+    monkeypatch.setattr(Round, "replay", scripted)
     nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
     found = refinement(run)
     assert found["best"] == best

@@ -4,7 +4,7 @@ import pytest
 
 from nrd.core.errors import UserError
 from nrd.core.files import atomic_write, read_json, write_json
-from nrd.core.runs import UNKNOWN, Stamp, hold
+from nrd.core.runs import hold
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
@@ -31,10 +31,3 @@ def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, text, message):
 def test_a_folder_is_held_by_one_run_at_a_time(tmp_path):
     with hold(tmp_path), pytest.raises(UserError, match="Another nrd"), hold(tmp_path):
         pass
-
-
-def test_a_stamp_names_what_changed():
-    stamp = Stamp({"model": {"width": 8, "lags": [1, 2]}, "data": "abc"})
-    assert stamp.changes({"model": {"width": 8, "lags": (1, 2)}, "data": UNKNOWN}) == []
-    changed = {"model": {"width": 9, "lags": [1, 2], "new": 0}}
-    assert stamp.changes(changed) == ["data", "model.new", "model.width"]

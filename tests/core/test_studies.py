@@ -1,7 +1,8 @@
 import pytest
 
 from nrd.core.errors import UserError
-from nrd.core.studies import merge, override, read_study
+from nrd.core.remembered import read_study
+from nrd.core.studies import merge, override
 
 TEXT = "# Größe\nextends: demo\nmodel:\n  learning_rate: 1e-3\n"
 

@@ -7,16 +7,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from nrd.core.remembered import stored_study
 from nrd.core.runs import ASSETS
-from nrd.core.studies import stored_study
 from nrd.models import load_dynamics
-from nrd.rl import make_env
-from nrd.rl.env import Arena
-from nrd.rl.graphs import in_place, pin, state_of
-from nrd.rl.mppi import MPPI, MPPISettings
-from nrd.rl.plant import LearnedPlant
-from nrd.rl.surrogate import training_episodes
-from nrd.rl.task import build_task
+from nrd.rl import LearnedPlant, Setup, make_env
+from nrd.rl.controllers.mppi import MPPI
+from nrd.rl.graphs import in_place, pin, tensors_of
+from nrd.rl.loading import load_training
+from nrd.rl.rollout import Rollout
+from nrd.rl.task.task import build_task
 
 SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
 IMPERFECT = {"sensor_noise": {"vx": 0.1}, "command_delay": 0.2}
@@ -31,16 +30,16 @@ class NothingOnTheHost(TorchDispatchMode):
         return result
 
 
-def arena_on(device, source, batch=4, plant=None):
+def rollout_on(device, source, batch=4, plant=None):
     model = load_dynamics(source)
     task = build_task(stored_study(source)["task"] | {"plant": plant or {}}, model)
-    cases = task.evaluation_cases(training_episodes(source, model), 4, 0)
-    return Arena(task.to(device), LearnedPlant(model.to(device), batch), cases.to(device), batch)
+    cases = task.protocol.evaluation_cases(load_training(source).episodes, 4, 0)
+    return Rollout(task.to(device), LearnedPlant(model.to(device), batch), cases.to(device), batch)
 
 
-def step_and_restart(arena, action, case):
-    results = arena.advance(action)
-    return results, arena.restart(results["done"][:, 0], case)
+def step_and_restart(rollout, action, case):
+    results = rollout.advance(action)
+    return results, rollout.restart(results["done"][:, 0], case)
 
 
 @pytest.mark.parametrize(
@@ -48,14 +47,14 @@ def step_and_restart(arena, action, case):
 )
 @torch.no_grad()
 def test_the_core_step_stays_on_its_device_and_is_one_graph(source, plant):
-    arena = arena_on("meta", source, plant=plant)
-    inputs = arena.memory["setting"], arena.memory["steps"]
+    rollout = rollout_on("meta", source, plant=plant)
+    inputs = rollout.memory["controls"], rollout.memory["steps"]
     with NothingOnTheHost():
-        step_and_restart(arena, *inputs)
+        step_and_restart(rollout, *inputs)
     torch._dynamo.reset()
-    arena = arena_on("cpu", source, plant=plant)  # the compiler cannot trace `meta` tensors
-    inputs = arena.memory["setting"], torch.zeros(4, dtype=torch.long)
-    torch.compile(step_and_restart, backend="eager", fullgraph=True)(arena, *inputs)
+    rollout = rollout_on("cpu", source, plant=plant)  # the compiler cannot trace `meta` tensors
+    inputs = rollout.memory["controls"], torch.zeros(4, dtype=torch.long)
+    torch.compile(step_and_restart, backend="eager", fullgraph=True)(rollout, *inputs)
 
 
 @pytest.mark.parametrize("study", SHIPPED)
@@ -67,25 +66,24 @@ def test_moving_a_task_leaves_its_model_where_it_is(study):
 
 @torch.no_grad()
 def test_mppi_tries_its_plans_on_the_models_device(cart_run):
-    arena, settings = arena_on("meta", cart_run, batch=1), MPPISettings(8, 3, 2, 0.5, 0.1)
-    model = arena.plant.model
-    mppi = MPPI(model, arena.task, settings, training_episodes(cart_run, model))
+    rollout = rollout_on("meta", cart_run, batch=1)
+    mppi = MPPI(Setup(rollout.plant.model, rollout.task), samples=8, steps=3)
     tried = torch.empty(3, 8, 2, device="meta")
     with NothingOnTheHost():
-        assert mppi._values(arena, tried).shape == (8,)
+        assert mppi.values(rollout.state, tried).shape == (8,)
 
 
 @pytest.mark.parametrize("plant", [None, IMPERFECT])
 @torch.no_grad()
 def test_steps_in_place_equal_plain_ones_and_keep_their_addresses(cart_run, plant):
-    plain = arena_on("cpu", cart_run, plant=plant)
+    plain = rollout_on("cpu", cart_run, plant=plant)
     pin(pinned := deepcopy(plain))
-    addresses = [tensor.data_ptr() for tensor in tree_leaves(state_of(pinned))]
+    addresses = [tensor.data_ptr() for tensor in tree_leaves(tensors_of(pinned))]
     for _ in range(25):
         inputs = 2 * torch.rand(4, 2) - 1, torch.randint(len(plain.cases), [4])
         results = in_place(step_and_restart, pinned, *inputs)
         torch.testing.assert_close(results, step_and_restart(plain, *inputs), atol=0, rtol=0)
-    assert [tensor.data_ptr() for tensor in tree_leaves(state_of(pinned))] == addresses
+    assert [tensor.data_ptr() for tensor in tree_leaves(tensors_of(pinned))] == addresses
 
 
 @needs_cuda
@@ -99,7 +97,7 @@ def test_cuda_graphs_equal_the_eager_step(study):
         for action in actions:
             _, state = env.step_and_maybe_reset(state.set("action", action))
         observations.append(state["observation"])
-    assert envs[1]._advance.graph is not None and envs[1]._restart.graph is not None
+    assert hasattr(envs[1]._advance, "graph") and hasattr(envs[1]._restart, "graph")
     torch.testing.assert_close(*observations, atol=2e-2, rtol=1e-2)
 
 

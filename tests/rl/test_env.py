@@ -11,11 +11,12 @@ from torchrl.envs import EnvBase
 from torchrl.envs.utils import check_env_specs
 
 from nrd.core.runs import ASSETS
+from nrd.datamodules.abstraction import Abstraction
 from nrd.models import load_dynamics
 from nrd.models.compiled import Compiled
 from nrd.rl import load_policy, make_env
-from nrd.rl.controls import Controls
-from nrd.rl.graphs import state_of
+from nrd.rl.graphs import tensors_of
+from nrd.rl.task.controls import Controls
 
 SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
 
@@ -58,8 +59,8 @@ def test_a_partial_reset_is_a_fresh_start_and_leaves_the_other_rows(cart_run):
 def test_the_end_of_a_reference_truncates_and_a_lost_vehicle_terminates(cart_run):
     env = seeded_env(cart_run, num_envs=2)
     state = env.reset()
-    env.arena.memory["steps"][:] = torch.tensor([1, 9])
-    env.arena.plant.readings[1, env.arena.task.pose[0]] += 100
+    env.running.memory["steps"][:] = torch.tensor([1, 9])
+    env.running.plant.readings[1, env.running.task.interface.reference.pose[0]] += 100
     after = drive(env, 1, state)[0][:, 0]
     assert after["truncated"].flatten().tolist() == [True, False]
     assert after["terminated"].flatten().tolist() == [False, True]
@@ -88,13 +89,13 @@ def test_the_short_way_through_a_step_and_its_resets_equals_torchrls_own(cart_ru
 @pytest.mark.parametrize("study", SHIPPED)
 @torch.no_grad()
 def test_restarting_some_rows_equals_restarting_under_a_mask(study):
-    masked = make_env(study, num_envs=5).arena
-    observation = masked.advance(torch.rand_like(masked.memory["setting"]))["observation"]
+    masked = make_env(study, num_envs=5).running
+    observation = masked.advance(torch.rand_like(masked.memory["controls"]))["observation"]
     sparse, rows, case = deepcopy(masked), torch.tensor([1, 4]), torch.arange(5) + 7
     mask = torch.isin(torch.arange(5), rows)
     restarted = sparse.restart_rows(mask, rows, case, observation), masked.restart(mask, case)
     torch.testing.assert_close(*restarted)
-    torch.testing.assert_close(state_of(sparse), state_of(masked))
+    torch.testing.assert_close(tensors_of(sparse), tensors_of(masked))
 
 
 @torch.no_grad()
@@ -129,8 +130,8 @@ def test_the_collectors_example_runs():
 
 def test_controls_keep_their_bounds_and_rate_whatever_the_action():
     limits = {"steer": {"low": -1, "high": 1, "rate": 2}, "go/stop": {"low": -0.6, "high": 1}}
-    controls = Controls(limits, ["go", "steer", "stop", "idle"], dt=0.05)
+    controls = Controls(limits, Abstraction(["v"], ["go", "steer", "stop", "idle"]), dt=0.05)
     last = torch.tensor([[0.2, 0.5]]).expand(3, -1)
     action = torch.tensor([[-5.0, 1.0], [math.inf, -math.inf], [math.nan, math.nan]])
     expected = torch.tensor([[0.0, 0.6, 0.6, 0.0], [1.0, 0.4, 0.0, 0.0], [0.2, 0.5, 0.0, 0.0]])
-    torch.testing.assert_close(controls.command(controls(action, last)), expected)
+    torch.testing.assert_close(controls.to_command(controls.limited(action, last)), expected)

@@ -1,16 +1,18 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 
 from nrd.models import load_dynamics
-from nrd.rl import load_controller
-from nrd.rl.export import PolicyStep, to_onnx
-from nrd.rl.live import LiveController
+from nrd.models.loading import Channels
+from nrd.rl import Setup, load_controller
+from nrd.rl.deploy.live import LiveController
+from nrd.rl.deploy.onnx import policy_onnx
+from nrd.rl.loading import load_training
 from nrd.rl.plant import predict_readings
-from nrd.rl.surrogate import training_episodes
 from nrd.rl.tasks.channels import ChannelTracking
 
 TIME = np.arange(121) * 0.05
@@ -50,8 +52,9 @@ def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, stu
     assert plant.metadata["units"][model.abstraction.state[0]] in ("m/s", "rad")
 
     # The loop closes in ONNX Runtime. PyTorch, with memories of its own, meets the same readings.
-    readings = training_episodes(study, model).table[0, : len(controller.readings)].numpy()
+    readings = load_training(study).episodes.table[0, : len(controller.readings)].numpy()
     command, cache, steps = np.zeros(len(controller.actions)), model.empty_cache(1), 0
+    controller.reset(last_command=command)
     controller.set_reference(REFERENCES[study])
     while steps < 200 and not controller.finished:
         command = policy(readings=readings, reference=REFERENCES[study], last_command=command)
@@ -59,22 +62,50 @@ def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, stu
         expected, cache = predict_readings(model, *map(batch, (readings, command)), cache)
         readings, steps = plant(readings=readings, command=command), steps + 1
         np.testing.assert_allclose(readings, expected[0], rtol=1e-4, atol=1e-3)
-    position = readings[model.abstraction.indices(controller.task.position_names)]
+    position = readings[
+        model.abstraction.indices(list(controller.interface.reference.targets.values()))
+    ]
     assert steps > 20 and np.linalg.norm(position - np.atleast_2d(REFERENCES[study])[-1]) < 1.5
 
 
-def test_a_batch_tracks_channels_as_each_row_does_alone(slider_run):
+def test_a_batch_tracks_channels_as_each_row_does_alone(slider_run, scripted):
     model, controls = load_dynamics(slider_run), {"force": {"low": -3, "high": 3, "rate": 15}}
     task, actor = ChannelTracking(model, controls, {"position": 0.1}), torch.nn.LazyLinear(1)
     references, commands = torch.randn(2, 9, 1), np.zeros((2, 1), np.float32)
-    controllers = [LiveController(task, lambda _, seen: actor(seen).tanh()) for _ in references]
+    acting = scripted(lambda state: actor(task.interface.observe(state)).tanh())
+    controllers = [LiveController(Setup(model, task), acting, Channels({}, {})) for _ in references]
     for controller, reference in zip(controllers, references, strict=True):
         controller.set_reference(reference)
     steps = torch.randn(5, 2, 2).numpy()
     expected = [[c.act(row) for c, row in zip(controllers, rows, strict=True)] for rows in steps]
-    policy = Session(to_onnx(PolicyStep(task, torch.nn.Sequential(actor, torch.nn.Tanh())), {}))
+    policy = Session(policy_onnx(task.interface, torch.nn.Sequential(actor, torch.nn.Tanh()), {}))
     memory = policy.memory.repeat(2, axis=0)
     for readings, wanted in zip(steps, expected, strict=True):
         inputs = {"readings": readings, "reference": references.numpy(), "last_command": commands}
         commands, memory = policy.session.run(None, inputs | {"memory": memory})
         np.testing.assert_allclose(commands, wanted, atol=1e-5)
+
+
+def test_a_fault_gives_a_safe_command_and_a_flag_and_then_passes(nrd, run):
+    nrd("export", "--out", run)
+    content = (run / "export/policy.onnx").read_bytes()
+    faulty, sound = Session(content), Session(content)
+    given = {"reference": REFERENCES["hmmwv"], "last_command": [0.5, 1.0, 0.0]}
+    moving = np.array([2.0, 0, 0, 0, 0, 0])
+    for policy in faulty, sound:
+        policy(readings=moving, **given)
+    for readings in [2, np.nan, 0, 0, 0, 0], [2, 0, 0, 5e5, 5.4e6, 0]:
+        # The steering returns at its rate limit, and the pedals are let go.
+        assert faulty(readings=readings, **given) == pytest.approx([0.3, 0, 0])
+        assert faulty.memory[0, faulty.metadata["fault"]] == 1
+        sound(readings=moving, **given)
+    np.testing.assert_allclose(faulty(readings=moving, **given), sound(readings=moving, **given))
+    assert faulty.memory[0, faulty.metadata["fault"]] == 0
+
+    verdict = json.loads((run / "report.json").read_text())["verdict"]
+    assert faulty.metadata["verdict"] == verdict | {
+        "reasons": faulty.metadata["verdict"]["reasons"]
+    }
+    exported = onnx.load_from_string(content)
+    onnx.checker.check_model(exported)
+    assert exported.ir_version == 8

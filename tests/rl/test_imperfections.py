@@ -4,7 +4,7 @@ import torch
 
 from nrd.core.errors import UserError
 from nrd.datamodules.store import EpisodeStore
-from nrd.rl.imperfections import Imperfections
+from nrd.rl.task.imperfections import Imperfections
 
 
 def replay(nrd, run, condition, plant=""):
@@ -37,7 +37,7 @@ def test_noise_reaches_the_controller_but_not_the_record(nrd, run):
 
 def test_noise_has_the_stated_level_on_the_named_channel_alone():
     imperfections = Imperfections(["a", "b"], 0.1, {"b": 0.3})
-    memory = imperfections.prepare({"setting": torch.zeros(4000, 1), "steps": torch.tensor(7)})
+    memory = imperfections.prepare({"controls": torch.zeros(4000, 1), "steps": torch.tensor(7)})
     sensed = imperfections.sense(memory, torch.ones(4000, 2))
     assert sensed.mean(0).tolist() == pytest.approx([1, 1], abs=0.02)
     assert sensed.std(0).tolist() == pytest.approx([0, 0.3], abs=0.02)

@@ -10,7 +10,7 @@ import yaml
 
 from nrd.datamodules.store import EpisodeStore
 from nrd.rl import load_controller
-from nrd.rl.mppi import planning_statistics, sample_weights
+from nrd.rl.controllers.mppi import sample_weights
 
 
 @pytest.fixture
@@ -123,24 +123,15 @@ def test_it_sets_off_for_a_target_so_far_that_the_reward_is_level(slider_run, sl
 
 def test_it_holds_the_end_of_a_reference_given_from_a_far_origin(slider_run, slider, tmp_path):
     run = shutil.copytree(slider_run, tmp_path / "run")
-    config, data = (
-        yaml.safe_load((run / "config.yaml").read_text()),
-        EpisodeStore.open(run / "data"),
-    )
+    config = yaml.safe_load((run / "config.yaml").read_text())
     config["task"]["class_path"] = "nrd.rl.tasks.channels.ChannelTracking"
     del config["task"]["init_args"]["set_points"]
     config["plant"]["command_delay"] = 0.2
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     slider.position = 4e6
-    data.source.origin = {"position": 4e6}
-    data.save_index()
+    channels = json.loads((run / "model/channels.json").read_text()) | {"origin": {"position": 4e6}}
+    (run / "model/channels.json").write_text(json.dumps(channels))
     controller = load_controller(run, "mppi")
     controller.set_reference({"position": 4e6 + np.linspace(0, 1.1, 21)})
     position, _ = drive(controller, slider, 60, delay=2)
     assert controller.finished and position[-15:] - 4e6 == pytest.approx(1.1, abs=0.03)
-
-
-def test_rows_after_a_failure_count_as_no_step():
-    padded = {"plan_ms": np.array([5.0, 7, 7, 7, 7]), "outside_data": np.array([0, 1, 1, 1, 1])}
-    figures = planning_statistics([padded | {"plan_failed": padded["outside_data"]}], 0.1)
-    assert (figures["step_median_ms"], figures["failed_plans"]) == (6, 1)

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from nrd.rl.tasks.paths import path_table, starts_on_paths
+from nrd.rl.references.path_geometry import path_table, starts_on_paths
 
 
 def test_a_start_during_a_wait_faces_along_its_own_path():

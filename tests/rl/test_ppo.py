@@ -1,19 +1,20 @@
 import math
-from dataclasses import replace
 
 import pytest
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 
-from nrd.core.studies import defaults
+from nrd.core.errors import UserError
 from nrd.models.checkpoint import load_checkpoint, save_checkpoint
 from nrd.models.compiled import Compiled
-from nrd.rl import make_env
 from nrd.rl.evaluation import run_in_model
-from nrd.rl.ppo import PPO, PPOSettings, advantage_estimator, losses_of
+from nrd.rl.learners.ppo import PPO, advantage_estimator, losses_of
+from nrd.rl.loading import load_training
 
-SETTINGS = replace(PPOSettings(**defaults()["ppo"]), num_envs=8, steps=8, minibatches=2)
+
+def ppo_of(run, **settings):
+    return PPO(load_training(run), **{"num_envs": 8, "steps": 8, "minibatches": 2} | settings)
 
 
 def finite(ppo):
@@ -47,9 +48,9 @@ def test_returns_bootstrap_on_truncation_alone(terminated, truncated, returns):
 
 
 def test_a_diverged_environment_is_counted_and_kept_out(cart_run):
-    ppo = PPO(make_env(cart_run, num_envs=8), SETTINGS)
+    ppo = ppo_of(cart_run)
     ppo.iterate()
-    ppo.env.arena.plant.readings[3] = math.inf
+    ppo.env.running.plant.readings[3] = math.inf
     assert ppo.iterate()["diverged"] == 1
     assert ppo.iterate()["diverged"] == 0
     assert finite(ppo)
@@ -59,7 +60,7 @@ def test_the_compiled_loss_learns_as_the_eager_one_does(cart_run):
     learned = []
     for loss in (losses_of, Compiled(losses_of)):
         torch.manual_seed(0)
-        ppo = PPO(make_env(cart_run, num_envs=8), replace(SETTINGS, epochs=1))
+        ppo = ppo_of(cart_run, epochs=1)
         ppo.compiled_loss = loss
         metrics = ppo.iterate() | {"seconds": 0}
         learned.append((metrics, ppo.actor.log_std, ppo.actor.mean[-1].bias))
@@ -68,15 +69,13 @@ def test_the_compiled_loss_learns_as_the_eager_one_does(cart_run):
 
 
 def test_a_saturated_policy_has_finite_losses(cart_run):
-    ppo = PPO(make_env(cart_run, num_envs=8), SETTINGS)
+    ppo = ppo_of(cart_run)
     ppo.actor.mean[-1].bias.data.fill_(50.0)
     assert all(math.isfinite(value) for value in ppo.iterate().values()) and finite(ppo)
 
 
 def test_a_resumed_ppo_keeps_its_optimiser_and_schedule(cart_run, tmp_path):
-    first, second = (
-        PPO(make_env(cart_run, num_envs=8), replace(SETTINGS, iterations=4)) for _ in "ab"
-    )
+    first, second = (ppo_of(cart_run, iterations=4) for _ in "ab")
     first.iterate()
     first.iterate()
     save_checkpoint(tmp_path / "last.pt", first.state_dict())
@@ -86,20 +85,43 @@ def test_a_resumed_ppo_keeps_its_optimiser_and_schedule(cart_run, tmp_path):
     )
     torch.testing.assert_close(second.critic.state_dict(), first.critic.state_dict())
     second.iterate()
-    assert second.optimiser.param_groups[0]["lr"] == pytest.approx(SETTINGS.learning_rate / 2)
+    assert second.optimiser.param_groups[0]["lr"] == pytest.approx(
+        second.settings.learning_rate / 2
+    )
 
 
 def test_ppo_learns_to_track(cart_run):
-    settings = replace(SETTINGS, num_envs=128, steps=20, minibatches=4, iterations=25)
-    ppo = PPO(make_env(cart_run, num_envs=128), settings)
-    arena, actor = ppo.env.arena, ppo.actor.deterministic()
-    model, task, cases = arena.plant.model, arena.task, arena.cases.select(list(range(32)))
+    ppo = ppo_of(cart_run, num_envs=128, steps=20, minibatches=4, iterations=25)
+    setup, cases = load_training(cart_run).setup, ppo.env.running.cases.select(list(range(32)))
 
     def error():
-        replays = run_in_model(model, task, cases, lambda _, observation: actor(observation))
-        return sum(map(task.episode_score, replays))
+        replays = run_in_model(setup.model, setup.task, cases, PPO.controller(setup, ppo.weights()))
+        return sum(map(setup.task.protocol.episode_score, replays))
 
     before = error()
-    for _ in range(settings.iterations):
+    for _ in range(ppo.iterations):
         ppo.iterate()
     assert error() < before / 2
+
+
+def test_diverged_steps_are_left_out_of_the_loss(cart_run):
+    ppo = ppo_of(cart_run)
+    batch = next(ppo.batches).clone()
+    batch["next", "diverged"][2, 3] = True
+    batch["action"][2, 3] = 77.0
+    samples = ppo.samples(batch)
+    assert len(samples) == 8 * 8 - 1 and not (samples["action"] == 77).any()
+
+
+def test_each_reward_term_is_logged_by_its_name(cart_run):
+    ppo = ppo_of(cart_run)
+    for _ in range(2):
+        metrics = ppo.iterate()
+    assert metrics["reward/control_change"] < 0 < metrics["reward/nearness"]
+    terms = metrics["reward/control_change"] + metrics["reward/nearness"]
+    assert metrics["reward"] == pytest.approx(terms, rel=1e-5)
+
+
+def test_a_batch_too_small_for_its_minibatches_is_refused(cart_run):
+    with pytest.raises(UserError, match=r"65 samples.*ppo\.minibatches"):
+        ppo_of(cart_run, num_envs=5, steps=13, minibatches=64)

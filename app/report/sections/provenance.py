@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from ....core.console import duration
 from ....core.machine import hardware
-from ....core.runs import Stamp
+from ....core.stamps import Stamp
 from ..page import Section
 from ..reading import Results
 from .refinement import adopted

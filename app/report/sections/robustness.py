@@ -86,4 +86,4 @@ def pictures(study: Study, variants: Mapping[str, Sequence[Trial]]) -> list[Pict
 
 def point(seeds: list[Trial]) -> tuple[float, ...]:
     median, ends = over_seeds(seeds, "median")
-    return median, *(ends or [median, median]), sum(trial.failures for trial in seeds)
+    return median, *(ends or [median, median]), sum(trial.unsuccessful for trial in seeds)

@@ -136,7 +136,8 @@ def overview(group: list[Trial]) -> Figure:
         gap, limits = all_axes[-1], (scores.min(), scores.max())
         for real, twin in twins:
             style = {"color": styles[real]["color"], "label": real.controller}
-            gap.scatter(*shared_scores([twin, real]), s=12, alpha=0.7, **style)
+            promised, seen = shared_scores([twin, real])
+            gap.scatter(promised, seen, s=12, alpha=0.7, **style)
         gap.plot(limits, limits, color=plots.GREY, linewidth=0.8)
         gap.set(title=f"{score.label} of each episode")
         gap.set(xlabel="in the model", ylabel="in the simulator")

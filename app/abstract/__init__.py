@@ -1,1 +1,0 @@
-"""`nrd abstract`: the search for the smallest abstraction that predicts what the task needs."""

@@ -1,0 +1,294 @@
+"""The commands of a robot study. Each names the results that it builds, stage by stage."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ..core.console import duration, notice
+from ..core.errors import UserError, check_known, require, require_extra
+from ..core.graph import Result
+from ..core.machine import usable_cores
+from ..core.studies import to_yaml
+from ..core.trust import LIGHTNING_KEYS, require_trust
+from ..datamodules.store import EpisodeStore
+from ..models.fit import Fit, best_error, read_matching, read_to_resume
+from ..rl.loading import holds_a_policy
+from .checks import check_study
+from .lightning import with_lightning_overrides
+from .report.build import write_report
+from .report.reading import Results
+from .report.verdict import judge
+from .request import EVALUATING, Resolved
+from .results import model
+from .run import Run
+from .session import opened, save_settings
+from .study import parse_study
+
+WITHOUT_THE_TASK = ("collect", "fit", "export", *EVALUATING)
+Stages = Mapping[str, Sequence[Result]]
+
+
+@contextmanager
+def working(
+    run: Run, command: str, targets: Sequence[Result], kept: Sequence[Result] = ()
+) -> Iterator[None]:
+    """Hold a run's folder, once the command has proved sound and the folder is up to date.
+
+    Args:
+        targets: What the command may make, beside the results that any command may.
+        kept: What it reads but cannot make again, and so must not set aside.
+    """
+    with opened(run.request, run.tracker, [result.name for result in run.results()]):
+        run.graph.forget()
+        run.graph.check(targets, command, kept)
+        if command != "report":  # which runs none of a run's code if it can help it
+            check_study(run, run.graph.plan(targets), command not in WITHOUT_THE_TASK)
+        save_settings(run.request)
+        run.refresh()
+        yield
+
+
+def build(run: Run, stage: str, results: Sequence[Result], why: str | None = None) -> None:
+    """Make those of the results that are not current or, given a reason `why`, all of them."""
+    reason = why or next(filter(None, map(run.graph.reason, results)), None)
+    notice(f"{stage}: starting ({reason})" if reason else f"{stage}: nothing to do")
+    started = time.monotonic()
+    for result in results:
+        run.graph.build(result, force=bool(why))
+    if reason:
+        notice(f"{stage}: done in {duration(time.monotonic() - started)}")
+        run.refresh()
+
+
+def stages(run: Run) -> Stages:
+    """All that `nrd run` builds, in order."""
+    # A shipped model stays current beside an excerpt of its data, but a new fit deserves all.
+    data = whole_data(run) if run.graph.reason(run.model) else run.data
+    return {
+        "collect": [data] if data.make else [],
+        "fit": [run.model],
+        "evaluate": [run.evaluation],
+        "train-policy": learners(run),
+        "transfer": run.planned_trials(with_data=True),
+    }
+
+
+def whole_data(run: Run) -> Result:
+    """The run's data, for which a shipped excerpt will not do if there is a simulator."""
+
+    def lacks(folder: Path) -> str | None:
+        is_excerpt = EpisodeStore.open(folder).source.excerpt_of and run.study.has_simulator
+        return "only the shipped episodes are here" if is_excerpt else run.data.lacks(folder)
+
+    return replace(run.data, lacks=lacks)
+
+
+def learners(run: Run) -> list[Result]:
+    """The result of each listed controller that has one, with the speed of a policy's training."""
+    listed = [run.controllers[spec.name] for spec in run.study.listed if spec.folder]
+    return [*listed, run.throughput] if run.policy in listed and run.throughput else listed
+
+
+def run_all(request: Resolved, takes_refined: bool = True) -> Run:
+    run = Run(request, takes_refined)
+    study, planned = run.study, stages(run)
+    targets = [result for results in planned.values() for result in results]
+    with working(run, "run", targets):
+        if study.scene.class_path and not study.has_simulator:
+            notice(
+                "No simulator is at hand, so the controllers will be checked in the model alone."
+            )
+        elif study.expected_minutes and run.graph.plan(targets):
+            notice(
+                f"From nothing and as shipped, this study takes about "
+                f"{duration(60 * study.expected_minutes)} on two cores (this machine has "
+                f"{usable_cores()}). Stop it at any time; the same command goes on."
+            )
+        for stage in planned:
+            build(run, stage, stages(run)[stage])
+        _log_best_error(run)
+        report_on(run)
+    return run
+
+
+def print_plan(request: Resolved) -> None:
+    """Say what `nrd run` would make, and why."""
+    run = Run(request)
+    planned = stages(run)
+    reasons = run.graph.plan(result for results in planned.values() for result in results)
+    check_study(run, reasons, with_task=True, dry_run=True)
+    for stage, results in planned.items():
+        reason = next((reasons[result] for result in results if result in reasons), None)
+        if not reason and stage == "collect" and run.data in reasons:
+            reason = "there is no data, and no scene to record it in"
+        print(f"{stage:<13}{f'would run: {reason}' if reason else 'current'}")
+    print(f"{'report':<13}would be written to {run.folder / 'report.html'}")
+
+
+def print_config(request: Resolved, with_trainer_defaults: bool) -> None:
+    parse_study(request.config)
+    require_trust({key: request.config[key] for key in LIGHTNING_KEYS}, request.folder)
+    config = with_lightning_overrides(request.config, with_defaults=with_trainer_defaults)
+    sys.stdout.write(to_yaml(config))
+
+
+def collect(request: Resolved) -> None:
+    run = Run(request)
+    require(run.study.has_simulator, str(run.study.scene.why_unavailable()))
+    require(run.data.make, "collect.manoeuvres.families is empty. Declare one.")
+    with working(run, "collect", [data := whole_data(run)]):
+        build(run, "collect", [data])
+
+
+def fit(request: Resolved, ckpt_path: str | None = None) -> None:
+    run = Run(request)
+    if request.config["trainer"].get("fast_dev_run"):
+        with working(run, "fit", [run.model], [run.data]):
+            return _fit_for_one_call(run).try_out(run.folder, partial(run.tracker.log, "fit"))
+    result = run.model
+    if ckpt_path:  # read now, since its folder may be about to move
+        settings = model.parsed(result.settings)
+        resume = read_to_resume(_checkpoint(run, ckpt_path), settings, run.study.rate)
+        result = replace(result, make=model.model(run.study, {}, run.resources, resume).make)
+    with working(run, "fit", [result], [run.data]):
+        if ckpt_path and (run.folder / result.name).exists():
+            run.graph.set_aside(result, "--ckpt_path")
+        build(run, "fit", [result], "from the given checkpoint" if ckpt_path else None)
+        _log_best_error(run)
+
+
+def evaluate(command: str, request: Resolved, ckpt_path: str | None = None) -> None:
+    """Run `validate`, `test` or `predict`, on the best checkpoint unless another is named."""
+    run = Run(request)
+    reads = [run.data, run.model]
+    with working(run, command, [], reads):
+        run.graph.require(reads[:1] if ckpt_path and command != "predict" else reads)
+        checkpoint, fit = _checkpoint(run, ckpt_path or "best"), _fit_for_one_call(run)
+        read_matching(checkpoint, fit.settings, run.study.rate)
+        if command != "predict":
+            fit.score(command, checkpoint, run.folder, partial(run.tracker.log, command))
+            return
+        result = model.predictions(run.model, run.data, fit, checkpoint)
+        run.graph.check([result], command)
+        if (run.folder / result.name).exists():
+            run.graph.set_aside(result, "asked for again")
+        build(run, command, [result], "as asked")
+
+
+def train_policy(request: Resolved) -> None:
+    run = Run(request)
+    require(run.study.task.class_path, "This study has no task. Declare one.")
+    targets = learners(run)
+    if not any(spec.is_policy or spec.name in run.study.controllers for spec in run.study.listed):
+        targets += [run.policy, *filter(None, [run.throughput])]
+    with working(run, "train-policy", targets, [run.data, run.model]):
+        build(run, "train-policy", targets)
+
+
+def transfer(request: Resolved) -> None:
+    run = Run(request, own_replays=True)
+    study, trials = run.study, run.planned_trials()
+    require(trials, "This study has no task, or no such controller. Declare one.")
+    require(study.has_simulator or not study.scene.class_path, str(study.scene.why_unavailable()))
+    kept = [run.data, run.model, run.policy]
+    try:
+        run.graph.check(trials, "transfer", kept)
+    except UserError as error:
+        hint = " For other references, use --transfer.seed." if "seed changed" in str(error) else ""
+        raise UserError(f"{error}{hint}") from None
+    with working(run, "transfer", trials, kept):
+        for result in trials:
+            folder = run.graph.finished(result)
+            if (
+                folder
+                and (held := len(EpisodeStore.open(folder).episodes)) > result.extent["episodes"]
+            ):
+                notice(f"{result.name} already holds {held} episodes, and all of them count.")
+        build(run, "transfer", trials)
+        report_on(run)
+
+
+def abstract(request: Resolved) -> None:
+    run = Run(request)
+    data = stages(run)["collect"]
+    search = replace(run.abstractions, lacks=lambda _: "as asked")
+    with working(run, "abstract", [*data, search]):
+        build(run, "collect", data)
+        build(run, "abstract", [search])
+        report_on(run)
+
+
+def report(request: Resolved) -> None:
+    run = Run(request)
+    with working(run, "report", [], [run.data, run.model, run.policy]):
+        report_on(run)
+
+
+def export(request: Resolved, controller: str | None = None) -> None:
+    require_extra("onnx", "nrd export", "onnx", "onnxscript")
+    run = Run(request)
+    check_known("trained controller", filter(None, [controller]), run.controllers, "--controller")
+    with working(run, "export", [], [run.data, run.model, run.policy]):
+        names = [*(spec.name for spec in run.study.listed), run.study.lead_policy.name]
+        folders = {n: run.graph.finished(run.controllers[n]) for n in names if n in run.controllers}
+        trained = (name for name, folder in folders.items() if folder and holds_a_policy(folder))
+        controller = controller or next(trained, None)
+        run.graph.require([run.model, *([run.controllers[controller]] if controller else [])])
+        verdict = judge(readable(run), controller) if controller else None
+        result = run.export(controller, {"study": run.study.study, "verdict": verdict})
+        run.graph.check([result], "export")
+        build(run, "export", [result], "as asked")
+
+
+def readable(run: Run) -> Results:
+    """The run as the report sees it, once its model has been tested and its replays scored."""
+    scores = {}
+    if run.graph.finished(run.model):
+        if run.graph.finished(run.data) and run.graph.reason(run.evaluation):
+            build(run, "evaluate", [run.evaluation])
+        result = run.scores()
+        run.graph.check([result], "report")
+        scores[result.name] = run.graph.build(result)
+    return Results(run.folder, run.study, run.folders() | scores)
+
+
+def report_on(run: Run) -> None:
+    if not run.graph.finished(run.abstractions):
+        run.graph.require([run.model])
+    write_report(readable(run), run.tracker)
+
+
+def _checkpoint(run: Run, name: str) -> Path:
+    return run.folder / "model" / f"{name}.ckpt" if name in ("best", "last") else Path(name)
+
+
+def _fit_for_one_call(run: Run) -> Fit:
+    """With the overrides that the run does not remember."""
+    study = parse_study(run.request.config)
+    stores = [EpisodeStore.open(run.graph.build(result)) for result in run.all_data.values()]
+    return model.fit_of(
+        model.fit_settings(study) | {"trainer": study.trainer}, stores, run.resources
+    )
+
+
+def _log_best_error(run: Run) -> None:
+    """Log the metric for sweeps: the error of the kept checkpoint, not of the last epoch."""
+    if (error := best_error(run.folder / "model")) is not None:
+        run.tracker.log("validation", 0, {"best_rollout_error": error})
+
+
+COMMANDS: dict[str, Callable[..., object]] = {
+    "run": run_all,
+    "collect": collect,
+    "fit": fit,
+    **{command: partial(evaluate, command) for command in EVALUATING},
+    "train-policy": train_policy,
+    "transfer": transfer,
+    "abstract": abstract,
+    "report": report,
+    "export": export,
+}

@@ -1,0 +1,1 @@
+"""Controllers: from what a robot knows to its next action."""

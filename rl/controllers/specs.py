@@ -1,0 +1,64 @@
+"""The controllers that a study names: ours, each with its own section, and the user's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.errors import require
+from ...core.files import Config
+
+USERS_FOLDER = "controllers"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A controller or a learner.
+
+    Args:
+        folder: Of its result in a run. One that learns nothing may have none.
+        is_policy: Whether it is a learner of ours that makes a network.
+        init_from: A run or a shipped study to start from.
+    """
+
+    name: str
+    class_path: str
+    init_args: Config
+    folder: str | None = None
+    is_policy: bool = False
+    init_from: str | None = None
+
+    @property
+    def settings(self) -> Config:
+        """As a stamp holds them."""
+        method = {"class_path": self.class_path}
+        return {"method": method, "controllers": {self.name: self.init_args}}
+
+
+def controller_specs(config: Mapping[str, Any]) -> dict[str, Spec]:
+    """Each controller that a study's settings define, by its name."""
+    ppo = dict(config["ppo"])
+    start = ppo.pop("init_from")
+    ours = [
+        Spec("ppo", "nrd.rl.learners.ppo.PPO", ppo, "policy", True, start),
+        Spec("classical", "nrd.rl.learners.cem.CEM", config["classical"], "classical"),
+        Spec("mppi", "nrd.rl.controllers.mppi.MPPI", config["mppi"]),
+    ]
+    specs = {spec.name: spec for spec in ours}
+    for name, given in config["controllers"].items():
+        require(name not in specs, f"controllers.{name} has the name of one of nrd's. Rename it.")
+        arguments = given.get("init_args") or {}
+        specs[name] = Spec(name, given["class_path"], arguments, f"{USERS_FOLDER}/{name}")
+    return specs
+
+
+def listed_specs(config: Mapping[str, Any]) -> list[Spec]:
+    """Those of `transfer.controllers`. A tuner with no law to tune is left out."""
+    specs = controller_specs(config)
+    listed = [specs[name] for name in config["transfer"]["controllers"]]
+    return [spec for spec in listed if spec.init_args.get("class_path", True)]
+
+
+def lead_policy(config: Mapping[str, Any]) -> Spec:
+    """The first listed learner of ours that makes a policy or, if none is listed, the first one."""
+    specs = [*listed_specs(config), *controller_specs(config).values()]
+    return next(spec for spec in specs if spec.is_policy)

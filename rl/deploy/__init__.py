@@ -1,0 +1,1 @@
+"""A controller outside nrd: in the user's own loop, or as a file."""

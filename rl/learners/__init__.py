@@ -1,0 +1,1 @@
+"""Learners, which make a controller in the model."""

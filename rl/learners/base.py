@@ -1,0 +1,96 @@
+"""What every learner is, and what it learns from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from ...core.seeds import derive_seed
+from ...datamodules.episodes import Episodes
+from ..controllers.base import Controller, Setup
+from ..env import TaskEnv
+from ..plant import LearnedPlant
+from ..task.state import Cases
+from ..task.task import Task, build_task
+
+Weights = dict[str, Any]
+"""Tensors and plain values."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """A learner's task and model, with the recorded episodes that its cases begin from.
+
+    Args:
+        validation: Each variant of the task that controllers are chosen on, as a spec for
+            `build_task`, with the validation episodes of its condition.
+    """
+
+    setup: Setup
+    episodes: Episodes
+    validation: Sequence[tuple[Mapping[str, Any], Episodes]] = ()
+
+    def env(self, num_envs: int) -> TaskEnv:
+        """The task's training cases in so many copies of the model, on the model's device."""
+        model, task, cpu = self.setup.model, self.setup.optimised_task, torch.device("cpu")
+        generator, episodes = torch.Generator().manual_seed(0), self.episodes.with_mirror_images()
+        cases = task.to(cpu).protocol.training_cases(episodes, generator).to(model.device)
+        plant = LearnedPlant(model, num_envs)
+        return TaskEnv(task.to(model.device), plant, cases, num_envs, compiled=self.setup.compiled)
+
+    def validation_cases(self, count: int) -> list[tuple[Setup, Cases]]:
+        """For each variant, its setup and at most `count` cases, on the model's device."""
+        model, found = self.setup.model, []
+        for spec, episodes in self.validation:
+            task: Task = build_task(spec, model).cpu()
+            cases = task.protocol.evaluation_cases(episodes, count, derive_seed("selection"))
+            found.append((replace(self.setup, task=task.to(model.device)), cases.to(model.device)))
+        return found
+
+
+class Learner(ABC):
+    """Improves a controller, one iteration at a time. It is built as `cls(training, **init_args)`.
+
+    `training.train` validates it, keeps its best weights, and resumes it.
+
+    Attributes:
+        file: Where its best weights are kept: `best.pt` or, for plain numbers, `gains.json`.
+        validate_every: The iterations between two validations, which are also its checkpoints.
+        validation_cases: For each variant of the task.
+    """
+
+    file = "best.pt"
+    iterations: int
+    validate_every = 1
+    validation_cases = 64
+
+    @classmethod  # noqa: B027
+    def check(cls, setup: Setup, **init_args: Any) -> None:
+        """Refuse arguments or a task that it could not learn with, before any work is done."""
+
+    @abstractmethod
+    def iterate(self) -> dict[str, float]:
+        """Learn a little, and return the metrics to log."""
+
+    @abstractmethod
+    def weights(self) -> Weights:
+        """All that `controller` needs. A policy has its actor's `sizes` and its state, `actor`."""
+
+    @classmethod
+    @abstractmethod
+    def controller(cls, setup: Setup, weights: Weights, **init_args: Any) -> Controller:
+        """The controller that some weights stand for."""
+
+    @abstractmethod
+    def state_dict(self) -> Weights:
+        """All that it needs to go on after an interruption."""
+
+    @abstractmethod
+    def load_state_dict(self, state: Weights) -> None:
+        """Go on from what `state_dict` gave."""
+
+    def start_from(self, weights: Weights, state: Weights) -> None:
+        """Begin at another run's best weights. `state` is that run's last, or empty."""
+        raise NotImplementedError

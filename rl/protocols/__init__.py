@@ -1,0 +1,1 @@
+"""For each kind of task, its cases and its scores."""

@@ -1,0 +1,82 @@
+"""What a controller does on a robot."""
+
+import numpy as np
+import pytest
+import torch
+
+from nrd.datamodules.abstraction import Abstraction
+from nrd.datamodules.store import EpisodeStore
+from nrd.models.dynamics import Architecture, Dynamics
+from nrd.models.uncertainty import Uncertainty
+from nrd.rl import load_controller
+from nrd.rl.deploy.start import starting_controls
+from nrd.rl.loading import load_training
+from nrd.rl.task.controls import Controls
+
+
+def test_an_arm_at_its_goal_is_not_thrown_away_from_it():
+    live = load_controller("arm")
+    joints = torch.tensor([1.2, 0.5, 0.1, 0.0])
+    tip = live.model.recovery.tip(joints)
+    live.set_reference(tip)
+    command = live.act(torch.cat([joints, torch.zeros(4), tip]))
+    assert np.abs(command - joints.numpy()).max() <= 2.5 * live.dt + 1e-6
+
+
+def linear_robot(mean, std, gain, decay):
+    """One state, whose step is `gain` times the command less `decay` times itself, all scaled."""
+    model = Dynamics(Abstraction(["x"], ["u"]), 10, Architecture(1, 0, 1, 1, 1)).requires_grad_(
+        False
+    )
+    model.token_scale.mean[:], model.token_scale.std[:] = torch.tensor(mean), torch.tensor(std)
+    model.linear.weight[:], model.linear.bias[:] = torch.tensor([-decay, gain]), 0
+    everywhere = torch.zeros(1, 2), torch.tensor(9.0), torch.tensor([[0.0, 0], [9, 9]])
+    return model, Uncertainty(model, *everywhere, *[torch.empty(0)] * 3)
+
+
+@pytest.mark.parametrize(
+    ("robot", "limits", "state", "expected"),
+    [
+        (([0.0, 1500], [1.0, 200], 0.0, 0.0), (1000, 2000), 0.0, 1500),  # pulse widths, at rest
+        (([0.0, 0.0], [1.0, 1.0], 3.0, 3.0), (-2, 2), 1.15, 1.15),  # a servo that nobody declared
+        (([0.0, 0.5], [1.0, 0.3], 0.2, 0.1), (0.1, 1), 0.0, 0.1),  # a throttle idles
+    ],
+)
+def test_rate_limits_start_from_where_the_robot_is(robot, limits, state, expected):
+    model, uncertainty = linear_robot(*robot)
+    given = {"u": {"low": limits[0], "high": limits[1], "rate": 1}}
+    controls = Controls(given, model.abstraction, model.dt)
+    start = starting_controls(model, controls, torch.tensor([[state]]), uncertainty)
+    assert start.item() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["ppo", "classical", "mppi"])
+def test_every_controller_says_when_it_is_lost_and_outside_the_data(cart_run, name):
+    live, rows = load_controller(cart_run, name), load_training(cart_run).episodes.table
+    live.set_reference(rows[:20, 3:5])
+    live.act(rows[0, :6])
+    assert live.status["failed"] == 0
+    live.act([80.0, 0, 0, 500, 0, 0])
+    assert (live.status["failed"], live.status["outside_data"]) == (1, 1)
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e39])
+def test_a_reading_that_no_sensor_gives_is_refused_by_its_name(cart_run, value):
+    live = load_controller(cart_run)
+    live.set_reference(np.zeros((5, 2)))
+    with pytest.raises(ValueError, match="has yaw_rate = "):
+        live.act([0, 0, value, 0, 0, 0])
+
+
+def test_the_commands_are_the_same_in_utm_coordinates(cart_run):
+    store = EpisodeStore.open(cart_run / "transfer/classical-default-test-0")
+    rows, commands = store.read(store.select()[0]), []
+    for east, north in (0.0, 0.0), (500_000.0, 5_400_000.0):
+        live, moved = (
+            load_controller(cart_run, "classical"),
+            {k: np.float64(v) for k, v in rows.items()},
+        )
+        live.set_reference({"x": moved["target_x"] + east, "y": moved["target_y"] + north})
+        moved |= {"x": moved["x"] + east, "y": moved["y"] + north}
+        commands.append([live.act(row) for row in np.stack([moved[n] for n in live.readings], 1)])
+    np.testing.assert_allclose(*commands, atol=1e-4)
