@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -82,15 +82,3 @@ def summarise(
     }
     figures = {name: each.value for name, each in found.items()}
     return figures, {name: each.ci95 for name, each in found.items() if each.ci95}
-
-
-# Until their callers use `estimate`:
-
-
-def interquartile_mean(values: Sequence[float]) -> tuple[float, list[float]]:
-    value, ci95 = estimate("interquartile_mean", values)
-    return value, ci95 or [value, value]
-
-
-def student_interval(values: np.ndarray) -> list[float]:
-    return estimate("student", values, lowest=0).ci95

@@ -105,10 +105,6 @@ class Episodes:
     def first_rows(self) -> Tensor:
         return self.lengths.cumsum(0) - self.lengths
 
-    @cached_property
-    def episode_of_row(self) -> Tensor:
-        return torch.arange(len(self)).repeat_interleave(self.lengths)
-
     def episode_of(self, rows: Tensor) -> Tensor:
         """The index of the episode that holds each row."""
         return torch.searchsorted(self.first_rows, rows.contiguous(), right=True) - 1
@@ -146,9 +142,6 @@ class Episodes:
             counts *= torch.tensor([entry.condition == condition for entry in self.entries])
         return Spans(self.first_rows + before, counts)
 
-    def start_rows(self, before: int, after: int) -> Tensor:
-        return self.starts(before, after).spread()
-
     def rows_after(self, rows: Tensor) -> Tensor:
         """How many rows follow each of `rows` in its episode."""
         return (self.first_rows + self.lengths - 1)[self.episode_of(rows)] - rows
@@ -165,13 +158,13 @@ class Episodes:
         """
         rows = self.first_rows
         if self.logged:
-            whole = self.start_rows(0, steps)
+            whole = self.starts(0, steps).spread()
             later = whole[(whole - rows[self.episode_of(whole)]) % steps == 0]
             rows = torch.cat([rows, later]).unique()
         return rows, self.rows_after(rows).clamp(max=steps)
 
     def windows(self, rows: Tensor, before: int, after: int) -> Tensor:
-        """(len(rows), before + 1 + after, channels) around rows that `start_rows` gave.
+        """(len(rows), before + 1 + after, channels) around rows that `starts` gave.
 
         The one padding rule: before an episode begins, its first row stands repeated.
         """

@@ -47,7 +47,7 @@ def coverage(uncertainty: Uncertainty, episodes: Episodes, steps: int) -> dict[s
     """How many rollouts end inside their bands: over all channels, and for each."""
     errors, bands = uncertainty.errors_and_bands(episodes, steps)
     inside = (errors[:, -1] <= bands[:, -1]).float().numpy()
-    labels = blocks(episodes, steps)[start_points(episodes, steps, ROLLOUTS)]
+    labels = blocks(episodes, start_points(episodes, steps, ROLLOUTS), steps)
     _, block, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     sums = np.bincount(block, inside.mean(1))
     share = estimate(lambda drawn: sums[drawn].sum() / sizes[drawn].sum(), np.arange(len(sizes)))

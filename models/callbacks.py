@@ -164,7 +164,3 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
     with torch.no_grad():
         yield
     module.train()
-
-
-def PortableCheckpoint(folder: Path, *_: Any) -> LastCheckpoint:
-    return LastCheckpoint(folder / "last.ckpt")

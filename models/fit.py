@@ -85,10 +85,13 @@ class Fit:
     fused: bool = True
 
     def check(self) -> None:
-        """Refuse a fit that is too large for this machine, or whose mirror the data contradicts."""
+        """Refuse a fit that is too large here, or whose start or mirror does not suit its data."""
         roles = self.settings.abstraction
         self.settings.check_memory()
         roles.check(self.store.channels)
+        if self.init_from:
+            read_matching(self.init_from, self.settings, self.store.rate)
+            _check_meanings(self.init_from, self.store, roles)
         if roles.mirror:
             found = contradiction(load_split(self.store, roles, "train", SURVEYED_ROWS))
             require(
@@ -241,6 +244,23 @@ def read_to_resume(file: Path, settings: FitSettings, rate: float) -> dict[str, 
         read_matching(best, settings, rate)
         files[BEST] = best.read_bytes()
     return files
+
+
+def _check_meanings(file: Path, store: EpisodeStore, roles: Abstraction) -> None:
+    """Refuse a model to start from whose numbers mean something else than the data's."""
+    theirs, ours = Channels.of(file.parent, roles), Channels.in_store(store, roles)
+    for name in [*roles.state, *roles.context, *roles.action]:
+        old, new = theirs.units[name], ours.units[name]
+        require(
+            old == new or not old or not new,
+            f"{file} has '{name}' in {old}, and this data in {new}. Use one unit, or fit afresh.",
+        )
+        origins = [each.origin.get(name, 0.0) for each in (theirs, ours)]
+        require(
+            origins[0] == origins[1],
+            f"{file} counts '{name}' from {origins[0]:g}, and this data from {origins[1]:g}. "
+            "Import all the logs together, or fit afresh.",
+        )
 
 
 def _announce(counts: dict[str, int], crop: int) -> None:

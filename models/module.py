@@ -109,15 +109,12 @@ class DynamicsModule(LightningModule):
         self,
         roles: Abstraction,
         rate: float,
-        settings: Any = None,
+        settings: ModelSettings,
         seed: int = 0,
         optimizer: dict[str, Any] | None = None,
         lr_scheduler: dict[str, Any] | None = None,
-        **flat: Any,
     ) -> None:
         super().__init__()
-        if flat:
-            roles, settings = Abstraction.from_dict(roles), ModelSettings(**flat)
         self.rate, self.settings, self.seed = rate, settings, seed
         self.optimizer_spec, self.scheduler_spec = optimizer, lr_scheduler
         self.dynamics = Dynamics(roles, rate, settings.architecture)

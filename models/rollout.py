@@ -72,12 +72,11 @@ def openings(episodes: Episodes, steps: int) -> Tensor:
     return rows[~torch.isin(rows - 1, rows)]
 
 
-def blocks(episodes: Episodes, steps: int) -> Tensor:
+def blocks(episodes: Episodes, rows: Tensor, steps: int) -> Tensor:
     """Each row's block, the unit of the bootstrap: its episode or, if those are few, a stretch of
     two horizons. Neighbouring rollouts overlap, so they must be drawn together."""
-    if len(episodes) >= FEW_EPISODES:
-        return episodes.episode_of_row
-    return torch.arange(len(episodes.table)) // (2 * steps) + episodes.episode_of_row
+    episode = episodes.episode_of(rows)
+    return episode if len(episodes) >= FEW_EPISODES else rows // (2 * steps) + episode
 
 
 @torch.no_grad()
@@ -89,9 +88,9 @@ def rollout_errors(
     names = [*roles.state, *roles.recovered_channels]
     angles = torch.tensor([name in roles.angles for name in names])
     position = slice(len(roles.state), len(roles.state) + model.recovery.position_size)
-    block_of_row = blocks(episodes, steps)
+    count = int(blocks(episodes, torch.tensor([len(episodes.table) - 1]), steps)) + 1
     shapes = (), (steps, len(names)), (steps,), (steps,)
-    sums = [torch.zeros(int(block_of_row[-1]) + 1, *shape, dtype=torch.float64) for shape in shapes]
+    sums = [torch.zeros(count, *shape, dtype=torch.float64) for shape in shapes]
     for chunk in rows.split(CHUNK) if len(rows) else ():
         windows = episodes.windows(chunk, past - 1, steps)
         predicted = (predict or model.predict)(windows.to(model.token_scale.mean), past).cpu()
@@ -100,7 +99,7 @@ def rollout_errors(
         distance = windows[:, past - 1 :, position].diff(dim=1).norm(dim=-1).cumsum(1)
         parts = torch.ones(len(chunk)), squared, squared[..., position].sum(-1), distance
         for total, part in zip(sums, parts, strict=True):
-            total.index_add_(0, block_of_row[chunk], part.double())
+            total.index_add_(0, blocks(episodes, chunk, steps), part.double())
     return RolloutErrors(*sums)
 
 

@@ -4,19 +4,20 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pytorch_lightning import Trainer
+import torch
 from pytorch_lightning.callbacks import LambdaCallback
 
 from nrd.app.cli import main as nrd
+from nrd.app.results.model import fit_settings, parsed
 from nrd.core.runs import ASSETS
 from nrd.datamodules.datamodule import EpisodeDataModule
 from nrd.datamodules.store import EpisodeStore
-from nrd.models.callbacks import RidgeStart
-from nrd.models.module import DynamicsModule
+from nrd.models.fit import Fit
+from nrd.models.trainer import make_trainer, user_errors
 
 from .chrono import shipped
 from .timing import Figure, afresh, figure, seconds_of, status
@@ -44,20 +45,18 @@ def enlarged(folder: Path, copies: int, length: int = 1) -> EpisodeStore:
 
 def load_and_fit(folder: Path) -> tuple[float, float, float]:
     """The seconds and MB that loading takes, and the median step in ms."""
-    study, before = shipped("hmmwv").study, status("RssAnon")
-    roles = asdict(study.abstraction)
-    data = EpisodeDataModule(str(folder), roles, **asdict(study.data), seed=0)
+    settings = parsed(fit_settings(shipped("hmmwv")))
+    settings = replace(settings, model=replace(settings.model, unroll_from=1), horizon_s=1.0)
+    store, before = EpisodeStore.open(folder), status("RssAnon")
+    data = EpisodeDataModule([store], settings.abstraction, settings.data, seed=0)
     loading = seconds_of(lambda: data.episodes("train"))
     memory, times = status("RssAnon") - before, []
-    module = DynamicsModule(roles, study.rate, **asdict(study.model) | {"unroll_from": 1})
-    module.dynamics.fuse()
     clock = LambdaCallback(on_train_batch_start=lambda *_: times.append(time.perf_counter()))
-    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
-    quiet["enable_model_summary"] = False
-    callbacks = [RidgeStart(1.0), clock]
-    Trainer("cpu", max_steps=STEPS, limit_val_batches=0, callbacks=callbacks, **quiet).fit(
-        module, data
-    )
+    with user_errors():
+        given = {"max_steps": STEPS, "limit_val_batches": 0}
+        make_trainer(given, torch.device("cpu"), folder, [clock]).fit(
+            *Fit(settings, store).started()
+        )
     return loading, memory, 1000 * float(np.median(np.diff(times)))
 
 
@@ -88,6 +87,6 @@ def beyond_memory() -> Iterator[Figure]:
         allocated = afresh(fit_briefly, Path(folder), cap=CAP)
     yield figure("loading and two epochs", time.perf_counter() - started, "s")
     rows = 2 * sum(episode.rows for episode in store.select("train"))  # with mirror images
-    yield figure("the table", 4e-6 * rows * len(shipped("hmmwv").study.abstraction.channels), "MB")
+    yield figure("the table", 4e-6 * rows * len(shipped("hmmwv").abstraction.channels), "MB")
     yield figure("the cap", CAP / 1e6, "MB")
     yield figure("allocated at the end", allocated, "MB")

@@ -132,7 +132,7 @@ class Protocol(ABC):
         The others have `after` rows after them.
         """
         resting = 0 if episodes.logged else int(from_rest * TRAINING_CASES)
-        anywhere = episodes.start_rows(0, min(after, int(episodes.lengths.max()) - 1))
+        anywhere = episodes.starts(0, min(after, int(episodes.lengths.max()) - 1)).spread()
         pools = (episodes.first_rows, resting), (anywhere, TRAINING_CASES - resting)
         return torch.cat([p[torch.randint(len(p), (n,), generator=generator)] for p, n in pools])
 

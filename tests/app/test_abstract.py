@@ -52,14 +52,14 @@ def test_it_finds_the_needed_channels_and_no_others(nrd, imported, tmp_path):
     assert read_study(small / "config.yaml")["abstraction"]["state"] == found["state"]
 
 
-def test_a_search_that_ran_out_of_time_goes_on(nrd, imported):
+def test_more_minutes_let_a_search_go_on(nrd, imported):
     def fits_after(minutes):
         only = "--abstract.exclude=[hum,push_twin,speed_earlier]", "--workers=1"
         output = nrd("abstract", "--out", imported, f"--abstract.minutes={minutes}", *only, *QUICK)
         return json.loads((imported / "abstractions/fits.json").read_text())["fits"], output
 
     (few, hurried), (all_fits, unhurried) = fits_after(1e-6), fits_after(10)
-    assert "ran out of time" in hurried and "ran out of time" not in unhurried
+    assert "time ran out" in hurried and "time ran out" not in unhurried
     assert len(few) == 2 < len(all_fits)
     assert all(all_fits[key] == fit for key, fit in few.items())
 

@@ -5,14 +5,15 @@ import pytest
 import torch
 
 from nrd.core.errors import UserError
+from nrd.core.remembered import read_study
 from nrd.core.runs import ASSETS
-from nrd.core.studies import CONFIGS, read_study
+from nrd.core.studies import CONFIGS
 from nrd.datamodules.abstraction import Abstraction, Mirror
 from nrd.datamodules.datamodule import load_split
 from nrd.datamodules.episodes import Episodes
 from nrd.datamodules.store import Episode, EpisodeStore
 from nrd.datamodules.symmetry import contradiction
-from nrd.models.checkpoint import read_model
+from nrd.models import load_dynamics
 
 STUDIES = ["hmmwv", "hmmwv-terrain", "m113", "arm"]
 SIDE_FORCES = [f"tyre_fy_{wheel}" for wheel in ("fl", "fr", "rl", "rr")]
@@ -30,7 +31,7 @@ def test_a_shipped_mirror_holds_for_all_recorded_channels_and_is_its_models(stud
     everything = replace(roles, state=roles.state + others)
     assert everything.reflection()
     assert contradiction(load_split(store, everything, "train", 4000)) is None
-    assert roles.trimmed() == read_model(ASSETS / study / "model/best.ckpt").abstraction.trimmed()
+    assert roles.trimmed() == load_dynamics(study).abstraction.trimmed()
 
 
 def test_side_forces_that_join_the_state_are_mirrored_as_they_were_recorded():

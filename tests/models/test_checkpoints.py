@@ -7,6 +7,7 @@ import torch
 
 from nrd.core.errors import UserError
 from nrd.core.runs import ASSETS
+from nrd.datamodules.abstraction import Recovered
 from nrd.models.checkpoint import load_checkpoint, read_model, save_checkpoint
 
 
@@ -56,13 +57,12 @@ def test_a_zeroed_stretch_of_shipped_weights_is_named(tmp_path, name):
 
 def test_a_class_that_is_no_recovery_rule_is_never_called(tmp_path):
     checkpoint = load_checkpoint(ASSETS / "m113/model/best.ckpt")
-    checkpoint["hyper_parameters"]["abstraction"]["recovered"] |= {
-        "class_path": "logging.FileHandler",
-        "init_args": {"filename": str(tmp_path / "made")},
-    }
-    save_checkpoint(tmp_path / "a.ckpt", checkpoint)
+    rule = checkpoint["hyper_parameters"]["abstraction"]["recovered"]
+    rule.update(class_path="logging.FileHandler", init_args={"filename": str(tmp_path / "made")})
+    save_checkpoint(file := tmp_path / "a.ckpt", checkpoint)
+    assert read_model(file).abstraction.recovered is None
     with pytest.raises(UserError, match=r"must derive from .*Recovery"):
-        read_model(tmp_path / "a.ckpt")
+        read_model(file, Recovered(**rule))
     assert not (tmp_path / "made").exists()
 
 

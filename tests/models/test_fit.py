@@ -180,6 +180,13 @@ def test_a_warm_start_from_another_kind_of_model(fit_with, fitted, tmp_path, cha
         fit_with(init_from=fitted / "best.ckpt", **changes).run(tmp_path)
 
 
+def test_a_warm_start_on_other_units(fit_with, fitted, tmp_path):
+    store = fit_with().store
+    degrees = replace(store, channels=store.channels | {"angle": "deg"})
+    with pytest.raises(UserError, match="'angle' in rad, and this data in deg"):
+        fit_with(degrees, init_from=fitted / "best.ckpt").run(tmp_path)
+
+
 def test_extra_stores_add_training_episodes_and_never_test_ones(fit_with, pendulums, tmp_path):
     (fit := fit_with(extra=[pendulums(train=[40] * 3, seed=1)])).run(tmp_path)
     assert written(tmp_path)["episodes"].items() >= {"train": 11, "validation": 10}.items()
