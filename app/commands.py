@@ -12,7 +12,7 @@ from ..core.console import duration, notice
 from ..core.errors import UserError, check_known, require, require_extra
 from ..core.graph import Result
 from ..core.machine import usable_cores
-from ..core.studies import to_yaml
+from ..core.studies import escaped, to_yaml, unescaped
 from ..core.trust import LIGHTNING_KEYS, require_trust
 from ..datamodules.store import EpisodeStore
 from ..models.fit import Fit, best_error, read_matching, read_to_resume
@@ -132,8 +132,8 @@ def print_plan(request: Resolved) -> None:
 def print_config(request: Resolved, with_trainer_defaults: bool) -> None:
     parse_study(request.config)
     require_trust({key: request.config[key] for key in LIGHTNING_KEYS}, request.folder)
-    config = with_lightning_overrides(request.config, with_defaults=with_trainer_defaults)
-    sys.stdout.write(to_yaml(config))
+    config = with_lightning_overrides(escaped(request.config), with_defaults=with_trainer_defaults)
+    sys.stdout.write(to_yaml(unescaped(config)))
 
 
 def collect(request: Resolved) -> None:

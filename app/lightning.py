@@ -8,7 +8,7 @@ import yaml
 
 from ..core.errors import check_known, require
 from ..core.files import Config
-from ..core.studies import resolve
+from ..core.studies import escaped, resolve
 from ..core.trust import LIGHTNING_KEYS
 from ..models.trainer import lightning_parser, make_trainer, user_errors
 
@@ -35,6 +35,7 @@ def with_lightning_overrides(
             {key: resolved[key] for key in LIGHTNING_KEYS if resolved.get(key)}
         )
         parsed = yaml.safe_load(parser.dump(parser.parse_args(arguments, namespace=given)))
+    parsed = escaped(parsed)
     trainer = parsed["trainer"]
     trainer = trainer if with_defaults else {name: trainer.get(name) for name in names}
     return config | {k: parsed.get(k) for k in LIGHTNING_KEYS if k in config} | {"trainer": trainer}
@@ -42,7 +43,7 @@ def with_lightning_overrides(
 
 def check_trainer(config: Config) -> None:
     """Refuse a `trainer` that this machine cannot run, or whose fit would never end."""
-    trainer = with_lightning_overrides(config)["trainer"]
+    trainer = with_lightning_overrides(escaped(config))["trainer"]
     hardware = {
         k: v for k, v in trainer.items() if k in HARDWARE_OPTIONS and not isinstance(v, dict)
     }

@@ -197,15 +197,16 @@ class Graph:
 
     def build(self, result: Result, force: bool = False) -> Path:
         """The result's folder, made first if it is not current, after all that it needs."""
-        if not (force or self.reason(result)):
-            return self._bring(result, self.locate(result))
-        if result.make is None:
-            raise self._absent(result, "there is none")
-        inputs = {role: self.build(need) for role, need in {**result.needs, **result.uses}.items()}
-        self.refresh([result])
         if force or self.reason(result):
-            self._make(result, inputs)
-        return self.folder / result.name
+            if result.make is None:
+                raise self._absent(result, "there is none")
+            needs = {**result.needs, **result.uses}
+            inputs = {role: self.build(need) for role, need in needs.items()}
+            self.refresh([result])
+            if force or self.reason(result):  # with its needs made, an earlier one may do
+                self._make(result, inputs)
+        self.refresh([result])
+        return self.locate(result) or self.folder / result.name
 
     def forget(self) -> None:
         """Look at the folders anew, since some have changed."""
@@ -283,15 +284,12 @@ class Graph:
             self._checksums[result] = checksums
         return self._checksums[result]
 
-    def _bring(self, result: Result, found: Path | None) -> Path:
+    def _bring(self, result: Result, found: Path | None) -> None:
         folder = self.folder / result.name
-        if found and result.source:
-            return found
-        if found and found != folder and _is_free(folder):
+        if found and not result.source and _is_free(folder):
             notice(f"{result.name} is reused from {found}")
             copy_result(found, folder)
             self.forget()
-        return folder
 
     def _absent(self, result: Result, reason: str) -> UserError:
         if result.source:

@@ -98,12 +98,11 @@ class CustomTask(Task):
         rewards = {name: (t, reward[name].weight) for name, t in loaded("reward", reward).items()}
         stated = Objective(rewards, loaded("failure", failure), loaded("success", success))
         # With rewards below 0, failing would pay unless the steps that it cuts off cost as much.
-        worst = stated.judge(sample).reward.nan_to_num(0.0, 0.0, 0.0).min()
-        lost_step = min(0.0, float(worst))
-        protocol = ReturnProtocol(interface, stated, seconds, lost_step)
-        if lost_step and stated.failures:
-            lost = partial(_steps_lost, stated, protocol.steps)
-            rewards = rewards | {"lost_steps": (lost, lost_step)}
+        usual = stated.judge(sample)
+        worst = usual.reward.nan_to_num(0.0, 0.0, 0.0).masked_fill(usual.failed, 0.0).min()
+        protocol = ReturnProtocol(interface, stated, seconds, min(0.0, float(worst)))
+        if protocol.lost_step and stated.failures:
+            rewards = rewards | {"lost_steps": (partial(_lost_steps, stated, protocol.steps), 1.0)}
         super().__init__(interface, Objective(rewards, stated.failures, stated.successes), protocol)
 
 
@@ -164,5 +163,8 @@ def _as_column(term: Term, state: State) -> Tensor:
     return term(state).float()[:, None]
 
 
-def _steps_lost(objective: Objective, most: int, state: State) -> Tensor:
-    return objective.failed(state) * state.memory["steps"].clamp(max=most)
+def _lost_steps(objective: Objective, most: int, state: State) -> Tensor:
+    """Where an episode fails, what it would lose by staying as it is until the end."""
+    outcome = objective.judge(state)
+    cost = outcome.reward.clamp(max=0) * state.memory["steps"].clamp(max=most)
+    return cost.masked_fill(~outcome.failed, 0.0)

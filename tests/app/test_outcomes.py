@@ -74,7 +74,7 @@ def test_a_planner_that_overruns_its_period_is_not_good(nrd, slider_run, tmp_pat
 
 
 def test_a_path_that_was_trained_on_proves_nothing(nrd, run, tmp_path):
-    (file := tmp_path / "line.csv").write_text("x,y,time\n0,0,0\n0.1,0,1\n0.3,0,2\n")
+    (file := tmp_path / "line.csv").write_text("x (m),y (m),time\n0,0,0\n0.1,0,1\n0.3,0,2\n")
     options = f"--task.paths=[{file}]", f"--transfer.references=[{file}]", "--transfer.pass_score=9"
     nrd("run", "--out", run, *options, "--task.success_error=9", "--transfer.controllers=[ppo]")
     assert "was trained on 00-line" in report_of(run)["verdict"]["headline"]

@@ -73,7 +73,6 @@ def theirs(nrd, slider_run, tmp_path, monkeypatch):
     task = {"class_path": "nrd.rl.tasks.custom.CustomTask", "init_args": arguments}
     (tmp_path / "task.yaml").write_text(yaml.safe_dump({"task": task}))
     nrd("run", "--from", slider_run, "--config", tmp_path / "task.yaml", "--out", run)
-    (tmp_path / "terms.py").unlink()
     marker.unlink()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     return run, marker
