@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -116,13 +117,32 @@ def test_resuming_keeps_the_best_checkpoint_until_it_is_beaten(nrd, run):
     assert load_checkpoint(run / "model/best.ckpt")["global_step"] == best
 
 
-def test_two_ranks_score_their_model_as_one_process_does(nrd, run):
-    options = "--trainer.devices=2", "--trainer.strategy=ddp", "--rollout.validation_rollouts=15"
-    subprocess.run(
-        [sys.executable, "-m", "nrd.app.cli", "fit", "--out", run, *options],
-        check=True,
-        timeout=300,
-    )
-    best = min(row["rollout_error"] for row in history_of(run))
-    one = "--trainer.devices=1", "--trainer.strategy=auto", "--ckpt_path=best"
-    assert f"{best:.5f}"[:-1] in nrd("validate", "--out", run, *one)
+def test_variants_fit_on_two_ranks_under_a_scheduler(run, tmp_path):
+    slurm = {"NTASKS": "8", "PROCID": "0", "LOCALID": "0", "NODEID": "0", "JOB_NAME": "mine"}
+    command = [
+        sys.executable,
+        "-m",
+        "nrd.app.cli",
+        "compare",
+        "--from",
+        run,
+        "--out",
+        tmp_path / "c",
+    ]
+    command += ["--compare.variants={wide: {model.width: 16}}", "--task.class_path=null"]
+    command += ["--classical.class_path=null", "--trainer.devices=2", "--trainer.strategy=ddp"]
+    variables = os.environ | {f"SLURM_{key}": value for key, value in slurm.items()}
+    subprocess.run(command, env=variables, check=True, timeout=300)
+    (variant,) = tmp_path.glob("c/variants/wide*")
+    assert [row["step"] for row in history_of(variant)] == [0, 2, 4]  # each rank takes half
+
+
+def test_the_report_counts_the_episodes_that_were_trained_on(run):
+    report = json.loads((run / "report.json").read_text())
+    assert report["data"]["fitted_on"] == len(EpisodeStore.open(run / "data").select("train"))
+
+
+@pytest.mark.parametrize("command", ["run", "fit", "report"])
+def test_a_history_without_its_key_is_named(nrd, run, command):
+    (run / "model/history.json").write_text('{"format": 1}')
+    assert "history.json" in nrd(command, "--out", run, status=2)
