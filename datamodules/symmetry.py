@@ -1,7 +1,7 @@
 """Checks an abstraction's mirror against recorded episodes.
 
 A mirror splits each row into an even part, which it keeps, and an odd part, which it negates. In a
-symmetric robot, neither part changes in proportion to the other. So if the odd part helps a linear
+symmetric robot, neither part moves in proportion to the other. So if the odd part helps a linear
 fit to predict the even one, or the other way round, the mirror is wrong.
 
 Shapes: N rows, I inputs, T targets.
@@ -22,8 +22,9 @@ SPANS = (1, 8)  # steps, for quick and for slow channels
 FOLDS = 4
 RIDGE = 1e-4
 NEGLIGIBLE = 0.02  # an error, as a share of the spread
-CONTRADICTS = 0.7
-"""The share of a fit's error that may remain. Right mirrors of real data leave over 0.9."""
+LEAST_FOR_CHANGES, LEAST_FOR_VALUES = 0.7, 0.5
+"""The share of a fit's error that must remain. On ample data a true mirror leaves nearly all.
+Values get more room, since they may also go together by how the robot was driven."""
 
 
 def contradiction(episodes: Episodes) -> str | None:
@@ -31,15 +32,15 @@ def contradiction(episodes: Episodes) -> str | None:
     if episodes.abstraction.reflection() is None:
         return None
     found = (each for steps in SPANS for each in _dependences(episodes, steps))
-    remaining, target, source = min(found, default=(1.0, "", ""))
-    if remaining > CONTRADICTS:
+    _, target, source = min(found, default=(None, None, None))
+    if target is None:
         return None
     return f"In the data, '{target}' depends on '{source}' in a way that the mirror would reverse."
 
 
 def _dependences(episodes: Episodes, steps: int) -> Iterator[tuple[float, str, str]]:
-    """For the even and the odd part: the share of the error that the other part leaves in the state
-    that it helps most, that state's name, and the name of the channel that helps."""
+    """The states that the other part helps too much: the share of the error that it leaves, the
+    state's name, and the name of the channel that helps most."""
     roles, starts = episodes.abstraction, episodes.starts(0, steps).spread(MOST_ROWS)
     if len(starts) < ROWS_PER_CHANNEL * len(roles.channels):
         return
@@ -53,20 +54,24 @@ def _dependences(episodes: Episodes, steps: int) -> Iterator[tuple[float, str, s
     odd, odd_change = _scaled(rows - rows[..., order] * signs)
     even -= even.mean(0)
     # On one side alone a symmetric law may look like any other, so the fits are told the side.
-    side = np.sign(odd @ _ridge(odd, np.ones((len(odd), 1))))
+    # A swapped pair does not tell it: under a wrong mirror, its difference may be a mere offset.
+    signed = odd * (np.array(order) == np.arange(len(order)))
+    side = np.sign(signed @ _ridge(signed, np.ones((len(odd), 1))))
+    states, even_forms = len(roles.state), np.c_[abs(odd), side * odd]
     cases = [
-        (even_change, np.c_[even, abs(odd), side * odd], odd),
-        (odd_change, np.c_[odd, side, side * even], even),
+        (even_change, np.c_[even, even_forms], odd, LEAST_FOR_CHANGES),
+        (odd_change, np.c_[odd, side, side * even], even, LEAST_FOR_CHANGES),
+        (even, np.c_[even[:, states:], even_forms], odd, LEAST_FOR_VALUES),
     ]
-    for change, allowed, forbidden in cases:
-        change, allowed = change[:, : len(roles.state)], np.c_[allowed, np.ones(len(allowed))]
-        ratios = _errors(np.c_[allowed, forbidden], change) / _errors(allowed, change)
+    for targets, allowed, forbidden, least in cases:
+        targets, allowed = targets[:, :states], np.c_[allowed, np.ones(len(allowed))]
+        ratios = _errors(np.c_[allowed, forbidden], targets) / _errors(allowed, targets)
         remaining = ratios.max(0)  # on little data, either ratio may be low by chance
-        target = remaining.argmin()
-        unexplained = np.c_[change[:, target], forbidden]
-        unexplained = _scaled(unexplained - allowed @ _ridge(allowed, unexplained))
-        source = abs(unexplained[:, 0] @ unexplained[:, 1:]).argmax()
-        yield remaining[target], roles.state[target], roles.channels[source]
+        for target in np.flatnonzero(remaining < least):
+            unexplained = np.c_[targets[:, target], forbidden]
+            unexplained = _scaled(unexplained - allowed @ _ridge(allowed, unexplained))
+            source = abs(unexplained[:, 0] @ unexplained[:, 1:]).argmax()
+            yield remaining[target], roles.state[target], roles.channels[source]
 
 
 def _scaled(values: np.ndarray) -> np.ndarray:

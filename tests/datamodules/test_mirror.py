@@ -40,8 +40,12 @@ def test_side_forces_that_join_the_state_are_mirrored_as_they_were_recorded():
     table = load_split(store, wider, "train").with_mirror_images().table
     for half in table[:, wider.indices(["yaw_rate", *SIDE_FORCES])].chunk(2):
         assert (half.T.corrcoef()[0] > 0.6).all()
-    forgetful = replace(wider, mirror=roles.trimmed().mirror)
-    assert "tyre_fy_" in contradiction(load_split(store, forgetful, "train"))
+    negate_none = replace(roles.mirror, negate=roles.trimmed().mirror.negate)
+    for forgetful in (
+        replace(wider, mirror=roles.trimmed().mirror),
+        replace(roles, state=roles.recovered.inputs + SIDE_FORCES[:2], mirror=negate_none),
+    ):
+        assert "tyre_fy_" in contradiction(load_split(store, forgetful, "train"))
 
 
 def test_data_from_one_side_does_not_contradict_a_true_mirror():
