@@ -12,9 +12,9 @@ from nrd.rl import load_controller, load_policy, make_env
 
 TERM = """
 import pathlib
-pathlib.Path({marker!r}).touch()
 
 def near(channels):
+    pathlib.Path({marker!r}).touch()
     return 1 / (1 + (channels["position"] - 1).abs())
 """
 
@@ -65,7 +65,7 @@ def test_a_shipped_study_can_be_shipped_from_where_it_lies(tmp_path):
 
 @pytest.fixture
 def theirs(nrd, slider_run, tmp_path, monkeypatch):
-    """A colleague's run with a term of their own, and the file that it touches when imported."""
+    """A colleague's run with a term of their own, and the file that it touches when it runs."""
     marker, run = tmp_path / "ran", tmp_path / "theirs"
     (tmp_path / "terms.py").write_text(TERM.format(marker=str(marker)))
     reward = {"near": {"function": "terms.py:near"}}

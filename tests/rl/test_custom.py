@@ -120,7 +120,7 @@ def entries_of(run):
 def test_a_task_of_plain_functions_is_learned_planned_replayed_and_exported(
     nrd, slider_run, code, tmp_path
 ):
-    ppo = {"iterations": 30, "num_envs": 128, "steps": 16, "epochs": 3, "gamma": 0.9}
+    ppo = {"iterations": 40, "num_envs": 256, "steps": 16, "epochs": 3, "minibatches": 8}
     (study := tmp_path / "task.yaml").write_text(yaml.safe_dump({"task": custom(code), "ppo": ppo}))
     nrd("run", "--from", slider_run, "--config", study, "--out", run := tmp_path / "run")
     for entry in entries_of(run).values():
