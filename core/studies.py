@@ -145,6 +145,8 @@ def merge(base: Config, layer: Config) -> Config:
         merged["init_args"] = {}
     if _replaces_class(base.get("scene"), layer.get("scene")):
         merged = _without_pass_marks(merged)
+    if _replaces_class(base.get("task"), layer.get("task")) and layer["task"]["class_path"]:
+        merged = _without_the_task(merged)
     for key, value in layer.items():
         nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merge(merged[key], value) if nested else value
@@ -154,6 +156,24 @@ def merge(base: Config, layer: Config) -> Config:
 def _replaces_class(base: Any, layer: Any) -> bool:
     old = base.get("class_path") if isinstance(base, dict) else None
     return bool(old) and isinstance(layer, dict) and layer.get("class_path", old) != old
+
+
+def _without_the_task(config: Config) -> Config:
+    """Options and pass marks that were set for one kind of task say nothing about another."""
+    config = _without_pass_marks(config)
+    if isinstance(config.get("conditions"), dict):
+        conditions = config["conditions"].items()
+        config["conditions"] = {n: _without("task", each) for n, each in conditions}
+    if options := config.pop("tasks", None):
+        transfer = config.get("transfer", {}) | {"tasks": ["default"]}
+        caps = transfer.get("at_most", {}).items()
+        transfer["at_most"] = {k: n for k, n in caps if not set(k.split("/")) & set(options)}
+        config["transfer"] = transfer
+    return config | {"tasks": {}}
+
+
+def _without(key: str, section: Any) -> Any:
+    return {k: v for k, v in section.items() if k != key} if isinstance(section, dict) else section
 
 
 def _without_pass_marks(config: Config) -> Config:

@@ -1,6 +1,7 @@
 """Keeps learners and planners inside the data, where they cannot exploit the model's errors."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -10,8 +11,8 @@ from torch import Tensor
 from ..core.errors import require
 from ..core.settings import NotNegative
 from ..models.uncertainty import Uncertainty
-from .task.objective import Objective
-from .task.state import Replay, State
+from .task.objective import Objective, Rewards, lost_steps
+from .task.state import Replay, State, Term
 from .task.task import Task
 
 
@@ -53,11 +54,13 @@ class Novelty:
 
     def added_to(self, task: Task) -> Task:
         """The task with the penalty and the cut-off among its terms."""
-        own, rewards, failures = task.objective, {}, {}
+        own, rewards, failures = task.objective, Rewards(), dict[str, Term]()
         if self.settings.penalty:
             rewards["outside_the_data"] = self.excess, -self.settings.penalty
         if self.settings.cut_off:
             failures["outside_the_data"] = self.past_the_cut_off
+            cut_off = Objective(own.rewards, failures)
+            rewards["cut_off"] = partial(lost_steps, cut_off, task.protocol.steps), 1.0
         objective = Objective(
             own.rewards | rewards, own.failures | failures, own.successes, own.error
         )

@@ -56,6 +56,33 @@ def test_from_logs_to_a_controller(follow, capsys):
     assert capsys.readouterr().out.count("{'steer': ") == 2
 
 
+def test_write_a_task(follow):
+    report = follow("tasks.md", until="\0", run=QUICK)["cruise"]
+    returns = {e["controller"]: e["metrics"]["return_mean"] for e in report["transfer"]}
+    assert returns.keys() == {"ppo", "mppi", "mine"} and min(returns.values()) > 0
+    assert Path("runs/cruise/export/policy.onnx").exists()
+
+
+def test_the_readme_has_the_shipped_reports_figures():
+    script = runpy.run_path(str(ROOT / "benchmarks/headline.py"))
+    assert script["TABLE"].search((ROOT / "README.md").read_text("utf-8"))[0] == script["table"]()
+
+
+def test_every_link_between_the_docs_leads_to_a_heading():
+    def anchors(file):
+        headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings)}
+
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                name,
+                anchor,
+            )
+
+
 def test_your_own_simulator(follow):
     report = follow("simulators.md", until="## Two worked examples", run=QUICK)["slider"]
     assert {entry["condition"] for entry in report["transfer"]} == {"default", "heavy"}

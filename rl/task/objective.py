@@ -69,3 +69,13 @@ def _any_of(flags: list[Tensor], state: State) -> Tensor:
     for flag in flags:
         result = result | flag
     return result
+
+
+def lost_steps(objective: Objective, most: int, state: State) -> Tensor:
+    """A reward term: where an episode fails, what it would lose by staying as it is to the end.
+
+    Without it, failing would pay wherever rewards are below 0. An episode has `most` steps.
+    """
+    outcome = objective.judge(state)
+    cost = outcome.reward.clamp(max=0) * state.memory["steps"].clamp(max=most)
+    return cost.masked_fill(~outcome.failed, 0.0)

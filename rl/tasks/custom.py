@@ -17,7 +17,7 @@ from ..protocols.returns import ReturnProtocol
 from ..task import terms
 from ..task.controls import Controls
 from ..task.interface import Interface, Reference
-from ..task.objective import Objective
+from ..task.objective import Objective, lost_steps
 from ..task.protocol import Steps
 from ..task.state import State, Term
 from ..task.task import Task
@@ -97,12 +97,11 @@ class CustomTask(Task):
 
         rewards = {name: (t, reward[name].weight) for name, t in loaded("reward", reward).items()}
         stated = Objective(rewards, loaded("failure", failure), loaded("success", success))
-        # With rewards below 0, failing would pay unless the steps that it cuts off cost as much.
         usual = stated.judge(sample)
         worst = usual.reward.nan_to_num(0.0, 0.0, 0.0).masked_fill(usual.failed, 0.0).min()
         protocol = ReturnProtocol(interface, stated, seconds, min(0.0, float(worst)))
         if protocol.lost_step and stated.failures:
-            rewards = rewards | {"lost_steps": (partial(_lost_steps, stated, protocol.steps), 1.0)}
+            rewards = rewards | {"lost_steps": (partial(lost_steps, stated, protocol.steps), 1.0)}
         super().__init__(interface, Objective(rewards, stated.failures, stated.successes), protocol)
 
 
@@ -161,10 +160,3 @@ def _usual_states(model: Dynamics, limits: Controls) -> State:
 
 def _as_column(term: Term, state: State) -> Tensor:
     return term(state).float()[:, None]
-
-
-def _lost_steps(objective: Objective, most: int, state: State) -> Tensor:
-    """Where an episode fails, what it would lose by staying as it is until the end."""
-    outcome = objective.judge(state)
-    cost = outcome.reward.clamp(max=0) * state.memory["steps"].clamp(max=most)
-    return cost.masked_fill(~outcome.failed, 0.0)

@@ -140,7 +140,7 @@ def test_loaders_refuse_an_unfinished_policy_and_one_of_another_model(run, slide
     stamp = json.loads(text := (run / "policy/stage.json").read_text())
     (run / "policy/stage.json").write_text(json.dumps(stamp | {"complete": False}))
     for load in load_policy, load_controller:
-        with pytest.raises(UserError, match="unfinished.*nrd train-policy"):
+        with pytest.raises(UserError, match=r"unfinished.*nrd train-policy"):
             load(run)
     (run / "policy/stage.json").write_text(text)
     shutil.copy(slider_run / "model/best.ckpt", run / "model")

@@ -1,0 +1,40 @@
+"""Writes the README's table of results from the shipped reports."""
+
+import json
+import re
+from pathlib import Path
+
+from nrd.core.runs import ASSETS
+
+README = Path(__file__).parent.parent / "README.md"
+TABLE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- end -->)", re.DOTALL)
+TRACKING, TIME = ("rmse_median_m", "{:.3f} m"), ("time_median_s", "{:.3g} s")
+ROWS = [  # study, replays, what they are, metric, and the paper's figure
+    ("hmmwv", "flat-test-0", "A HMMWV follows timed paths", TRACKING, "0.157 m"),
+    ("hmmwv-terrain", "soil-test-0", "One policy for all ground, on soil", TRACKING, "0.180 m"),
+    ("hmmwv-terrain", "bumpy-test-0", "The same on bumps that it never saw", TRACKING, "0.149 m"),
+    ("m113", "flat-test-12345", "A tracked vehicle drives to goals", TIME, "20.2 s"),
+    ("arm", "vehicle-test-0", "An arm on that vehicle reaches points", TIME, "0.9 s"),
+]
+
+
+def table() -> str:
+    lines = [
+        "| Study | In Chrono | Successes | Median error or time | Classical controller | Paper |",
+        "| --- | --- | --- | --- | --- | --- |",
+    ]
+    for study, replays, task, (metric, form), paper in ROWS:
+        report = json.loads((ASSETS / study / "report.json").read_text())
+        entries = {entry["path"]: entry for entry in report["transfer"]}
+        ppo, classical = (entries[f"transfer/{name}-{replays}"] for name in ("ppo", "classical"))
+        rival = form.format(classical["metrics"][metric])
+        if classical["episodes"] != ppo["episodes"]:
+            rival += f", on the first {classical['episodes']}"
+        successes = f"{ppo['metrics']['successes']} of {ppo['episodes']}"
+        cells = [f"`{study}`", task, successes, form.format(ppo["metrics"][metric]), rival, paper]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    README.write_text(TABLE.sub(lambda _: table(), README.read_text("utf-8")), "utf-8")
