@@ -15,13 +15,14 @@ from ..core.graph import Result
 from ..core.trust import require_trust
 from ..datamodules.logs.audit import check_roles
 from ..datamodules.store import EpisodeStore
+from ..models.checkpoint import BEST, load_checkpoint
 from ..models.devices import choose_device
 from ..models.dynamics import Dynamics
+from ..models.fit import read_matching
 from ..models.rigid_body import RigidBody
 from ..rl.controllers.base import Controller, Setup
 from ..rl.learners.base import Learner
 from ..rl.loading import build_controller
-from ..rl.protocols.path import PathProtocol
 from ..rl.task.task import Task, build_task
 from .lightning import check_trainer
 from .results.model import fit_of, parsed
@@ -47,10 +48,17 @@ def check_study(
     controls = any("task" in r.settings for r in planned if r.name != run.abstractions.name)
     if store:
         _check_data(study, store, fits=run.model.name in names, controls=controls)
+    if run.model.name not in names and (folder := run.graph.finished(run.model)):
+        rate = load_checkpoint(folder / BEST)["hyper_parameters"]["rate"]
+        require(rate == study.rate, f"The model's rate is {rate:g} Hz. Set `rate` to it.")
     if run.model.name in names:
         parsed(run.model.settings).check_memory()
         if store:
-            fit_of(run.model.settings, [store], run.resources).check()
+            extra = (run.graph.locate(result) for result in list(run.all_data.values())[1:])
+            stores = [store, *map(EpisodeStore.open, filter(None, extra))]
+            fit_of(run.model.settings, stores, run.resources).check()
+        if (start := run.model.needs.get("init_from")) and (folder := run.graph.locate(start)):
+            read_matching(folder / BEST, parsed(run.model.settings), study.rate)
     model = Dynamics(study.abstraction, study.rate, study.model.architecture)
     _check_recovery(model)
     if study.rollout.rigid_body:
@@ -96,7 +104,7 @@ def _checked_tasks(study: Study, model: Dynamics) -> dict[tuple[str, str], Task]
     tasks = {names: build_task(study.task_spec(*names), model) for names in variants}
     setup = Setup(model, tasks[DEFAULT, DEFAULT])
     require(
-        not study.transfer.references or isinstance(setup.task.protocol, PathProtocol),
+        not study.transfer.references or setup.task.protocol.follows_routes,
         f"transfer.references holds paths, which the {setup.task.name} task does not follow.",
     )
     for spec in study.listed:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ..core.console import duration, notice
-from ..core.errors import UserError, check_known, require, require_extra
+from ..core.errors import check_known, require, require_extra
 from ..core.graph import Result
 from ..core.machine import usable_cores
 from ..core.studies import escaped, to_yaml, unescaped
@@ -21,7 +21,7 @@ from .checks import check_study
 from .lightning import with_lightning_overrides
 from .report.build import write_report
 from .report.reading import Results
-from .report.verdict import judge
+from .report.verdict import LEVELS, judge
 from .request import EVALUATING, Resolved
 from .results import model
 from .run import Run
@@ -119,12 +119,12 @@ def print_plan(request: Resolved) -> None:
     """Say what `nrd run` would make, and why."""
     run = Run(request)
     planned = stages(run)
-    reasons = run.graph.plan(result for results in planned.values() for result in results)
+    targets = [result for results in planned.values() for result in results]
+    reasons = run.graph.plan(targets)
+    run.graph.check(targets, "run")
     check_study(run, reasons, with_task=True, dry_run=True)
     for stage, results in planned.items():
         reason = next((reasons[result] for result in results if result in reasons), None)
-        if not reason and stage == "collect" and run.data in reasons:
-            reason = "there is no data, and no scene to record it in"
         print(f"{stage:<13}{f'would run: {reason}' if reason else 'current'}")
     print(f"{'report':<13}would be written to {run.folder / 'report.html'}")
 
@@ -195,11 +195,7 @@ def transfer(request: Resolved) -> None:
     require(trials, "This study has no task, or no such controller. Declare one.")
     require(study.has_simulator or not study.scene.class_path, str(study.scene.why_unavailable()))
     kept = [run.data, run.model, run.policy]
-    try:
-        run.graph.check(trials, "transfer", kept)
-    except UserError as error:
-        hint = " For other references, use --transfer.seed." if "seed changed" in str(error) else ""
-        raise UserError(f"{error}{hint}") from None
+    run.graph.check(trials, "transfer", kept, " For other references, use --transfer.seed.")
     with working(run, "transfer", trials, kept):
         for result in trials:
             folder = run.graph.finished(result)
@@ -233,13 +229,21 @@ def export(request: Resolved, controller: str | None = None) -> None:
     run = Run(request)
     check_known("trained controller", filter(None, [controller]), run.controllers, "--controller")
     with working(run, "export", [], [run.data, run.model, run.policy]):
-        names = [*(spec.name for spec in run.study.listed), run.study.lead_policy.name]
+        names = (
+            [controller]
+            if controller
+            else [s.name for s in (*run.study.listed, run.study.lead_policy)]
+        )
         folders = {n: run.graph.finished(run.controllers[n]) for n in names if n in run.controllers}
-        trained = (name for name, folder in folders.items() if folder and holds_a_policy(folder))
-        controller = controller or next(trained, None)
-        run.graph.require([run.model, *([run.controllers[controller]] if controller else [])])
+        trained = [name for name, folder in folders.items() if folder and holds_a_policy(folder)]
+        require(
+            trained or not controller,
+            f"{run.folder} has no trained policy named {controller}. Only those can be exported.",
+        )
+        controller = trained[0] if trained else None
+        run.graph.require([run.model])
         verdict = judge(readable(run), controller) if controller else None
-        result = run.export(controller, {"study": run.study.study, "verdict": verdict})
+        result = run.export(controller, verdict)
         run.graph.check([result], "export")
         build(run, "export", [result], "as asked")
 
@@ -259,7 +263,14 @@ def readable(run: Run) -> Results:
 def report_on(run: Run) -> None:
     if not run.graph.finished(run.abstractions):
         run.graph.require([run.model])
-    write_report(readable(run), run.tracker)
+    results, exported = readable(run), run.held_export()
+    if (promised := exported.settings["verdict"]) and run.graph.locate(exported):
+        level = judge(results, exported.settings["controller"])["level"]
+        if LEVELS.index(level) < LEVELS.index(promised["level"]):
+            run.graph.set_aside(
+                exported, f"it says {promised['level']}, and the verdict is {level}"
+            )
+    write_report(results, run.tracker)
 
 
 def _checkpoint(run: Run, name: str) -> Path:

@@ -49,7 +49,8 @@ def _variant(whole: Run, name: str, seed: int) -> Resolved:
     """Its settings act as overrides on `nrd run` do. One that sets its own seed runs only once."""
     request, study = whole.request, whole.study
     settings = request.remembered["compare"]["variants"]
-    settings = (settings if isinstance(settings, dict) else study.compare.variants)[name] or {}
+    settings = settings if isinstance(settings, dict) else study.compare.variants
+    settings = {str(key): value for key, value in settings.items()}[name] or {}
     ours = {expanded(k): v for k, v in settings.items() if k.split(".")[0] not in LIGHTNING_KEYS}
     check_keys(nested(ours), f"compare.variants.{name}")
     own: Config = {"study": f"{study.study}-{name}", "compare": {"variants": {}, "seeds": [0]}}

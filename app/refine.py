@@ -38,6 +38,7 @@ def refine(request: Resolved) -> None:
     result = rounds.rounds(study, run.plain_data, partial(_make_rounds, run))
     result = replace(result, lacks=lambda _: "as asked")
     with working(run, "refine", [result, run.data, run.model, run.policy]):
+        notice(f"The rounds refine the model and the policy {study.lead_policy.name}.")
         build(run, "refine", [result])
         found = read_json(run.folder / result.name / rounds.FILE)
         for entry in found["rounds"]:  # only now, since a round's own W&B run would end this one
@@ -45,7 +46,7 @@ def refine(request: Resolved) -> None:
             run.tracker.log("refine", entry["round"], figures)
         notice(f"\nStopped, since {found['stopped']}. Round {found['best']} is the best.")
         for name in run.data.name, run.model.name, run.policy.name:
-            _adopt(run.folder, run.folder / result.name / str(found["best"]) / name)
+            _adopt(run.folder, run.folder / result.name / str(found["best"]), name)
         refined = Run(request, tracker=run.tracker)
         refined.refresh()
         build(refined, "train-policy", learners(refined))
@@ -123,8 +124,8 @@ def _round_of(run: Run) -> Round:
     return Round(run.folder, sites, run.resources.pool)
 
 
-def _adopt(run: Path, theirs: Path) -> None:
-    ours = run / theirs.name
+def _adopt(run: Path, best: Path, name: str) -> None:
+    ours, theirs = run / name, best / name
     if Stamp.read(ours) != Stamp.read(theirs):
         if ours.exists():
             notice(f"The earlier {ours.name} is moved to {supersede(run, ours)}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..chrono_bridge.cluster import Cluster
+from ..core.code import named_files
 from ..core.errors import UserError, require
 from ..core.files import Config
 from ..core.remembered import read_study, with_copies
@@ -126,10 +127,12 @@ def with_overrides(
 ) -> Config:
     """Apply the user's own overrides. Lightning's parser reads those of its sections."""
     lightning = [pair for pair in overrides if pair[0].partition(".")[0] in LIGHTNING_KEYS]
-    for key, value in (pair for pair in overrides if pair not in lightning):
+    ours = [pair for pair in overrides if pair not in lightning]
+    # A new class drops what was set for the old one, which must not be what is typed beside it.
+    for key, value in sorted(ours, key=lambda pair: not pair[0].endswith("class_path")):
         layer = kind.spelled_out(kind.override(key, value), Path())
         check_keys(layer, "the command line", read_yaml(kind.defaults))
-        _grant(layer)
+        _named_by_the_user(layer)
         config = merge(config, layer)
     if lightning:
         from .lightning import with_lightning_overrides  # it loads PyTorch
@@ -145,13 +148,16 @@ def _lightning_sections(config: Config) -> Config:
     return {key: config.get(key) for key in LIGHTNING_KEYS}
 
 
-def _grant(layer: Config) -> None:
+def _named_by_the_user(layer: Config) -> None:
+    """Trust its code, which must be there: a run's copy would hide a mistyped path."""
+    for file in named_files(unescaped(layer)):
+        require(file.suffix != ".py" or file.is_file(), f"{file} does not exist. Check the path.")
     grant(unescaped(layer), with_edits=True)
 
 
 def _merge_files(request: Request, runs: list[Path], kind: StudyKind) -> Config:
     """A file with an abstraction is a whole study. Others amend what `--out` or `--from` holds."""
-    files = [find_study(name) for name in request.configs]
+    files = named = [find_study(name) for name in request.configs]
     if not any(_is_whole(read_study(file)) for file in files):
         held = [run for run in runs if (run / CONFIG).is_file()]
         if kind.is_reservoir:
@@ -166,10 +172,12 @@ def _merge_files(request: Request, runs: list[Path], kind: StudyKind) -> Config:
         files = [*(run / CONFIG for run in held[:1]), *files]
     defaults = config = read_yaml(kind.defaults)
     for file in files:
+        is_named = file in named and not is_foreign(file)
         for path, own in layers_of(file):
-            is_named = path.resolve() not in [(run / CONFIG).resolve() for run in runs]
-            if (is_named and not is_foreign(path)) or is_own(path.parent):
-                _grant(own)
+            if is_own(file.parent) or is_own(path.parent):
+                grant(unescaped(own), with_edits=True)
+            elif is_named and not is_foreign(path):
+                _named_by_the_user(own)
         layer = kind.spelled_out(read_study(file), file.parent)
         check_keys(layer, str(file), defaults)
         name = layer.get("study") or (None if kind.is_reservoir else config["study"]) or file.stem

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..chrono_bridge.trials import Trial
 from ..core.errors import require
+from ..core.files import Config
 from ..core.graph import Graph, Job, Result, stamped
 from ..core.machine import usable_cores
 from ..core.runs import locate_run
@@ -67,7 +68,7 @@ class Run:
         """All that the run may hold, in the order in which they build on each other."""
         found = [self.data, self.abstractions, self.model, self.evaluation, self.uncertainty]
         found += [*self.controllers.values(), *filter(None, [self.throughput])]
-        found += [model.predictions(self.model, self.data), self._held_export()]
+        found += [model.predictions(self.model, self.data), self.held_export()]
         found.append(rounds.rounds(self.study, self.plain_data))
         for folder, stamp in stamped([self.folder], "references/*"):
             name = folder.relative_to(self.folder).as_posix()
@@ -105,6 +106,10 @@ class Run:
         choices = [self.plain_data]
         if self.takes_refined and self.plain_data.make:
             choices.append(rounds.refined_data(self.study, self.plain_data))
+            for run in filter(None, [self.folder, self.request.source]):
+                stamp = Stamp.read(run / "model")
+                if stamp and "effort" in stamp.settings and not (run / "data").exists():
+                    return choices[1]  # a refined run that was passed on without its data
         places = [place / "data" for place in self.graph.places()]
         found = {places.index(f): each for each in choices if (f := self.graph.locate(each))}
         return found[min(found)] if found else self.plain_data
@@ -200,14 +205,17 @@ class Run:
             self.study, trials, needs, uses if "controller" in needs else {}, self.resources
         )
 
-    def export(self, controller: str | None, about: dict | None = None) -> Result:
+    def export(self, controller: str | None, verdict: Config | None) -> Result:
         policy = self.controllers.get(controller or "")
         needs = {"model": self.model} | ({"controller": policy} if policy else {})
-        return export.export(needs, controller, about or {})
+        return export.export(
+            needs, {"controller": controller, "verdict": verdict}, self.study.study
+        )
 
-    def _held_export(self) -> Result:
-        stamp = Stamp.read(self.folder / "export")
-        return self.export(stamp.settings.get("controller") if stamp else None)
+    def held_export(self) -> Result:
+        """Of the controller that the run last exported."""
+        settings = stamp.settings if (stamp := Stamp.read(self.folder / "export")) else {}
+        return self.export(settings.get("controller"), settings.get("verdict"))
 
     def _replays(self, trial: Trial, count: int, uses: dict[str, Result]) -> Result:
         study, own = self.study, self.controllers.get(trial.controller)

@@ -37,7 +37,7 @@ def tested(run: Path) -> dict[str, float]:
 def refined(run: Path, source: str, seed: int, earlier: Path | None) -> list[dict]:
     """Its rounds. The `earlier` run lends the references and, for the same seed, round 0."""
     nrd(
-        *("refine", "--config=hmmwv", f"--out={run}", *[f"--from={earlier}"] * bool(earlier)),
+        *("refine", "--config=hmmwv", f"--out={run}", *([f"--from={earlier}"] if earlier else [])),
         *(f"--seed={seed}", f"--collect.seed={seed}", "--transfer.controllers=[ppo]"),
         f"--collect.episodes={WHOLE['episodes'] // 10}",
         *(f"--refine.source={source}", f"--refine.simulator_seconds={WHOLE_S / 3}"),

@@ -30,7 +30,7 @@ def load_class(class_path: str, kind: type = object) -> Any:
 
 def load_function(path: str) -> Callable[..., Any]:
     """The function that `file.py:name` or `package.module.name` names."""
-    return _load(path, "function", inspect.isfunction)
+    return _load(path, "function", callable)
 
 
 def _load(path: str, what: str, is_wanted: Callable[[Any], bool]) -> Any:
@@ -74,18 +74,35 @@ def _import_file(file: Path) -> ModuleType:
 
 def instantiate(spec: Mapping[str, Any], where: str, *args: Any, kind: type = object) -> Any:
     """Build `{class_path, init_args}`, passing `args` first. The class must be of `kind`."""
-    cls, settings = load_class(spec["class_path"], kind), spec.get("init_args") or {}
-    signature = inspect.signature(cls)
-    parameters = list(signature.parameters.values())[len(args) :]
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        check_known("key", settings, [p.name for p in parameters], f"{where}.init_args")
-    try:
-        signature.bind(*args, **settings)
-    except TypeError as error:
-        raise UserError(f"{where}.init_args: {error}. Add it to the study.") from None
-    hints = get_type_hints(cls.__init__, include_extras=True)
-    typed = {
-        key: parse_value(hints.get(key, Any), value, f"{where}.init_args.{key}")
-        for key, value in settings.items()
-    }
-    return cls(*args, **typed)
+    cls = load_class(spec["class_path"], kind)
+    return cls(*args, **checked_arguments(cls, spec.get("init_args") or {}, where, len(args)))
+
+
+def checked_arguments(cls: type, given: Mapping[str, Any], where: str, skipped: int) -> dict:
+    """`given`, with the types that the class takes after its first `skipped` arguments.
+
+    One that takes `**arguments` is held to what its parents take, if they take any.
+    """
+    known: set[str] = set()
+    hints: dict[str, Any] = {}
+    inits = [vars(each)["__init__"] for each in cls.__mro__[:-1] if "__init__" in vars(each)]
+    takes_any = False
+    for init in inits:
+        own = list(inspect.signature(init).parameters.values())[1 + skipped :]
+        if takes_any and not own:
+            break
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in own)
+        for each in (p for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)):
+            is_needed = each.default is each.empty and init is inits[0]  # a child may give it
+            require(
+                each.name in given or not is_needed,
+                f"{where}.init_args lacks '{each.name}'. Add it.",
+            )
+            known.add(each.name)
+        hints = get_type_hints(init, include_extras=True) | hints
+        if not takes_any:
+            break
+    if not takes_any:
+        check_known("key", given, known, f"{where}.init_args")
+    prefix = f"{where}.init_args."
+    return {key: parse_value(hints.get(key, Any), v, prefix + key) for key, v in given.items()}

@@ -21,7 +21,7 @@ from .files import UNKNOWN, digest, write_bytes
 ROOT = Path(__file__).parent.parent
 CODE = "code"
 CODE_KEYS = ("class_path", "function")
-DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".urdf")
+DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".toml", ".yaml", ".yml", ".urdf", ".sdf", ".xml")
 REFERENCE = re.compile(rf"{CODE}/([0-9a-f]{{16}})/")
 JSON_STRING = re.compile(rb'"((?:\\.|[^"\\])*)"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 LONGEST_NAME = 255

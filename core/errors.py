@@ -33,11 +33,6 @@ def require(condition: object, message: str) -> None:
         raise UserError(message)
 
 
-def require_positive(section: str, **values: float) -> None:
-    for name, value in values.items():
-        require(value > 0, f"{section}.{name} is {value}. Set it above 0.")
-
-
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     require(
         all(find_spec(module) for module in modules),

@@ -16,7 +16,7 @@ from .errors import UserError, require
 
 FORMAT = 1
 PARTIAL_SUFFIX = ".partial"
-UNKNOWN = "unknown"
+UNKNOWN = "<not at hand>"
 """The checksum of what is not at hand. It matches any other."""
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 

@@ -53,6 +53,7 @@ class Result:
     source: Path | None = None
     """The folder of an input that lies outside the run."""
     if_absent: str = "there is none yet"
+    is_reported: bool = True
     disposable: bool = False
     """Whether it is quickly made again, so that a stale one is not worth keeping."""
 
@@ -143,7 +144,9 @@ class Graph:
             visit(target)
         return planned
 
-    def check(self, targets: Sequence[Result], command: str, kept: Iterable[Result] = ()) -> None:
+    def check(
+        self, targets: Sequence[Result], command: str, kept: Iterable[Result] = (), hint: str = ""
+    ) -> None:
         """Refuse a command that needs, or would outdate, a result that it cannot make.
 
         `kept` are further results that it reads, if they are there.
@@ -155,7 +158,7 @@ class Graph:
             if (changes := self.staleness(result)) and not self.locate(result):
                 raise UserError(
                     f"`nrd {command}` needs the {result.name} of {self.folder}, which these "
-                    f"settings would outdate ({changes}). Use `nrd run` to make it again."
+                    f"settings would outdate ({changes}). Use `nrd run` to make it again.{hint}"
                 )
             if result in planned:
                 raise self._absent(result, planned[result])
@@ -191,8 +194,9 @@ class Graph:
                 (folder / name).unlink(missing_ok=True)
         else:
             notice(f"{result.name} is stale ({reason}): moved to {supersede(self.folder, folder)}")
-            for report in filter(Path.exists, (self.folder / name for name in REPORTS)):
-                supersede(self.folder, report)
+            for report in (self.folder / name for name in REPORTS if result.is_reported):
+                if report.exists():
+                    supersede(self.folder, report)
         self.forget()
 
     def build(self, result: Result, force: bool = False) -> Path:

@@ -119,6 +119,8 @@ class OldRun:
     def with_references(self, value: Any) -> Any:
         if isinstance(value, list):
             return list(map(self.with_references, value))
+        if value == "unknown":
+            return UNKNOWN
         if isinstance(value, str):
             by_name = {str(bundle.file): bundle.reference for bundle in self.bundles}
             return self.references.get(value) or map_files(value, lambda f: by_name.get(str(f), f))

@@ -17,10 +17,8 @@ from .code import Bundle, map_files, named_files
 from .console import notice
 from .files import FORMAT, Config, damaged, digest, read_json, write_json, write_text
 from .runs import CONFIG, RECORD, STAMP, find_run
-from .stamps import Stamp, differences
+from .stamps import ABSENT, Stamp, differences
 from .studies import CONFIGS, defaults, layers_of, merge, resolve, to_yaml
-
-ABSENT: Any = object()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from .runs import STAMP, command_for
 from .trust import original_of, require_trust
 
 STAMP_FORMAT = 2
+ABSENT: Any = object()
 STORED_FIELDS = ("settings", "needs", "complete", "seconds", "command")
 
 
@@ -94,22 +95,25 @@ class Stored:
 def differences(old: Any, new: Any, key: str = "") -> list[str]:
     """The dotted names of the settings that differ between two stamps.
 
-    A setting that one of them lacks counts as null or empty. So a new setting outdates no stored
-    result for as long as it is not used.
+    A setting of ours that one of them lacks counts as null or empty. So a new setting outdates no
+    stored result for as long as it is not used. A class's own argument may have any default.
     """
     if UNKNOWN in (old, new):
         return []
+    parts = key.split(".")
     if isinstance(old, dict | None) and isinstance(new, dict | None):
         old, new, prefix = old or {}, new or {}, f"{key}." if key else ""
+        are_arguments = "init_args" in parts or "conditions" in parts[:-1]
+        lacking = ABSENT if are_arguments and "code_version" not in old | new else None
         names = sorted(old.keys() | new.keys())
-        return [d for n in names for d in differences(old.get(n), new.get(n), f"{prefix}{n}")]
+        pairs = {name: (old.get(name, lacking), new.get(name, lacking)) for name in names}
+        return [d for n, pair in pairs.items() for d in differences(*pair, f"{prefix}{n}")]
     if isinstance(old, list | None) and isinstance(new, list | None):
         old, new = old or [], new or []
         if len(old) != len(new):
             return [key]
-        return list(
-            dict.fromkeys(d for a, b in zip(old, new, strict=True) for d in differences(a, b, key))
-        )
+        pairs_in_order = zip(old, new, strict=True)
+        return list(dict.fromkeys(d for a, b in pairs_in_order for d in differences(a, b, key)))
     references = [
         REFERENCE.match(value) if isinstance(value, str) else None for value in (old, new)
     ]

@@ -1,5 +1,6 @@
 """Study files: finding them by name, and merging them over the defaults."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -244,9 +245,11 @@ def check_keys(config: Config, where: str, known: Config | None = None, prefix: 
 
 def resolve(config: Config) -> Config:
     """Fill in each `${section.key}`. A resolver could read the environment, so it is refused."""
-    for key, text in _texts(config):
+    for key, text in _leaves(config):
+        is_finite = not isinstance(text, float) or math.isfinite(text)
+        require(is_finite, f"{key} is {text}. Give a finite number, however large.")
         require(
-            "${" not in REFERENCE_TO_A_SETTING.sub("", LITERAL.sub("", text)),
+            "${" not in REFERENCE_TO_A_SETTING.sub("", LITERAL.sub("", str(text))),
             f"{key} is {text!r}, which calls a resolver. A study may only refer to its own "
             "settings, as in ${model.width}. Write the value out, or give it on the command line.",
         )
@@ -257,12 +260,12 @@ def resolve(config: Config) -> Config:
         raise UserError(f"Cannot resolve {error.full_key}: {problem}. Check its value.") from None
 
 
-def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict | list):
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(item, f"{key}.{name}".lstrip("."))
+            yield from _leaves(item, f"{key}.{name}".lstrip("."))
+    else:
+        yield key, value
 
 
 def to_yaml(config: Config) -> str:

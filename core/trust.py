@@ -68,18 +68,17 @@ def is_own(run: Path) -> bool:
 
 def is_foreign(file: Path) -> bool:
     """Whether a study file lies in a run that the user did not begin."""
-    runs = [folder for folder in file.absolute().parents if (folder / CONFIG).is_file()]
+    runs = [folder for folder in file.resolve().parents if (folder / CONFIG).is_file()]
     runs = [run for run in runs if any(run.glob(f"*/{STAMP}"))]
     return bool(runs) and not any(map(is_own, runs))
 
 
 def _code(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
     """Each name of code, with the key of its content and then that of its place."""
-    if path[:2] == ("compare", "variants") and len(path) >= 3:  # each is a study of its own
-        path = path[3:]
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _code(item, (*path, *str(key).split(".")))
+            is_a_variant = path == ("compare", "variants")  # each is a study of its own
+            yield from _code(item, () if is_a_variant else (*path, *str(key).split(".")))
     elif isinstance(value, list):
         for item in value:
             yield from _code(item, path)

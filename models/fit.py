@@ -88,7 +88,7 @@ class Fit:
         """Refuse a fit that is too large here, or whose start or mirror does not suit its data."""
         roles = self.settings.abstraction
         self.settings.check_memory()
-        roles.check(self.store.channels)
+        EpisodeDataModule([self.store, *self.extra], roles, self.settings.data, self.settings.seed)
         if self.init_from:
             read_matching(self.init_from, self.settings, self.store.rate)
             _check_meanings(self.init_from, self.store, roles)

@@ -17,6 +17,7 @@ from .task.task import Task
 
 TIMED_OUT = "ran out of time"
 DIVERGED = "the plant diverged"
+NO_REWARD = "a reward term was not finite"
 DRY_STEPS = 2
 
 
@@ -61,14 +62,15 @@ def run_episodes(rollout: Rollout, controller: Controller) -> list[Replay]:
         notes = [rollout.command.new_zeros(count) + noted[name] for name in controller.channels]
         states.append(_recorded(rollout))
         actions.append(torch.stack([*rollout.command.unbind(-1), *notes], dim=-1))
+        ending = [*outcome.failures.values(), outcome.succeeded]
         is_late = rollout.memory["steps"] <= 0
-        flags = torch.stack([diverged, *outcome.failures.values(), outcome.succeeded, is_late], -1)
+        flags = torch.stack([~outcome.reward.isfinite(), diverged, *ending, is_late], -1)
         ends.append(flags & running[:, None])
         running = running & ~flags.any(-1)
 
     # An episode ends for the first of its flags that is set.
     late = TIMED_OUT if task.protocol.time_out_fails else None
-    reasons = [DIVERGED, *task.objective.failures, None, late]
+    reasons = [NO_REWARD, DIVERGED, *task.objective.failures, None, late]
     added = [name for name in added_channels(task, controller) if name not in controller.channels]
     names = [*task.abstraction.readings, *added, *task.abstraction.action, *controller.channels]
     state_table, action_table, end_table = (

@@ -18,7 +18,7 @@ from ..core.errors import check_known, require
 from ..core.files import Config
 from ..core.remembered import stored_study
 from ..core.runs import command_for, find_run
-from ..core.stamps import Stamp, Stored
+from ..core.stamps import Stamp
 from ..core.trust import require_trust
 from ..datamodules.datamodule import ENOUGH_ROWS, load_split
 from ..datamodules.store import EpisodeStore
@@ -147,7 +147,10 @@ def build_controller(recipe: Mapping[str, Any], setup: Setup, folder: Path | Non
         spec = recipe["method"] | {"init_args": init_args}
         return instantiate(spec, f"controllers.{name}", setup, kind=Controller)
     assert folder is not None
-    Stored.open(folder, "train-policy")
+    require(
+        Stamp.read(folder),
+        f"{name} is not trained yet. List it in transfer.controllers, and run `nrd train-policy`.",
+    )
     return kind.controller(setup, read_weights(folder / kind.file, setup.model), **init_args)
 
 

@@ -31,7 +31,7 @@ def predict_readings(
 
 
 class LearnedPlant:
-    """Copies of a frozen model, streaming through its cache."""
+    """A `Plant` of copies of a frozen model, streaming through its cache."""
 
     def __init__(self, model: Dynamics, batch: int) -> None:
         self.model = model

@@ -24,7 +24,7 @@ class Rollout:
         first = self.cases.select(cases.start.new_zeros(batch, dtype=torch.long))
         self.readings, self.memory, _, self.command, _ = task.interface.begin(first, first.start)
         self.true_readings, self.true_memory = self.readings, self.memory
-        self.reward_sums = first.start.new_zeros(batch, len(task.objective.rewards))
+        self.reward_sums = {name: first.start.new_zeros(batch) for name in task.objective.rewards}
         """Of each reward term, over the calls of `advance`."""
 
     @property
@@ -87,8 +87,10 @@ class Rollout:
     def advance(self, action: Tensor) -> dict[str, Tensor]:
         """A step, with the observation and the signals that TorchRL expects."""
         outcome, diverged = self.step(action)
-        rewards = torch.stack(list(outcome.rewards.values()), dim=-1)
-        self.reward_sums = self.reward_sums + rewards.masked_fill(diverged[:, None], 0.0)
+        self.reward_sums = {
+            name: self.reward_sums[name] + reward.masked_fill(diverged, 0.0)
+            for name, reward in outcome.rewards.items()
+        }
         failed = outcome.failed | diverged
         terminated, truncated = failed | outcome.succeeded, self.memory["steps"] <= 0
         signals = {
@@ -104,9 +106,10 @@ class Rollout:
 
     def take_reward_sums(self) -> dict[str, float]:
         """Each reward term's sum over all rows, since the last call."""
-        sums = self.reward_sums.sum(0).tolist()
-        self.reward_sums.zero_()
-        return dict(zip(self.task.objective.rewards, sums, strict=True))
+        sums = {name: rows.sum().item() for name, rows in self.reward_sums.items()}
+        for rows in self.reward_sums.values():
+            rows.zero_()
+        return sums
 
 
 def _choose(mask: Tensor, chosen: Memory, other: Memory) -> Memory:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.files import plain, write_json
-from ..core.statistics import summarise
+from ..core.statistics import FEWEST_EPISODES, summarise
 from ..datamodules.store import EpisodeStore
 from ..models.uncertainty import Uncertainty
 from .controllers.timing import PLANNING, planning_statistics
@@ -81,6 +81,10 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
     outside = [share_outside(uncertainty, replay) for replay in replays if uncertainty]
     statistics = {"successes": ("count", successes), **protocol.statistics(replays)}
     metrics, ci95 = summarise(statistics)
+    roles = task.abstraction
+    distinct = len({r.table([*roles.channels, *reference.columns]).tobytes() for r in replays})
+    if distinct < min(len(replays), FEWEST_EPISODES):  # copies of an episode are no evidence
+        ci95 = {}
     if set(PLANNING) <= store.channels.keys():
         metrics |= planning_statistics(_planned_steps(task, replays), task.dt)
         metrics |= {"outside_data_share": np.mean(outside)} if outside else {}
@@ -93,6 +97,7 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
         "score": score._asdict(),
         "episodes": [episode.id for episode in episodes],
         "scores": scores,
+        "distinct": distinct,
         "successes": successes,
         "failures": sum(replay.failure is not None for replay in replays),
         "metrics": metrics,
@@ -110,7 +115,7 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
         ],
         "warnings": store.source.warnings,
         "positions": targets if reference.is_position else {},
-        "targets": targets,
+        "targets": targets or dict.fromkeys([*roles.state[:3], *roles.action[:2]]),
         "animation": _animation(task, episodes[median].id, replays[median]),
     }
 

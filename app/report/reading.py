@@ -17,7 +17,7 @@ from .text import number, with_unit
 Entry = dict[str, Any]
 
 
-class Stored(dict[str, Any]):
+class JsonObject(dict[str, Any]):
     """An object of a JSON file. Asking it for a key that it lacks blames the file."""
 
     def __init__(self, content: Entry, file: Path) -> None:
@@ -27,7 +27,7 @@ class Stored(dict[str, Any]):
     def _wrapped(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._wrapped(item) for item in value]
-        return Stored(value, self.file) if isinstance(value, dict) else value
+        return JsonObject(value, self.file) if isinstance(value, dict) else value
 
     def __bool__(self) -> bool:
         return True  # a file that has lost all its keys is damaged, not absent
@@ -156,7 +156,7 @@ class Results:
         stamp = Stamp.read(self.folders[result]) if result in self.folders else None
         if not (stamp and stamp.complete and (path := self.folders[result] / file).exists()):
             return {}
-        return Stored(read_json(path), path)
+        return JsonObject(read_json(path), path)
 
     @cached_property
     def data(self) -> EpisodeStore | None:

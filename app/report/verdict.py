@@ -9,6 +9,7 @@ from ...core.statistics import FEWEST_EPISODES, estimate
 from .reading import DEFAULT, Entry, Results, Trial, shared_rows, shared_scores
 from .text import number
 
+LEVELS = ("bad", "unchecked", "caution", "good")
 TOLERATED_FAILURES = 0.05
 EPISODES_FOR_GOOD = 10
 LARGE_GAP = 3.0
@@ -81,8 +82,9 @@ def doubts(run: Results, judged: list[Trial]) -> Iterator[str]:
             yield f"Mostly: {lead} did not succeed in {missed} of {count} episodes of {title}."
         if not trial.stamp.complete:
             yield f"Too early to say: the replays of {lead} in {title} are unfinished."
-        elif count < EPISODES_FOR_GOOD and not trial.paths:
-            yield f"Too early to say: {title} has only {count} of {EPISODES_FOR_GOOD} episodes."
+        elif (distinct := trial.scored["distinct"]) < EPISODES_FOR_GOOD and not trial.paths:
+            which = "episodes" if distinct == count else "episodes that differ"
+            yield f"Too early to say: {title} has only {distinct} of {EPISODES_FOR_GOOD} {which}."
         if known := trial.scored["trained_on"]:
             yield f"No proof for new paths: {lead} was trained on {', '.join(known)}."
     replayed = {
@@ -133,8 +135,8 @@ def comparison(trial: Trial, other: Trial) -> Iterator[str]:
     """With another controller, on the episodes that both ran. Any metric that it wins is named."""
     (ours, theirs), score = shared_rows([trial, other]), trial.score
     rival = f"the {other.controller} controller"
-    if len(ours) < FEWEST_EPISODES:
-        yield f"It shares too few episodes with {rival} to be compared: {len(ours)}."
+    if (count := min(len(ours), trial.scored["distinct"])) < FEWEST_EPISODES:
+        yield f"It shares too few distinct episodes with {rival} to be compared: {count}."
         return
 
     losses = []

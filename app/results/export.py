@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from ...core.console import notice
-from ...core.errors import require
 from ...core.files import Config, write_bytes
 from ...core.graph import Job, Result
 from ...models.loading import Channels, open_model
@@ -14,15 +13,24 @@ from ...rl.loading import build_controller, stored_recipe
 from ...rl.task.task import build_task
 
 
-def export(needs: Mapping[str, Result], controller: str | None, about: Config) -> Result:
+def export(needs: Mapping[str, Result], settings: Config, study: str) -> Result:
     """Of the model in `needs` and, if it has one, of its `controller`.
 
     Args:
-        about: Further metadata: the study's name, and what the report says of the controller.
+        settings: That controller's name, and the report's `verdict` on it.
     """
-    settings = {"controller": controller}
-    files = ["model.onnx", "policy.onnx"] if controller else ["model.onnx"]
-    return Result("export", _write, settings, needs, files=files, command="export", extent=about)
+    files = ["model.onnx", "policy.onnx"] if "controller" in needs else ["model.onnx"]
+    extent = {"study": study}
+    return Result(
+        "export",
+        _write,
+        settings,
+        needs,
+        files=files,
+        command="export",
+        extent=extent,
+        is_reported=False,
+    )
 
 
 def _write(job: Job) -> None:
@@ -41,11 +49,10 @@ def _write(job: Job) -> None:
         recipe = stored_recipe(job.inputs["controller"])
         task = build_task(recipe["task"], model)
         policy = build_controller(recipe, Setup(model, task), job.inputs["controller"])
-        require(isinstance(policy, Policy), f"{name} is not a trained policy. Name another.")
         assert isinstance(policy, Policy)
-        metadata |= {"task": task.name, "controller": name, "verdict": job.extent["verdict"]}
+        metadata |= {"task": task.name, "controller": name, "verdict": job.settings["verdict"]}
         files["policy"] = policy_onnx(task.interface, policy.network, metadata)
-        notice(job.extent["verdict"]["headline"])
+        notice(job.settings["verdict"]["headline"])
     else:
         notice("This run has no trained policy, so only its model is exported.")
     for stem, content in files.items():

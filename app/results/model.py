@@ -152,4 +152,6 @@ def predictions(
         notice(f"Open-loop rollouts of {len(tables)} test episodes are in {job.folder}")
 
     needs = {"model": fitted, "data": data}
-    return Result("predictions", make, needs=needs, files=[INDEX], command="predict")
+    return Result(
+        "predictions", make, needs=needs, files=[INDEX], command="predict", is_reported=False
+    )

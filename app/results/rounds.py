@@ -29,7 +29,7 @@ def refinement(study: Study) -> Config:
 
 
 def only_by_refining(job: Job) -> None:
-    raise UserError(f"{job.folder} is unfinished. Run `{command_for('refine', job.graph.folder)}`.")
+    raise UserError(f"{job.folder} is made by `{command_for('refine', job.graph.folder)}`. Run it.")
 
 
 def rounds(study: Study, data: Result, make: Callable[[Job], None] = only_by_refining) -> Result:

@@ -30,6 +30,7 @@ class Ground:
         """Called once with the vehicle's wheels."""
 
     def advance(self, time: float, dt: float) -> None:
+        """Step the ground by `dt` seconds."""
         self.terrain.Synchronize(time)
         self.terrain.Advance(dt)
 
@@ -56,6 +57,7 @@ class Ground:
         return 0.0
 
     def is_soil(self, x: float, y: float) -> bool:
+        """Whether that place deforms. It sets the channel `soil`."""
         return False
 
     def holds(self, x: float, y: float) -> bool:

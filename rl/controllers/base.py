@@ -39,6 +39,7 @@ class Controller(ABC):
         interface: The task's. Its limits and its shield act on whatever the controller chooses.
         channels: The unit of each of its `diagnostics`, which replays and `status` then hold.
         is_timed: Whether it runs one episode at a time, alone, since its steps' time matters.
+            With the diagnostics `plan_ms` and `plan_failed`, the report judges that time.
     """
 
     channels: Mapping[str, str] = {}

@@ -8,6 +8,7 @@ from ...core.errors import require
 from ...core.files import Config
 
 USERS_FOLDER = "controllers"
+PPO = "nrd.rl.learners.ppo.PPO"
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,19 @@ def controller_specs(config: Mapping[str, Any]) -> dict[str, Spec]:
     ppo = dict(config["ppo"])
     start = ppo.pop("init_from")
     ours = [
-        Spec("ppo", "nrd.rl.learners.ppo.PPO", ppo, "policy", True, start),
+        Spec("ppo", PPO, ppo, "policy", True, start),
         Spec("classical", "nrd.rl.learners.cem.CEM", config["classical"], "classical"),
         Spec("mppi", "nrd.rl.controllers.mppi.MPPI", config["mppi"]),
     ]
     specs = {spec.name: spec for spec in ours}
     for name, given in config["controllers"].items():
         require(name not in specs, f"controllers.{name} has the name of one of nrd's. Rename it.")
-        arguments = given.get("init_args") or {}
-        specs[name] = Spec(name, given["class_path"], arguments, f"{USERS_FOLDER}/{name}")
+        path, arguments = given["class_path"], dict(given.get("init_args") or {})
+        # One of our policy learners under another name takes that learner's section as its base.
+        alike = next((spec for spec in ours if spec.is_policy and spec.class_path == path), None)
+        start = arguments.pop("init_from", None) if alike else None
+        arguments = alike.init_args | arguments if alike else arguments
+        specs[name] = Spec(name, path, arguments, f"{USERS_FOLDER}/{name}", bool(alike), start)
     return specs
 
 

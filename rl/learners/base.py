@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ...core.classes import checked_arguments
+from ...core.errors import UserError
 from ...core.seeds import derive_seed
 from ...datamodules.episodes import Episodes
 from ..controllers.base import Controller, Setup
@@ -57,18 +59,20 @@ class Learner(ABC):
 
     Attributes:
         file: Where its best weights are kept: `best.pt` or, for plain numbers, `gains.json`.
+        iterations: How often `iterate` is called.
         validate_every: The iterations between two validations, which are also its checkpoints.
         validation_cases: For each variant of the task.
     """
 
     file = "best.pt"
-    iterations: int
+    iterations = 100
     validate_every = 1
     validation_cases = 64
 
-    @classmethod  # noqa: B027
+    @classmethod
     def check(cls, setup: Setup, **init_args: Any) -> None:
         """Refuse arguments or a task that it could not learn with, before any work is done."""
+        checked_arguments(cls, init_args, cls.__name__, 1)
 
     @abstractmethod
     def iterate(self) -> dict[str, float]:
@@ -93,4 +97,4 @@ class Learner(ABC):
 
     def start_from(self, weights: Weights, state: Weights) -> None:
         """Begin at another run's best weights. `state` is that run's last, or empty."""
-        raise NotImplementedError
+        raise UserError(f"{type(self).__name__} has no start_from, so it cannot take init_from.")

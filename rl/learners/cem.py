@@ -32,10 +32,10 @@ class CEM(Learner):
         self,
         training: Training,
         class_path: str,
+        rounds: int,
+        candidates: int,
+        cases: int,
         init_args: Mapping[str, Any] | None = None,
-        rounds: int = 10,
-        candidates: int = 30,
-        cases: int = 16,
     ) -> None:
         self.law, self.candidates = {"class_path": class_path, "init_args": init_args}, candidates
         self.gains = self.controller(training.setup, {"gains": {}}, **self.law).gains
@@ -48,6 +48,7 @@ class CEM(Learner):
 
     @classmethod
     def check(cls, setup: Setup, **init_args: Any) -> None:
+        super().check(setup, **init_args)
         cls.controller(setup, {"gains": {}}, **init_args)
 
     def iterate(self) -> dict[str, float]:

@@ -45,14 +45,21 @@ def train(
     torch.manual_seed(derive_seed(name, seed, len(history)))
     learner: Learner = instantiate(spec, f"controllers.{name}", training, kind=Learner)
     validation = training.validation_cases(learner.validation_cases)
-    if saved:
-        learner.load_state_dict(saved)
-    elif init_from:
-        last = read(init_from / LAST) if (init_from / LAST).exists() else {}
-        learner.start_from(read(init_from / learner.file), last)
+
+    def standing_now() -> Standing:
+        build = partial(learner.controller, weights=learner.weights(), **spec["init_args"])
+        return validate(build, validation)
 
     score, note = training.setup.task.protocol.score, ""
-    standings = [
+    start: list[list[float]] = saved.get("start", [])
+    if saved:
+        learner.load_state_dict(saved)
+    elif init_from:  # what it starts from is kept unless it does better
+        last = read(init_from / LAST) if (init_from / LAST).exists() else {}
+        learner.start_from(read(init_from / learner.file), last)
+        start = [list(standing_now())]
+        write_weights(folder / learner.file, learner.weights())
+    standings = [Standing(*each) for each in start] + [
         Standing(row.get("failure_cost", 0.0), score.loss(row["validation"]))
         for row in history
         if "validation" in row
@@ -61,15 +68,14 @@ def train(
         while len(history) < learner.iterations:
             history.append(metrics := learner.iterate())
             if len(history) % learner.validate_every == 0 or len(history) == learner.iterations:
-                weights = learner.weights()
-                build = partial(learner.controller, weights=weights, **spec["init_args"])
-                standings.append(standing := validate(build, validation))
+                standings.append(standing := standing_now())
                 metrics["failure_cost"] = standing.failure_cost
                 metrics["validation"] = score.loss(standing.loss)
                 note = f"validation {score.name} {metrics['validation']:.3f} {score.unit}"
                 if standing <= min(standings):
-                    write_weights(folder / learner.file, weights)
-                save_checkpoint(folder / LAST, learner.state_dict() | {"history": history})
+                    write_weights(folder / learner.file, learner.weights())
+                state = learner.state_dict() | {"history": history, "start": start}
+                save_checkpoint(folder / LAST, state)
             log(len(history), metrics)
             advance(note)
     if not standings:

@@ -29,6 +29,7 @@ class PathProtocol(Protocol):
     """References are recorded stretches, or a user's `routes`. `PathTracking` explains the rest."""
 
     score = Score("rmse", "m")
+    follows_routes = True
     reference: TimedPath
 
     def __init__(

@@ -20,48 +20,58 @@ class ReturnProtocol(Protocol):
 
     Args:
         objective: Its reward terms must need nothing but the readings and the command.
-        lost_step: The reward, 0 or less, of each step that a failure cuts off.
     """
 
     score = Score("return", "", higher_is_better=True)
     higher_is_better = ("return_median",)
 
-    def __init__(
-        self, interface: Interface, objective: Objective, seconds: float, lost_step: float
-    ) -> None:
+    def __init__(self, interface: Interface, objective: Objective, seconds: float) -> None:
         super().__init__(interface, seconds)
-        self.interface, self.objective, self.lost_step = interface, objective, lost_step
+        self.interface, self.objective = interface, objective
         self.time_out_fails = bool(objective.successes)
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
         """Half begin further on in an episode, since a new policy seldom gets there."""
-        cases = self._at(episodes, self.random_rows(episodes, FROM_REST, generator))
-        is_open = ~self.objective.failed(self.interface.begin(cases, cases.start))
-        require(is_open.any(), "Every recorded row fails at once. Check task.init_args.failure.")
-        return cases.select(is_open)
+        return self._open_at(episodes, self.random_rows(episodes, FROM_REST, generator))
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
-        rows, _ = episodes.stretches(self.steps)
-        return self._at(episodes, rows[torch.arange(count) % len(rows)])
+        cases = self._open_at(episodes, episodes.stretches(self.steps)[0])
+        order = torch.randperm(len(cases), generator=torch.Generator().manual_seed(seed))
+        return cases.select(order[torch.arange(count) % len(cases)])
 
     def episode_score(self, replay: Replay) -> float:
-        lost = self.steps - (replay.rows - 1) if replay.failure else 0
-        return sum(self._returns(replay).values()) + self.lost_step * lost
+        return sum(self._returns(replay).values())
 
     def statistics(self, replays: Sequence[Replay]) -> Statistics:
-        scores = [self.episode_score(replay) for replay in replays]
         returns = [self._returns(replay) for replay in replays]
+        scores = [sum(each.values()) for each in returns]
+        names = dict.fromkeys(name for each in returns for name in each)
         return {f"return_{kind}": (kind, scores) for kind in ("mean", "median")} | {
-            f"return_mean_{name}": ("mean", [each[name] for each in returns]) for name in returns[0]
+            f"return_mean_{name}": ("mean", [each.get(name, 0.0) for each in returns])
+            for name in names
         }
 
-    def _at(self, episodes: Episodes, rows: Tensor) -> Cases:
+    def _open_at(self, episodes: Episodes, rows: Tensor) -> Cases:
+        """Cases from those of the recorded rows that have not failed already."""
         start, controls = self.starts_at(episodes, rows)
-        return Cases(start, {"steps": filled(start, self.steps), "controls": controls}, {})
+        cases = Cases(start, {"steps": filled(start, self.steps), "controls": controls}, {})
+        is_open = ~self.objective.failed(self.interface.begin(cases, start))
+        require(is_open.any(), "Every recorded start fails at once. Check task.init_args.failure.")
+        return cases.select(is_open)
 
     def _returns(self, replay: Replay) -> dict[str, float]:
-        """Each weighted term's sum. A step is rewarded for its command and the readings after."""
+        """Each weighted term's sum. A step is rewarded for its command and the readings after.
+
+        Each step that a failure cuts off gets the episode's worst reward, unless that is above 0.
+        """
         readings = torch.tensor(replay.table(self.abstraction.readings)[1:])
         state = State(readings, {}, {}, torch.tensor(replay.table(self.abstraction.action)[:-1]))
-        rewards = self.objective.rewards.items()
-        return {name: weight * float(term(state).sum()) for name, (term, weight) in rewards}
+        rewards = {
+            name: (weight * term(state)).nan_to_num(0.0, 0.0, 0.0)
+            for name, (term, weight) in self.objective.rewards.items()
+        }
+        returns = {name: float(values.sum()) for name, values in rewards.items()}
+        if replay.failure:
+            worst = min(0.0, float(torch.stack(list(rewards.values())).sum(0).min()))
+            returns["lost_steps"] = worst * (self.steps - len(readings))
+        return returns

@@ -126,6 +126,7 @@ class TipGoal(Reference):
         return (state.memory["solution"] - self.arm.angles(state)).norm(dim=-1) / 0.5
 
     def reached(self, state: State) -> Tensor:
+        """A success: the tip has stayed at its goal for long enough."""
         return state.memory["held"] >= state.memory["hold"]
 
     # Observations

@@ -58,10 +58,12 @@ class PlanarGoal(PlanarReference):
     # Terms of the objective
 
     def arrived(self, state: State) -> Tensor:
+        """A success: inside the circle, and slow if it must stop."""
         is_slow = state.readings[:, self.velocity[:2]].norm(dim=-1) < self.stop_speed
         return (state.memory["distance"] < self.tolerance) & (is_slow | ~state.memory["stop"])
 
     def lost(self, state: State) -> Tensor:
+        """A failure."""
         return state.memory["distance"] > self.max_distance
 
     def progress(self, state: State) -> Tensor:

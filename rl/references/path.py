@@ -75,31 +75,29 @@ class TimedPath(PlanarReference):
         """From the target, in m."""
         return (self.target(state) - state.readings[:, self.pose[:2]]).norm(dim=-1)
 
-    # Terms of the objective
-
     def error(self, state: State) -> Tensor:
+        """A term: that distance in tolerances."""
         return self.distance(state) / self.tolerance
 
     def lost(self, state: State) -> Tensor:
+        """A failure."""
         return self.distance(state) > state.memory["max_error"]
 
-    # Observations. They are errors and not positions, as centimetres must stand out at 20 m/s.
+    def preview_errors(self, state: State) -> Tensor:
+        """An observation: how the vehicle's motion differs from what the path asks for ahead.
 
-    def pose_errors(self, state: State) -> Tensor:
-        """In the body frame: the position's, then the velocity's over each previewed stretch."""
-        points = self.in_body_frame(state, self.ahead(state)[..., :2])
+        It holds errors and not positions, since centimetres must stand out at 20 m/s.
+        """
+        rows, motion = self.ahead(state), state.readings[:, None, self.velocity]
+        points = self.in_body_frame(state, rows[..., :2])
         velocity = points.diff(dim=1) / (self.preview.diff() * self.dt)[:, None]
-        velocity_error = velocity - state.readings[:, None, self.velocity[:2]]
         sooner = 1 / (0.5 + self.preview[1:, None] * self.dt)
-        return torch.cat([squash(points[:, :1] / 0.2), squash(velocity_error * sooner)], dim=1)
-
-    def accelerations(self, state: State) -> Tensor:
-        return self.ahead(state)[:, :-1, ACCELERATION] / 1.5
-
-    def curvatures(self, state: State) -> Tensor:
-        return self.ahead(state)[:, :-1, CURVATURE] / 0.05
-
-    def yaw_rate_errors(self, state: State) -> Tensor:
-        rows = self.ahead(state)[:, :-1][:, :3]
-        wanted = rows[..., CURVATURE] * rows[..., SPEED]
-        return (wanted - state.readings[:, None, self.velocity[2]]) / 0.15
+        yaw_rate = rows[:, :-1, CURVATURE] * rows[:, :-1, SPEED]
+        parts = (
+            squash(points[:, 0] / 0.2),
+            squash((velocity - motion[..., :2]) * sooner),
+            rows[:, :-1, ACCELERATION] / 1.5,
+            rows[:, :-1, CURVATURE] / 0.05,
+            (yaw_rate[:, :3] - motion[..., 2]) / 0.15,
+        )
+        return torch.cat([part.flatten(1) for part in parts], dim=-1)

@@ -127,9 +127,10 @@ class Interface(nn.Module):
         parts = state.readings, state.command, self.reference.target(state)
         return dict(zip(names, (c for part in parts for c in part.unbind(-1)), strict=True))
 
-    def action_for(self, state: State, wanted: Mapping[str, Tensor]) -> Tensor:
+    def action_for(self, state: State, wanted: Mapping[str, Tensor | float]) -> Tensor:
         """The action (B, C) that moves each control towards a value (B,) in physical units."""
-        values = torch.stack([wanted[name] for name in self.controls.names], dim=-1)
+        zeros = torch.zeros_like(state.readings[:, 0])
+        values = torch.stack([zeros + wanted[name] for name in self.controls.names], dim=-1)
         return self.controls.action_for(values, state.memory["controls"])
 
     def example(self, batch: int) -> tuple[Tensor, Tensor]:

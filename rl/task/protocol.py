@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ...core.errors import UserError, require
+from ...core.errors import require
 from ...datamodules.episodes import Episodes
 from ...datamodules.paths import Route
 from ...datamodules.store import Columns
@@ -52,6 +52,7 @@ class Protocol(ABC):
     score: Score
     higher_is_better: Sequence[str] = ()
     time_out_fails = False
+    follows_routes = False
     reference_seconds: float | None = None
     reference_distance = 0.0
 
@@ -97,8 +98,8 @@ class Protocol(ABC):
         return 2 - lived / max(replay.rows - 1, self.steps)
 
     def route_cases(self, routes: Sequence[Route], episodes: Episodes) -> Cases:
-        """One case for each of a user's own paths."""
-        raise UserError("transfer.references holds paths, which this study's task does not follow.")
+        """One case for each of a user's own paths, if it `follows_routes`."""
+        raise NotImplementedError
 
     def warnings_about(self, name: str, route: Route, episodes: Episodes) -> list[str]:
         """Where a user's own path asks for more than the recorded episodes did."""

@@ -44,10 +44,12 @@ class Cases(NamedTuple):
         return len(self.start)
 
     def select(self, rows: Tensor | list[int]) -> "Cases":
+        """Those in some rows, or under a mask."""
         memory = {key: value[rows] for key, value in self.memory.items()}
         return Cases(self.start[rows], memory, self.tables)
 
     def to(self, device: torch.device) -> "Cases":
+        """The same on a device."""
         memory = {key: value.to(device) for key, value in self.memory.items()}
         tables = {key: value.to(device) for key, value in self.tables.items()}
         return Cases(self.start.to(device), memory, tables)

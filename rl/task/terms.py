@@ -65,9 +65,11 @@ class History(nn.Module):
         self.terms, self.steps, self.parts = tuple(terms), steps, modules_of(terms)
 
     def begin(self, state: State) -> Memory:
+        """Its memory at the start, as if the robot had always been so."""
         return {"recent": self._snapshot(state).repeat(1, self.steps + 1, 1)}
 
     def advance(self, state: State) -> Memory:
+        """Its memory after a step."""
         return {"recent": torch.cat([self._snapshot(state), state.memory["recent"][:, :-1]], dim=1)}
 
     def _snapshot(self, state: State) -> Tensor:

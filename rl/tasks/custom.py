@@ -37,6 +37,8 @@ class Function:
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True)
 class Reward(Function):
+    """A term of the reward, with its weight."""
+
     weight: float = 1.0
 
 
@@ -80,11 +82,13 @@ class CustomTask(Task):
         def loaded(kind: str, given: Mapping[str, Function] | None) -> dict[str, Term]:
             return {
                 name: UsersTerm(each.function, roles.channels).checked(kind, name, sample)
-                for name, each in (given or {}).items()
+                for name, each in sorted((given or {}).items())  # a stamp ignores their order
             }
 
         seen = [name for name in observe or roles.state if name not in roles.context]
-        plain = terms.Scaled(model, [name for name in seen if name not in roles.angles])
+        plain = [name for name in seen if name not in roles.angles]
+        scaled = terms.Scaled(model, [name for name in plain if name in roles.state])
+        far = partial(_compressed, roles.indices([n for n in plain if n not in roles.state]))
         angles = terms.Angles(model, [name for name in seen if name in roles.angles])
         observations: dict[str, Term] = {
             "present": terms.present,
@@ -92,15 +96,13 @@ class CustomTask(Task):
         }
         for name, term in loaded("features", features).items():
             observations[f"features.{name}"] = partial(_as_column, term)
-        recent = terms.History([plain, angles, limits.observed], history)
+        recent = terms.History([scaled, far, angles, limits.observed], history)
         interface = Interface(model, limits, Reference(), observations, recent)
 
         rewards = {name: (t, reward[name].weight) for name, t in loaded("reward", reward).items()}
         stated = Objective(rewards, loaded("failure", failure), loaded("success", success))
-        usual = stated.judge(sample)
-        worst = usual.reward.nan_to_num(0.0, 0.0, 0.0).masked_fill(usual.failed, 0.0).min()
-        protocol = ReturnProtocol(interface, stated, seconds, min(0.0, float(worst)))
-        if protocol.lost_step and stated.failures:
+        protocol = ReturnProtocol(interface, stated, seconds)
+        if stated.failures:
             rewards = rewards | {"lost_steps": (partial(lost_steps, stated, protocol.steps), 1.0)}
         super().__init__(interface, Objective(rewards, stated.failures, stated.successes), protocol)
 
@@ -156,6 +158,11 @@ def _usual_states(model: Dynamics, limits: Controls) -> State:
     controls = limits.low.lerp(limits.high, torch.rand(SAMPLES, len(limits), generator=generator))
     memory = {"steps": torch.ones(SAMPLES, dtype=torch.long), "controls": controls}
     return State(mean + USUAL_SPREAD * std * spread, memory, {}, limits.to_command(controls))
+
+
+def _compressed(columns: list[int], state: State) -> Tensor:
+    """Recovered channels have no known scale, and this serves from centimetres to kilometres."""
+    return state.readings[:, columns].asinh()
 
 
 def _as_column(term: Term, state: State) -> Tensor:

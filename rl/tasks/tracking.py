@@ -66,10 +66,7 @@ class PathTracking(Task):
         path = TimedPath(model, tolerance, max_error)
         motion = terms.Scaled(model, [*path.velocity_names, *observed])
         observations = {
-            "pose_errors": path.pose_errors,
-            "accelerations": path.accelerations,
-            "curvatures": path.curvatures,
-            "yaw_rate_errors": path.yaw_rate_errors,
+            "preview_errors": path.preview_errors,
             "present": terms.present,
             "changes": terms.changes,
         }

@@ -53,6 +53,8 @@ from nrd.models import load_dynamics
         ("--classical.class_path=nrd.rl.tasks.goal.GoalSeeker", "cannot do the tracking task"),
         ("--model.init_from=nowhere", "nowhere"),
         ("--study=${oc.env:HOME}", "calls a resolver"),
+        ("--scene.class_path=no/such/folder/cart.py:Cart", "does not exist"),
+        ("--scene.power=.inf", "finite"),
         ("--device=abacus", "Cannot use the device"),
         ("--from=hmwv", "Did you mean 'hmmwv'"),
         ("--config=demmo", "Did you mean 'demo'"),

@@ -99,7 +99,7 @@ def test_a_colleagues_code_needs_trust_once_and_their_report_needs_none(nrd, the
     [
         {"trainer": {"callbacks": [{"class_path": "subprocess.Popen"}]}},
         {"classical": {"class_path": "subprocess.Popen"}},
-        {"compare": {"variants": {"a": {"trainer.logger": "subprocess.Popen"}}}},
+        {"compare": {"variants": {"lr-0.1": {"trainer.logger": "subprocess.Popen"}}}},
     ],
 )
 def test_a_stored_study_cannot_name_any_class(nrd, run, change):
@@ -108,6 +108,15 @@ def test_a_stored_study_cannot_name_any_class(nrd, run, change):
     (run / "config.yaml").write_text(yaml.safe_dump(config | changed))
     command = "compare" if "compare" in change else "run"
     assert "subprocess.Popen" in nrd(command, "--out", run, "--trainer.max_epochs=1", status=2)
+
+
+def test_a_file_that_a_colleagues_study_extends_is_theirs_too(nrd, theirs, tmp_path):
+    run, marker = theirs
+    (run / "nrd-run.json").unlink()
+    shutil.move(run / "config.yaml", tmp_path / "outside.yaml")
+    (run / "config.yaml").write_text(f"extends: {tmp_path / 'outside.yaml'}\n")
+    assert "--trust" in nrd("run", "--from", run, "--out", tmp_path / "a", "--dry-run", status=2)
+    assert not marker.exists()
 
 
 def test_a_stored_study_cannot_name_any_program(nrd, run, tmp_path):

@@ -88,6 +88,11 @@ def test_other_settings_start_from_the_plain_results(nrd, cart_run, run, monkeyp
     nrd("collect", "--out", run)
     assert "would run" not in nrd("run", "--out", run, "--dry-run")
 
+    policy = (run / "policy/best.pt").read_bytes()
+    shutil.rmtree((passed_on := shutil.copytree(run, run.with_name("passed on"))) / "data")
+    nrd("report", "--out", passed_on)
+    assert (passed_on / "policy/best.pt").read_bytes() == policy
+
     output = nrd("refine", "--out", run, "--refine.rounds=0", "--refine.source=manoeuvres")
     assert "Recording" not in output and "Fitting" not in output
     assert [entry["episodes"] for entry in refinement(run)["rounds"]] == [14]

@@ -182,3 +182,16 @@ def test_a_fit_and_a_policy_start_from_another_runs_with_further_data(nrd, run, 
 def test_a_history_without_its_key_is_a_users_error(nrd, run):
     (run / "policy/history.json").write_text('{"format": 1}')
     assert "policy/history.json" in nrd("report", "--out", run, status=2)
+
+
+def test_null_and_a_description_file_are_inputs_of_a_scene(nrd, run, tmp_path):
+    assert "pids changed" in nrd("run", "--out", run, "--dry-run", "--scene.pids=null")
+    (file := tmp_path / "robot.xml").write_text("<a/>")
+    nrd("collect", "--out", run, f"--scene.fault_seed={file}")
+    file.write_text("<b/>")
+    assert "robot.xml" in nrd("run", "--out", run, "--dry-run")
+
+
+def test_a_run_without_its_data_keeps_its_rate(nrd, run):
+    shutil.rmtree(run / "data")
+    assert "rate is 10 Hz" in nrd("transfer", "--out", run, "--rate=20", status=2)

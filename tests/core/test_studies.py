@@ -1,5 +1,6 @@
 import pytest
 
+from nrd.app.request import Request, resolve_request
 from nrd.core.errors import UserError
 from nrd.core.remembered import read_study
 from nrd.core.studies import merge, override
@@ -37,6 +38,13 @@ def test_a_broken_study_gets_a_clear_error(tmp_path, text, message):
 
 def test_a_class_file_is_found_beside_its_study(fixtures):
     assert read_study(fixtures / "cart.yaml")["scene"]["class_path"] == f"{fixtures}/cart.py:Cart"
+
+
+def test_a_mark_that_is_typed_beside_a_new_scene_stays(fixtures):
+    typed = [("transfer.pass_score", "0.1"), ("scene.class_path", f"{fixtures}/cart.py:Cart")]
+    assert (
+        resolve_request(Request(["demo"], overrides=typed)).config["transfer"]["pass_score"] == 0.1
+    )
 
 
 def test_another_class_does_not_inherit_arguments():

@@ -129,6 +129,8 @@ def test_a_task_of_plain_functions_is_learned_planned_replayed_and_exported(
         total = -((rows["position"][1:] - 1) ** 2).sum() - 0.01 * (rows["force"][:-1] ** 2).sum()
         assert entry["metrics"]["return_mean"] == pytest.approx(total, rel=1e-4)
         assert entry["failures"] == 0 and total > -10  # standing still gives -30
+    # The slider always starts at rest, so its replays are copies of one, and prove little.
+    assert "only 1 of 10" in json.loads((run / "report.json").read_text())["verdict"]["headline"]
     history = json.loads((run / "policy/history.json").read_text())["history"]
     assert {"reward/near", "reward/effort"} <= history[0].keys()
 
@@ -156,6 +158,7 @@ def test_under_negative_rewards_failing_sooner_scores_worse(slider_run, code):
 
     def score(steps, failure):
         columns = dict.fromkeys(["position", "speed", "force"], np.zeros(steps + 1, np.float32))
+        columns["position"] = np.float32([*[0] * steps, -2 if failure else 0])
         return protocol.episode_score(Replay(columns, failure))
 
     assert score(3, "fell") < score(20, "fell") < score(30, None) == -30
@@ -176,6 +179,16 @@ def test_a_faulty_term_is_refused_by_name(slider_run, code, name, message):
         build_task(
             custom(code, reward={"a": {"function": f"{code}:{name}"}}), load_dynamics(slider_run)
         )
+
+
+def test_the_order_of_features_in_a_study_changes_nothing(slider_run, code):
+    model, seen = load_dynamics(slider_run), []
+    for names in ("near", "effort"), ("effort", "near"):
+        features = {name: {"function": f"{code}:{name}"} for name in names}
+        interface = build_task(custom(code, features=features), model).interface
+        case = interface.reference.cases(None, torch.zeros(1, 2), torch.ones(1, 1))
+        seen.append(interface.observe(interface.begin(case, case.start)))
+    assert torch.equal(*seen)
 
 
 def test_a_failure_must_be_boolean_and_old_hooks_are_not_ignored(slider_run, code):

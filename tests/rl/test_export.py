@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -109,3 +110,13 @@ def test_a_fault_gives_a_safe_command_and_a_flag_and_then_passes(nrd, run):
     exported = onnx.load_from_string(content)
     onnx.checker.check_model(exported)
     assert exported.ir_version == 8
+
+    assert "no trained policy" in nrd("export", "--out", run, "--controller=classical", status=2)
+    assert (run / "export/policy.onnx").read_bytes() == content
+
+
+def test_an_export_is_stale_once_its_verdict_flatters(nrd, run):
+    shutil.rmtree(run / "transfer")
+    assert "Unproven" in nrd("export", "--out", run)
+    assert "says unchecked, and the verdict is bad" in nrd("transfer", "--out", run)
+    assert not (run / "export").exists() and (run / "report.html").exists()

@@ -8,7 +8,8 @@ from ..reading import Results
 
 
 def section(run: Results) -> Section | None:
-    fit, policy = run.read("model", "history.json"), run.read("policy", "history.json")
+    fit = run.read("model", "history.json")
+    policy = run.read(str(run.study.lead_policy.folder), "history.json")
     if not (fit and fit["history"]):
         return None
     figure, (model_axes, *policy_axes) = plots.panels(3 if policy else 1, 3)
@@ -26,6 +27,7 @@ def section(run: Results) -> Section | None:
             (known + 1) * policy["frames"] / 1e6, values[known], color=plots.BLUE, marker=marker
         )
         axes.set(title=f"Policy: {title}", xlabel="environment steps (millions)")
+        axes.locator_params(axis="x", nbins=5)
         if key == "validation" and plots.spans_decades(values):
             plots.log_scale(axes)
     caption = "The best validation points select the model and the policy."

@@ -15,9 +15,9 @@ STAGES = {
     "abstract": ["abstractions"],
     "fit": ["model"],
     "evaluate": ["evaluation", "uncertainty"],
-    "train-policy": ["policy", "throughput"],
+    "train-policy": ["policy", "throughput", "classical", "controllers"],
     "refine": ["rounds"],
-    "transfer": ["classical", "controllers", "references", "transfer"],
+    "transfer": ["references", "transfer"],
 }
 """The kinds of result whose time each stage counts."""
 

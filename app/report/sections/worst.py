@@ -12,7 +12,7 @@ from ..reading import Results, Trial
 from .transfer import by_cases
 
 EPISODES = 3
-CHANNELS = 4
+CHANNELS = 5
 
 
 def section(run: Results) -> Section:
