@@ -17,6 +17,8 @@ from .task.state import Replay
 from .task.task import Task
 
 FILE = "scores.json"
+VERSION = 1
+"""Raise it whenever scoring changes, so that stored replays are scored again."""
 FRAMES = 40
 TOLERATED_SHARE = 0.1  # of the time, outside the data
 

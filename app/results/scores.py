@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ...chrono_bridge.trials import Trial
 from ...core.errors import UserError
-from ...core.files import digest
+from ...core.files import Config, digest
 from ...core.graph import Job, Result
 from ...datamodules.store import INDEX
 from ...models.loading import open_uncertainty
 from ...rl.evaluation import run_in_model
 from ...rl.loading import build_controller, holds_a_policy
-from ...rl.scores import FILE, Replayed, write_scores
+from ...rl.scores import FILE, VERSION, Replayed, write_scores
 from ...rl.task.state import Replay
 from ...rl.task.task import build_task
 from ..study import Study
@@ -56,7 +56,11 @@ def scores(
         }
         for trial, folder in trials.items()
     }
-    settings = {"trials": described, "task": study.task_spec() if "controller" in needs else None}
+    settings: Config = {
+        "trials": described,
+        "task": study.task_spec() if "controller" in needs else None,
+    }
+    settings["version"] = VERSION
     return Result("scores", make, settings, needs, uses, files=[FILE], disposable=True)
 
 

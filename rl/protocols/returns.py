@@ -31,8 +31,14 @@ class ReturnProtocol(Protocol):
         self.time_out_fails = bool(objective.successes)
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
-        """Half begin further on in an episode, since a new policy seldom gets there."""
-        return self._open_at(episodes, self.random_rows(episodes, FROM_REST, generator))
+        """Half begin further on in an episode, since a new policy seldom gets there.
+
+        Their lengths differ, or all copies would be at the same moment of theirs in every batch.
+        """
+        cases = self._open_at(episodes, self.random_rows(episodes, FROM_REST, generator))
+        shortest, size = (self.steps + 1) // 2, (len(cases),)
+        cases.memory["steps"] = torch.randint(shortest, self.steps + 1, size, generator=generator)
+        return cases
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         cases = self._open_at(episodes, episodes.stretches(self.steps)[0])

@@ -12,7 +12,7 @@ from nrd.app.report.sections.rollout import model_losses
 from nrd.core.studies import flatten
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
-from nrd.rl import load_policy, make_env
+from nrd.rl import load_controller, load_policy, make_env
 
 TINY = [
     "--trainer.max_epochs=1",
@@ -238,6 +238,22 @@ def test_a_run_of_format_1_still_opens_whole(nrd, fixtures, tmp_path):
         model.rollout(states[:, :1], actions[:, :-1]), states[:, 1:], atol=1e-4
     )
     assert make_env(folder, num_envs=2).rollout(2, load_policy(folder))["action"].shape == (2, 2, 2)
+
+
+def test_a_run_of_format_2_still_opens_whole(nrd, fixtures, tmp_path):
+    shutil.unpack_archive(fixtures / "format-2.zip", folder := tmp_path / "run")
+    stored = report_of(folder)
+    assert "would run" not in nrd("run", "--out", folder, "--dry-run", "--trust")
+    shutil.rmtree(folder / "scores")
+    nrd("report", "--out", folder)
+    assert [e["metrics"] for e in report_of(folder)["transfer"]] == [
+        pytest.approx(e["metrics"], rel=1e-4) for e in stored["transfer"]
+    ]
+    for name in "ppo", "spring":
+        replays = EpisodeStore.open(folder / f"transfer/{name}-default-test-0")
+        rows, live = replays.read(replays.select()[0]), load_controller(folder, name)
+        forces = [live.act(row)[0] for row in zip(rows["position"], rows["speed"], strict=True)]
+        np.testing.assert_allclose(forces[:-1], rows["force"][:-1], atol=1e-5)
 
 
 def test_a_baseline_wins_nothing_by_holding_a_constant():
