@@ -38,9 +38,14 @@ class PlanarPose(Recovery):
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
         motion = (inputs[:, :-1] + inputs[:, 1:]) * (dt / 2)
         turn = motion[..., 2]
-        yaw = start[:, 2:] + turn.cumsum(1)
-        position = start[:, None, :2] + rotate(motion[..., :2], yaw - turn / 2).cumsum(1)
+        yaw = start[:, 2:] + _summed(turn)
+        position = start[:, None, :2] + _summed(rotate(motion[..., :2], yaw - turn / 2))
         return torch.cat([position, yaw[..., None]], dim=-1)
+
+
+def _summed(steps: Tensor) -> Tensor:
+    """Over time. The compiler cannot fuse `cumsum`, which a single step does not need."""
+    return steps if steps.shape[1] == 1 else steps.cumsum(1)
 
 
 class ArmTip(Recovery):

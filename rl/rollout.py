@@ -53,18 +53,16 @@ class Rollout:
     def restart_rows(self, mask: Tensor, rows: Tensor, case: Tensor, observation: Tensor) -> Tensor:
         """`restart` without work for the rows that go on, given the last `observation`.
 
-        `rows` lists the mask's. There must be no sensor noise.
+        `rows` lists the mask's. It writes into the memory, and there must be no sensor noise.
         """
         fresh = self.cases.select(case[rows])
         start = fresh.start.new_zeros(len(mask), fresh.start.shape[1])
         start = start.index_put((rows,), fresh.start)
         self.readings = self.true_readings = self.plant.reset(mask, start)
         begun = self.task.interface.begin(fresh, self.readings[rows])
-        self.command = self.command.index_put((rows,), begun.command)
-        self.memory = self.true_memory = {
-            key: self.memory[key].index_put((rows,), value.to(self.memory[key].dtype))
-            for key, value in begun.memory.items()
-        }
+        self.command.index_put_((rows,), begun.command)
+        for key, value in begun.memory.items():
+            self.memory[key].index_put_((rows,), value.to(self.memory[key].dtype))
         return observation.index_put((rows,), self.task.interface.observe(begun))
 
     def step(self, action: Tensor) -> tuple[Outcome, Tensor]:

@@ -60,11 +60,10 @@ class Arm(nn.Module):
         touches = state.memory["clearance"] < -self.margin / 2
         return touches | (self.angles(state).abs() > self.limits).any(-1)
 
-    def joints(self, state: State) -> Tensor:
+    def joints(self, state: State) -> tuple[Tensor, ...]:
         """An observation: the angles, the rates, and how far each servo's target is ahead."""
         angles, lead = self.angles(state), state.memory["controls"] - self.angles(state)
-        parts = self.controls.scaled(angles), squash(2 * self.rates(state)), squash(5 * lead)
-        return torch.cat(parts, dim=-1)
+        return self.controls.scaled(angles), squash(2 * self.rates(state)), squash(5 * lead)
 
     def clearance(self, state: State) -> Tensor:
         """An observation, in m."""
@@ -131,11 +130,10 @@ class TipGoal(Reference):
 
     # Observations
 
-    def solution_errors(self, state: State) -> Tensor:
+    def solution_errors(self, state: State) -> tuple[Tensor, ...]:
         """Of the joints, and of the servos' targets."""
         solution, angles = state.memory["solution"], self.arm.angles(state)
-        errors = 10 * (solution - angles), 5 * (solution - state.memory["controls"])
-        return torch.cat([squash(error) for error in errors], dim=-1)
+        return squash(10 * (solution - angles)), squash(5 * (solution - state.memory["controls"]))
 
     def tip_error(self, state: State) -> Tensor:
         """In the arm's own plane and across it."""

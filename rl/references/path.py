@@ -83,7 +83,7 @@ class TimedPath(PlanarReference):
         """A failure."""
         return self.distance(state) > state.memory["max_error"]
 
-    def preview_errors(self, state: State) -> Tensor:
+    def preview_errors(self, state: State) -> tuple[Tensor, ...]:
         """An observation: how the vehicle's motion differs from what the path asks for ahead.
 
         It holds errors and not positions, since centimetres must stand out at 20 m/s.
@@ -93,11 +93,10 @@ class TimedPath(PlanarReference):
         velocity = points.diff(dim=1) / (self.preview.diff() * self.dt)[:, None]
         sooner = 1 / (0.5 + self.preview[1:, None] * self.dt)
         yaw_rate = rows[:, :-1, CURVATURE] * rows[:, :-1, SPEED]
-        parts = (
+        return (
             squash(points[:, 0] / 0.2),
             squash((velocity - motion[..., :2]) * sooner),
             rows[:, :-1, ACCELERATION] / 1.5,
             rows[:, :-1, CURVATURE] / 0.05,
             (yaw_rate[:, :3] - motion[..., 2]) / 0.15,
         )
-        return torch.cat([part.flatten(1) for part in parts], dim=-1)

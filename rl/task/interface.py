@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from ...models.dynamics import Dynamics
 from .controls import Controls
-from .state import ENDLESS, Cases, Memory, State, Term, filled
+from .state import ENDLESS, Cases, Memory, Observation, State, filled
 from .terms import History, context_terms, modules_of
 
 OBSERVATION_LIMIT = 10.0
@@ -82,7 +83,7 @@ class Interface(nn.Module):
         model: Dynamics,
         controls: Controls,
         reference: Reference,
-        observations: Mapping[str, Term],
+        observations: Mapping[str, Observation],
         history: History | None = None,
         shield: Shield | None = None,
     ) -> None:
@@ -103,7 +104,8 @@ class Interface(nn.Module):
 
     def observe(self, state: State) -> Tensor:
         """What a policy sees, as (B, size). It is always finite and bounded."""
-        seen = torch.cat([term(state).flatten(1) for term in self.observations.values()], dim=-1)
+        parts = tree_leaves([term(state) for term in self.observations.values()])
+        seen = torch.cat([part.flatten(1) for part in parts], dim=-1)
         return seen.nan_to_num(0.0).clamp(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
 
     def actuate(self, state: State, action: Tensor) -> Memory:

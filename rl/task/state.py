@@ -27,10 +27,12 @@ class State(NamedTuple):
 
 
 Term = Callable[[State], Tensor]
-"""An observation (B, ...), a reward (B,), or whether each episode has failed or succeeded (B,).
+"""A reward (B,), or whether each episode has failed or succeeded (B,).
 
 One that holds tensors is a module, or a method of a part of the interface, and so moves with it.
 """
+Observation = Callable[[State], Tensor | Sequence[Tensor]]
+"""A term that gives one tensor (B, ...) or several, which saves joining them twice."""
 
 
 class Cases(NamedTuple):

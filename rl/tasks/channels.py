@@ -13,6 +13,7 @@ from ..task.controls import Controls
 from ..task.interface import Interface
 from ..task.objective import Objective, Rewards
 from ..task.protocol import Steps
+from ..task.state import Observation
 from ..task.task import Task
 
 LEAST_FAILED_ERROR = 100.0  # tolerances
@@ -100,7 +101,7 @@ def _assembled(
         seen += roles.recovered_channels
     plain = terms.Scaled(model, [name for name in roles.state if name not in roles.angles])
     angles = terms.Angles(model, [name for name in seen if name in roles.angles])
-    observations = {
+    observations: dict[str, Observation] = {
         "coming_errors": reference.coming_errors,
         "present": terms.present,
         "changes": terms.squashed_changes,

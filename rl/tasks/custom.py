@@ -19,7 +19,7 @@ from ..task.controls import Controls
 from ..task.interface import Interface, Reference
 from ..task.objective import Objective, lost_steps
 from ..task.protocol import Steps
-from ..task.state import State, Term
+from ..task.state import Observation, State, Term
 from ..task.task import Task
 
 SAMPLES = 255
@@ -90,7 +90,7 @@ class CustomTask(Task):
         scaled = terms.Scaled(model, [name for name in plain if name in roles.state])
         far = partial(_compressed, roles.indices([n for n in plain if n not in roles.state]))
         angles = terms.Angles(model, [name for name in seen if name in roles.angles])
-        observations: dict[str, Term] = {
+        observations: dict[str, Observation] = {
             "present": terms.present,
             "changes": terms.squashed_changes,
         }

@@ -15,7 +15,7 @@ from ..task import terms
 from ..task.controls import Controls
 from ..task.interface import Interface
 from ..task.objective import Objective, Rewards
-from ..task.state import State, Term
+from ..task.state import Observation, State
 from ..task.task import Task
 
 
@@ -51,7 +51,7 @@ class GoalReaching(Task):
     ) -> None:
         limits = Controls(controls, model.abstraction, model.dt)
         goal = PlanarGoal(model, tolerance, stop, stop_speed, max_distance)
-        observations: dict[str, Term] = {
+        observations: dict[str, Observation] = {
             "distance_and_bearing": goal.distance_and_bearing,
             "braking": goal.braking,
             "direction": goal.direction,

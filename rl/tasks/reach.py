@@ -20,7 +20,7 @@ from ..task import terms
 from ..task.controls import Controls
 from ..task.interface import Interface
 from ..task.objective import Objective, Rewards
-from ..task.state import State
+from ..task.state import Observation, State
 from ..task.task import Task
 
 PerJoint = tuple[float, float, float, float]
@@ -85,7 +85,7 @@ class ArmReaching(Task):
         # A copy, so that moving the task to a device leaves the model where it is.
         arm = Arm(model, bounds, ArmGeometry(deepcopy(tip), obstacles), rates, limits, margin)
         goal = TipGoal(model, arm, tolerance)
-        observations = {
+        observations: dict[str, Observation] = {
             "joints": arm.joints,
             "solution_errors": goal.solution_errors,
             "tip_error": goal.tip_error,

@@ -22,7 +22,7 @@ from ..task.controls import Controls
 from ..task.interface import Interface
 from ..task.objective import Objective, Rewards
 from ..task.protocol import Steps
-from ..task.state import State
+from ..task.state import Observation, State
 from ..task.task import Task
 
 
@@ -65,7 +65,7 @@ class PathTracking(Task):
         limits = Controls(controls, model.abstraction, model.dt)
         path = TimedPath(model, tolerance, max_error)
         motion = terms.Scaled(model, [*path.velocity_names, *observed])
-        observations = {
+        observations: dict[str, Observation] = {
             "preview_errors": path.preview_errors,
             "present": terms.present,
             "changes": terms.changes,
