@@ -1,16 +1,13 @@
 """The commands of a robot study. Each names the results that it builds, stage by stage."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..core.console import duration, notice
 from ..core.errors import check_known, require, require_extra
-from ..core.graph import Result
 from ..core.machine import usable_cores
 from ..core.studies import escaped, to_yaml, unescaped
 from ..core.trust import LIGHTNING_KEYS, require_trust
@@ -19,81 +16,16 @@ from ..models.fit import Fit, best_error, read_matching, read_to_resume
 from ..rl.loading import holds_a_policy
 from .checks import check_study
 from .lightning import with_lightning_overrides
-from .report.build import write_report
-from .report.reading import Results
-from .report.verdict import LEVELS, judge
+from .report.verdict import judge
 from .request import EVALUATING, Resolved
 from .results import model
 from .run import Run
-from .session import opened, save_settings
+from .stages import build, learners, readable, report_on, stages, whole_data, working
 from .study import parse_study
-
-WITHOUT_THE_TASK = ("collect", "fit", "export", *EVALUATING)
-Stages = Mapping[str, Sequence[Result]]
-
-
-@contextmanager
-def working(
-    run: Run, command: str, targets: Sequence[Result], kept: Sequence[Result] = ()
-) -> Iterator[None]:
-    """Hold a run's folder, once the command has proved sound and the folder is up to date.
-
-    Args:
-        targets: What the command may make, beside the results that any command may.
-        kept: What it reads but cannot make again, and so must not set aside.
-    """
-    with opened(run.request, run.tracker, [result.name for result in run.results()]):
-        run.graph.forget()
-        run.graph.check(targets, command, kept)
-        if command != "report":  # which runs none of a run's code if it can help it
-            check_study(run, run.graph.plan(targets), command not in WITHOUT_THE_TASK)
-        save_settings(run.request)
-        run.refresh()
-        yield
-
-
-def build(run: Run, stage: str, results: Sequence[Result], why: str | None = None) -> None:
-    """Make those of the results that are not current or, given a reason `why`, all of them."""
-    reason = why or next(filter(None, map(run.graph.reason, results)), None)
-    notice(f"{stage}: starting ({reason})" if reason else f"{stage}: nothing to do")
-    started = time.monotonic()
-    for result in results:
-        run.graph.build(result, force=bool(why))
-    if reason:
-        notice(f"{stage}: done in {duration(time.monotonic() - started)}")
-        run.refresh()
-
-
-def stages(run: Run) -> Stages:
-    """All that `nrd run` builds, in order."""
-    # A shipped model stays current beside an excerpt of its data, but a new fit deserves all.
-    data = whole_data(run) if run.graph.reason(run.model) else run.data
-    return {
-        "collect": [data] if data.make else [],
-        "fit": [run.model],
-        "evaluate": [run.evaluation],
-        "train-policy": learners(run),
-        "transfer": run.planned_trials(with_data=True),
-    }
-
-
-def whole_data(run: Run) -> Result:
-    """The run's data, for which a shipped excerpt will not do if there is a simulator."""
-
-    def lacks(folder: Path) -> str | None:
-        is_excerpt = EpisodeStore.open(folder).source.excerpt_of and run.study.has_simulator
-        return "only the shipped episodes are here" if is_excerpt else run.data.lacks(folder)
-
-    return replace(run.data, lacks=lacks)
-
-
-def learners(run: Run) -> list[Result]:
-    """The result of each listed controller that has one, with the speed of a policy's training."""
-    listed = [run.controllers[spec.name] for spec in run.study.listed if spec.folder]
-    return [*listed, run.throughput] if run.policy in listed and run.throughput else listed
 
 
 def run_all(request: Resolved, takes_refined: bool = True) -> Run:
+    """Build every stage, and report."""
     run = Run(request, takes_refined)
     study, planned = run.study, stages(run)
     targets = [result for results in planned.values() for result in results]
@@ -130,6 +62,7 @@ def print_plan(request: Resolved) -> None:
 
 
 def print_config(request: Resolved, with_trainer_defaults: bool) -> None:
+    """Print the resolved settings."""
     parse_study(request.config)
     require_trust({key: request.config[key] for key in LIGHTNING_KEYS}, request.folder)
     config = with_lightning_overrides(escaped(request.config), with_defaults=with_trainer_defaults)
@@ -137,6 +70,7 @@ def print_config(request: Resolved, with_trainer_defaults: bool) -> None:
 
 
 def collect(request: Resolved) -> None:
+    """Record the dataset, or the rest of it."""
     run = Run(request)
     require(run.study.has_simulator, str(run.study.scene.why_unavailable()))
     require(run.data.make, "collect.manoeuvres.families is empty. Declare one.")
@@ -145,6 +79,7 @@ def collect(request: Resolved) -> None:
 
 
 def fit(request: Resolved, ckpt_path: str | None = None) -> None:
+    """Fit the model, going on from `ckpt_path` if that is given."""
     run = Run(request)
     if request.config["trainer"].get("fast_dev_run"):
         with working(run, "fit", [run.model], [run.data]):
@@ -180,6 +115,7 @@ def evaluate(command: str, request: Resolved, ckpt_path: str | None = None) -> N
 
 
 def train_policy(request: Resolved) -> None:
+    """Train the listed learners, and the lead policy if nothing else would be trained."""
     run = Run(request)
     require(run.study.task.class_path, "This study has no task. Declare one.")
     targets = learners(run)
@@ -190,6 +126,7 @@ def train_policy(request: Resolved) -> None:
 
 
 def transfer(request: Resolved) -> None:
+    """Replay the controllers, and report."""
     run = Run(request, own_replays=True)
     study, trials = run.study, run.planned_trials()
     require(trials, "This study has no task, or no such controller. Declare one.")
@@ -199,16 +136,15 @@ def transfer(request: Resolved) -> None:
     with working(run, "transfer", trials, kept):
         for result in trials:
             folder = run.graph.finished(result)
-            if (
-                folder
-                and (held := len(EpisodeStore.open(folder).episodes)) > result.extent["episodes"]
-            ):
+            held = len(EpisodeStore.open(folder).episodes) if folder else 0
+            if held > result.extent["episodes"]:
                 notice(f"{result.name} already holds {held} episodes, and all of them count.")
         build(run, "transfer", trials)
         report_on(run)
 
 
 def abstract(request: Resolved) -> None:
+    """Search for an abstraction, or go on with the search, and report."""
     run = Run(request)
     data = stages(run)["collect"]
     search = replace(run.abstractions, lacks=lambda _: "as asked")
@@ -219,21 +155,20 @@ def abstract(request: Resolved) -> None:
 
 
 def report(request: Resolved) -> None:
+    """Write the report again."""
     run = Run(request)
     with working(run, "report", [], [run.data, run.model, run.policy]):
         report_on(run)
 
 
 def export(request: Resolved, controller: str | None = None) -> None:
+    """Export the model, with the named policy or else the first listed one that is trained."""
     require_extra("onnx", "nrd export", "onnx", "onnxscript")
     run = Run(request)
     check_known("trained controller", filter(None, [controller]), run.controllers, "--controller")
     with working(run, "export", [], [run.data, run.model, run.policy]):
-        names = (
-            [controller]
-            if controller
-            else [s.name for s in (*run.study.listed, run.study.lead_policy)]
-        )
+        listed = [spec.name for spec in (*run.study.listed, run.study.lead_policy)]
+        names = [controller] if controller else listed
         folders = {n: run.graph.finished(run.controllers[n]) for n in names if n in run.controllers}
         trained = [name for name, folder in folders.items() if folder and holds_a_policy(folder)]
         require(
@@ -246,31 +181,6 @@ def export(request: Resolved, controller: str | None = None) -> None:
         result = run.export(controller, verdict)
         run.graph.check([result], "export")
         build(run, "export", [result], "as asked")
-
-
-def readable(run: Run) -> Results:
-    """The run as the report sees it, once its model has been tested and its replays scored."""
-    scores = {}
-    if run.graph.finished(run.model):
-        if run.graph.finished(run.data) and run.graph.reason(run.evaluation):
-            build(run, "evaluate", [run.evaluation])
-        result = run.scores()
-        run.graph.check([result], "report")
-        scores[result.name] = run.graph.build(result)
-    return Results(run.folder, run.study, run.folders() | scores)
-
-
-def report_on(run: Run) -> None:
-    if not run.graph.finished(run.abstractions):
-        run.graph.require([run.model])
-    results, exported = readable(run), run.held_export()
-    if (promised := exported.settings["verdict"]) and run.graph.locate(exported):
-        level = judge(results, exported.settings["controller"])["level"]
-        if LEVELS.index(level) < LEVELS.index(promised["level"]):
-            run.graph.set_aside(
-                exported, f"it says {promised['level']}, and the verdict is {level}"
-            )
-    write_report(results, run.tracker)
 
 
 def _checkpoint(run: Run, name: str) -> Path:

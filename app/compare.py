@@ -10,12 +10,13 @@ from ..core.remembered import with_copies
 from ..core.studies import check_keys, expanded, merge, nested, resolve
 from ..core.trust import LIGHTNING_KEYS, require_trust
 from .checks import check_study
-from .commands import readable, run_all
+from .commands import run_all
 from .report.reading import Results
 from .report.variants import write_comparison
 from .request import Resolved, with_overrides
 from .run import Run
 from .session import opened, save_settings
+from .stages import readable
 
 VARIANTS = "variants"
 WRITTEN = (VARIANTS, "comparison.html", "comparison.json")

@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_out(out: Path, logs: list[str]) -> None:
     from ..datamodules.store import EpisodeStore
 
-    check_folder(out)
+    check_folder(out, ["data"])
     data = out / "data"
     holds_logs = any(
         Path(log).expanduser().resolve().is_relative_to(data.resolve()) for log in logs

@@ -22,10 +22,10 @@ from ..datamodules.store import EpisodeStore
 from ..rl.controllers.base import Setup
 from ..rl.loading import build_controller
 from ..rl.task.task import build_task
-from .commands import build, learners, report_on, whole_data, working
 from .request import Resolved
 from .results import rounds
 from .run import Parent, Run
+from .stages import build, learners, report_on, whole_data, working
 
 
 def refine(request: Resolved) -> None:

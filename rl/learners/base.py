@@ -44,10 +44,13 @@ class Training:
 
     def validation_cases(self, count: int) -> list[tuple[Setup, Cases]]:
         """For each variant, its setup and at most `count` cases, on the model's device."""
-        model, found = self.setup.model, []
+        model, found, seed = self.setup.model, [], derive_seed("selection")
         for spec, episodes in self.validation:
             task: Task = build_task(spec, model).cpu()
-            cases = task.protocol.evaluation_cases(episodes, count, derive_seed("selection"))
+            try:
+                cases = task.protocol.evaluation_cases(episodes, count, seed)
+            except UserError:  # a few validation episodes may hold no case that the task allows
+                cases = task.protocol.evaluation_cases(self.episodes, count, seed)
             found.append((replace(self.setup, task=task.to(model.device)), cases.to(model.device)))
         return found
 

@@ -82,6 +82,26 @@ def test_a_folder_of_the_users_own_is_not_taken_over(nrd, tmp_path, name):
     assert "not a run folder" in nrd("run", "--config", "demo", "--out", tmp_path, status=2)
 
 
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(fixtures, tmp_path):
+    (deep := tmp_path / "deep.yaml").write_text("a: " + "[" * 3000 + "]" * 3000)
+    (large := tmp_path / "large.yaml").write_text("#" * 2_000_000)
+    (path := tmp_path / "path.csv").write_text("x,y,time\n0,0,0\n1e8,0,1e8\n")
+    mistakes = [f"--config={deep}", f"--config={large}", f"--transfer.references=[{path}]"]
+    sizes = "ppo.num_envs mppi.samples collect.episodes collect.seconds model.width task.seconds"
+    mistakes += [f"--{key}=1000000000" for key in (*sizes.split(), "task.history", "data.crop")]
+    code = (
+        "import resource, sys\n"
+        "resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))\n"
+        "resource.setrlimit(resource.RLIMIT_CPU, (90, 90))\n"
+        "from nrd.app.cli import main\n"
+        "print({main(['run', *sys.argv[1:3], mistake]) for mistake in sys.argv[3:]})"
+    )
+    study = f"--config={fixtures / 'cart.yaml'}", f"--out={tmp_path / 'run'}"
+    command = [sys.executable, "-c", code, *study, *mistakes]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout == "{2}\n", result.stderr
+
+
 def test_inspect_gives_ranges_and_problems(nrd, run):
     (run / "data/default-00003.parquet").write_bytes(b"")
     output = nrd("inspect", run)

@@ -9,7 +9,8 @@ from nrd.chrono_bridge.manoeuvres import Manoeuvres
 from nrd.chrono_bridge.scene import Scene
 from nrd.chrono_bridge.simulator import EpisodeFailed, Simulator
 from nrd.core.errors import UserError
-from nrd.core.studies import find_study, read_study
+from nrd.core.remembered import read_study
+from nrd.core.studies import find_study
 from nrd.datamodules.store import EpisodeStore
 
 MANOEUVRES = Manoeuvres(**read_study(find_study("hmmwv"))["collect"]["manoeuvres"])

@@ -5,15 +5,16 @@ import torch
 from nrd.chrono_bridge.scene import Scene
 from nrd.chrono_bridge.simulator import Simulator
 from nrd.core.classes import split_class_path
-from nrd.core.studies import find_study, read_study
+from nrd.core.remembered import read_study
+from nrd.core.studies import find_study
 from nrd.models.kinematics import ArmTip, PlanarPose
-from nrd.rl.tasks.arm_geometry import ArmGeometry
+from nrd.rl.references.arm_geometry import ArmGeometry, Obstacles
 
 pytestmark = pytest.mark.chrono
 
 STUDY = read_study(find_study("arm"))
 TIP = ArmTip(**STUDY["abstraction"]["recovered"]["init_args"])
-GEOMETRY = ArmGeometry(TIP, **STUDY["task"]["init_args"]["geometry"])
+GEOMETRY = ArmGeometry(TIP, Obstacles(**STUDY["task"]["init_args"]["geometry"]))
 JOINTS = ["q0", "q1", "q2", "q3"]
 
 
