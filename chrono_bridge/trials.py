@@ -9,11 +9,11 @@ from ..core.errors import require
 from ..core.files import Config, digest
 from ..core.seeds import derive_seed
 from ..datamodules.episodes import Episodes
-from ..datamodules.paths import read_route
 from ..datamodules.store import Episode, EpisodeStore, Source
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller, Setup
 from ..rl.evaluation import run_in_model
+from ..rl.protocols.routes import Routes
 from ..rl.task.protocol import Protocol, path_length
 from ..rl.task.state import Cases, Replay
 from .collect import Recorder, Recording, record_missing
@@ -86,13 +86,11 @@ def on_own_paths(
     files: Sequence[Path], episodes: Sequence[Episode], protocol: Protocol, recorded: Episodes
 ) -> tuple[list[Episode], Cases, list[str]]:
     """The episodes named after their files, their cases, and any warnings about them."""
-    routes = [read_route(file, protocol.dt) for file in files]
-    named, warnings = [], []
-    for index, (file, route, episode) in enumerate(zip(files, routes, episodes, strict=True)):
+    routes, named = Routes(protocol, files), []
+    for index, (file, episode) in enumerate(zip(files, episodes, strict=True)):
         stem = re.sub(r"[^\w-]+", "_", file.stem)[:60]
         named.append(replace(episode, id=f"{index:02d}-{stem}"))
-        warnings += protocol.warnings_about(file.name, route, recorded)
-    return named, protocol.route_cases(routes, recorded), warnings
+    return named, routes.from_rest(recorded), routes.warnings(recorded)
 
 
 @dataclass(frozen=True)

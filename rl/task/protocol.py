@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ...core.errors import require
 from ...datamodules.episodes import Episodes
-from ...datamodules.paths import Route
 from ...datamodules.store import Columns
 from .interface import Interface
 from .state import Cases, Replay
@@ -43,6 +42,7 @@ class Protocol(ABC):
 
     Attributes:
         higher_is_better: The names of the metrics for which that is so.
+        follows_routes: Whether it can be judged on a user's own paths.
         steps: The most steps of an episode.
         reference_seconds: Set if test cases follow manoeuvres of this length, which are recorded
             in the simulator.
@@ -96,14 +96,6 @@ class Protocol(ABC):
             return 0.0
         lived = replay.rows_lived(self.abstraction.state) - 1
         return 2 - lived / max(replay.rows - 1, self.steps)
-
-    def route_cases(self, routes: Sequence[Route], episodes: Episodes) -> Cases:
-        """One case for each of a user's own paths, if it `follows_routes`."""
-        raise NotImplementedError
-
-    def warnings_about(self, name: str, route: Route, episodes: Episodes) -> list[str]:
-        """Where a user's own path asks for more than the recorded episodes did."""
-        return []
 
     def trains_on(self, replay: Replay) -> bool:
         """Whether the replay followed one of the user's paths that are among the training cases."""

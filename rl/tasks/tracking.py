@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +10,6 @@ from torch import Tensor
 from ...core.errors import check_known
 from ...core.settings import NotNegative, Positive
 from ...core.studies import find_file
-from ...datamodules.paths import read_route
 from ...models.dynamics import Dynamics
 from ..controllers.classical import Driver, Gains
 from ..protocols.path import PathProtocol
@@ -77,7 +75,7 @@ class PathTracking(Task):
             "control_change": (limits.change, -smoothness),
         }
         objective = Objective(rewards, {"lost_the_path": path.lost}, error=path.error)
-        routes = {Path(name).name: read_route(find_file(name), model.dt) for name in paths}
+        routes = [find_file(name) for name in paths]
         success_error = success_error or 3 * tolerance
         protocol = PathProtocol(
             interface, seconds, min_distance, success_error, training_max_error, routes
