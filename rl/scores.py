@@ -11,13 +11,15 @@ from ..core.files import plain, write_json
 from ..core.statistics import FEWEST_EPISODES, summarise
 from ..datamodules.store import EpisodeStore
 from ..models.uncertainty import Uncertainty
+from .activity import activity, rate_limit_share
 from .controllers.timing import PLANNING, planning_statistics
 from .novelty import share_outside
+from .task.protocol import Protocol, Statistics
 from .task.state import Replay
 from .task.task import Task
 
 FILE = "scores.json"
-VERSION = 1
+VERSION = 2
 """Raise it whenever scoring changes, so that stored replays are scored again."""
 FRAMES = 40
 TOLERATED_SHARE = 0.1  # of the time, outside the data
@@ -82,6 +84,7 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
     successes = [protocol.succeeded(replay) for replay in replays]
     outside = [share_outside(uncertainty, replay) for replay in replays if uncertainty]
     statistics = {"successes": ("count", successes), **protocol.statistics(replays)}
+    statistics |= _smoothness(protocol, replays)
     metrics, ci95 = summarise(statistics)
     roles = task.abstraction
     distinct = len({r.table([*roles.channels, *reference.columns]).tobytes() for r in replays})
@@ -119,6 +122,14 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
         "positions": targets if reference.is_position else {},
         "targets": targets or dict.fromkeys([*roles.state[:3], *roles.action[:2]]),
         "animation": _animation(task, episodes[median].id, replays[median]),
+    }
+
+
+def _smoothness(protocol: Protocol, replays: Sequence[Replay]) -> Statistics:
+    moved = [activity(protocol, replay) for replay in replays]
+    limited = [rate_limit_share(protocol, replay) for replay in replays]
+    return {f"activity_{k}": ("median", [each[k] for each in moved]) for k in moved[0]} | {
+        f"rate_limit_share_{k}": ("mean", [each[k] for each in limited]) for k in limited[0]
     }
 
 

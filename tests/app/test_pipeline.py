@@ -98,6 +98,10 @@ def test_anyone_can_recompute_the_report(cart_run):
         assert entry["episodes"] == len(rmse) == 3
         assert entry["metrics"]["rmse_median_m"] == pytest.approx(np.median(rmse), rel=1e-4)
         assert "rmse_mean_m" not in entry["ci95"]  # too few episodes
+        replays = EpisodeStore.open(cart_run / entry["path"])
+        travel = [np.abs(np.diff(replays.read(e)["steering"])).sum() for e in replays.select()]
+        expected = np.median(travel) / 2 / 2  # a range of 2, for 2 s
+        assert entry["metrics"]["activity_steering"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_test_references_are_apart_from_the_dataset(cart_run):
@@ -246,9 +250,9 @@ def test_a_run_of_format_2_still_opens_whole(nrd, fixtures, tmp_path):
     assert "would run" not in nrd("run", "--out", folder, "--dry-run", "--trust")
     shutil.rmtree(folder / "scores")
     nrd("report", "--out", folder)
-    assert [e["metrics"] for e in report_of(folder)["transfer"]] == [
-        pytest.approx(e["metrics"], rel=1e-4) for e in stored["transfer"]
-    ]
+    for now, then in zip(report_of(folder)["transfer"], stored["transfer"], strict=True):
+        kept = {name: now["metrics"][name] for name in then["metrics"]}
+        assert kept == pytest.approx(then["metrics"], rel=1e-4)
     for name in "ppo", "spring":
         replays = EpisodeStore.open(folder / f"transfer/{name}-default-test-0")
         rows, live = replays.read(replays.select()[0]), load_controller(folder, name)
