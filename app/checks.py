@@ -130,7 +130,7 @@ def _check_scenes(run: Run, tasks: dict[tuple[str, str], Task], store: EpisodeSt
         with Simulator(scenes[name]) as simulator:
             simulator.check_settings()
     recorded = {name: scenes[name] for name in collect.conditions}
-    for name, scene in check_scenes(recorded, collect.manoeuvres, study.abstraction).items():
+    for name, scene in check_scenes(recorded, collect, study.abstraction).items():
         for option in [DEFAULT, *study.tasks] if tasks else []:
             check_controls(tasks[option, name], scene)
         recorded_by = store.source.simulator if store else None

@@ -15,7 +15,7 @@ from ..core.errors import UserError, require
 from ..core.seeds import derive_seed
 from ..core.settings import Names, Seed
 from ..datamodules.store import Columns, Episode, EpisodeStore
-from .manoeuvres import Manoeuvres
+from .manoeuvres import Families, Manoeuvres
 from .pool import Pool, run_jobs
 from .process import HUNG, LARGEST_OUTPUT
 from .scene import Scene, changed_version
@@ -99,6 +99,25 @@ class CollectSettings:
     seed: Seed
     conditions: Names
     manoeuvres: Manoeuvres
+    training_families: Families | None = None
+    """Further families, which give no test episode and no reference."""
+
+    def __post_init__(self) -> None:
+        for name in sorted(self.manoeuvres.families.keys() & (self.training_families or {})):
+            raise UserError(
+                f"collect.training_families.{name} is also in collect.manoeuvres. Rename one."
+            )
+
+    @property
+    def training_manoeuvres(self) -> Manoeuvres:
+        """The training families, with the bands and limits of the others."""
+        return replace(self.manoeuvres, families=self.training_families or {})
+
+    @property
+    def all_manoeuvres(self) -> Manoeuvres:
+        """Every family that the dataset holds."""
+        families = self.manoeuvres.families | self.training_manoeuvres.families
+        return replace(self.manoeuvres, families=families)
 
     def planned(self) -> list[Episode]:
         """The dataset's episodes, condition by condition."""
@@ -107,6 +126,16 @@ class CollectSettings:
             episode
             for condition in self.conditions
             for episode in plan_episodes(self.episodes, condition, self.seed, self.manoeuvres)
+            + self._training_episodes(condition)
+        ]
+
+    def _training_episodes(self, condition: str) -> list[Episode]:
+        """As many of each training family as of any other, under names and seeds of their own."""
+        manoeuvres = self.training_manoeuvres
+        count = self.episodes * len(manoeuvres.families) // len(self.manoeuvres.families)
+        return [
+            replace(e, condition=condition, split="train" if e.split == "test" else e.split)
+            for e in plan_episodes(count, f"{condition}-training", self.seed, manoeuvres)
         ]
 
 

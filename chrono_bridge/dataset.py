@@ -9,7 +9,6 @@ from ..core.files import write_bytes
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.store import Episode, EpisodeStore
 from .collect import CollectSettings, Recorder, record_missing
-from .manoeuvres import Manoeuvres
 from .pool import Pool
 from .process import HUNG
 from .scene import Description, Scene
@@ -30,7 +29,7 @@ def describe(scene: Scene) -> Description:
 
 
 def check_scenes(
-    scenes: Mapping[str, Scene], manoeuvres: Manoeuvres, abstraction: Abstraction
+    scenes: Mapping[str, Scene], settings: CollectSettings, abstraction: Abstraction
 ) -> dict[str, Description]:
     """Build each condition's scene, and refuse any that does not fit the study."""
     described: dict[str, Description] = {}
@@ -39,7 +38,9 @@ def check_scenes(
         if repr(scene) not in built:
             built[repr(scene)] = describe(scene)
         described[condition] = description = built[repr(scene)]
-        manoeuvres.check(description.actions)
+        settings.manoeuvres.check(description.actions)
+        training = settings.training_manoeuvres
+        training.check_families(description.actions, "collect.training_families")
         abstraction.check(description.units)
         check_known("action", abstraction.action, description.actions, "abstraction.action")
     return described
@@ -58,7 +59,7 @@ def record_dataset(
     Episodes that a donor has from this version of the simulator are copied, not recorded.
     """
     planned = settings.planned()
-    recorder = Recorder(settings.manoeuvres, settings.seconds, rate)
+    recorder = Recorder(settings.all_manoeuvres, settings.seconds, rate)
     first = describe(scenes[settings.conditions[0]])
     for condition in settings.conditions[1:]:
         for name in sorted(first.units.keys() - describe(scenes[condition]).units.keys()):

@@ -13,6 +13,7 @@ from ..core.settings import Positive
 
 Range = float | list[float]
 """A number, or `[low, high]` to draw one from."""
+Families = dict[str, dict[str, dict[str, Any]]]
 
 
 def draw(rng: Generator, values: Range) -> float:
@@ -68,7 +69,7 @@ SIGNALS: dict[str, Callable[..., np.ndarray]] = {"steps": steps, "sine": sine, "
 class Manoeuvres:
     """Families of commands. `docs/configuration.md` shows how they are written."""
 
-    families: dict[str, dict[str, dict[str, Any]]]
+    families: Families
     """Per family and action, the signals to add up. `a/b` sends the positive part to `a` and the
     negative part to `b`."""
     bands: dict[str, dict[str, Range]]
@@ -114,8 +115,12 @@ class Manoeuvres:
         banded = [name for band in self.bands.values() for name in band]
         names = [*banded, *self.rate_limits, *self.either_sign]
         check_known("action", names, bounds, "collect.manoeuvres")
+        self.check_families(bounds, "collect.manoeuvres.families")
+
+    def check_families(self, bounds: Mapping[str, tuple], setting: str) -> None:
+        """The part of `check` that concerns the families, which `setting` declares."""
         for family, actions in self.families.items():
-            where = f"collect.manoeuvres.families.{family}"
+            where = f"{setting}.{family}"
             try:
                 for key, terms in actions.items():
                     check_known("action", key.split("/"), bounds, where)

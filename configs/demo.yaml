@@ -3,7 +3,7 @@ extends: hmmwv
 expected_minutes: 5
 
 collect:
-  episodes: 91
+  episodes: 42
 data:
   batch_size: 48
   crop: 40

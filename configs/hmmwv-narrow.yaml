@@ -3,6 +3,7 @@ extends: demo
 
 collect:
   episodes: 42
+  training_families: null
   manoeuvres:
     bands:
       low: {throttle: [0.1, 0.2]}

@@ -10,6 +10,7 @@ conditions:
 collect:
   episodes: 140
   conditions: [flat, soil]
+  training_families: null
 abstraction:
   context: [soil]
 data:

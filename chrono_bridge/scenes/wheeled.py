@@ -60,6 +60,8 @@ class Wheeled:
         terrain: A name from `terrain.GROUNDS`, or `{class_path, init_args}` with such a name or a
             `file.py:Class` that derives from `Ground`.
         payload: In kg, at the chassis's centre of mass.
+        relaxation: The solver's over-relaxation, between 0 and 2. Above 1 it needs fewer
+            iterations, but too near 2 it is unstable.
     """
 
     simulator = SIMULATOR
@@ -75,9 +77,13 @@ class Wheeled:
         iterations: int = 50,
         terrain: str | dict[str, Any] = "flat",
         payload: float = 0.0,
+        relaxation: float = 1.0,
     ) -> None:
         if not (friction > 0 and step > 0 and iterations > 0 and payload >= 0):
             raise ValueError("friction, step and iterations must be above 0, and payload 0 or more")
+        if not 0 < relaxation < 2:
+            raise ValueError("relaxation must lie between 0 and 2")
+        self.relaxation = relaxation
         self.physics_step, self.iterations, self.payload = step, int(iterations), payload
         spec: Any = {"class_path": terrain} if isinstance(terrain, str) else terrain
         self.ground_class = ground_class(spec.get("class_path", "flat"))
@@ -135,7 +141,10 @@ class Wheeled:
     def _build(self, seed: int) -> None:
         self.vehicle = self.make_vehicle(self.ground_class)
         self.system, chassis = self.vehicle.GetSystem(), self.vehicle.GetChassisBody()
-        self.system.SetSolverMaxIterations(self.iterations)
+        solver = chrono.ChSolverPSOR()
+        solver.SetMaxIterations(self.iterations)
+        solver.SetOmega(self.relaxation)
+        self.system.SetSolver(solver)
         chassis.SetMass(chassis.GetMass() + self.payload)
         self.wheels = wheel_places(self.vehicle.GetNumberAxles())
         # Chrono lists an axle's wheels from the inside out, left and right in turn.
@@ -177,9 +186,10 @@ class JsonVehicle(Wheeled):
         iterations: int = 50,
         terrain: str | dict[str, Any] = "flat",
         payload: float = 0.0,
+        relaxation: float = 1.0,
     ) -> None:
         self.files = vehicle, powertrain, [tyres] if isinstance(tyres, str) else tyres
-        super().__init__(friction, step, iterations, terrain, payload)
+        super().__init__(friction, step, iterations, terrain, payload, relaxation)
         self.channels = vehicle_channels(self.wheels, WHEEL_CHANNELS)
 
     def make_vehicle(self, ground: type[Ground]) -> Any:

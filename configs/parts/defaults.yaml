@@ -35,6 +35,7 @@ collect:
     bands: {}
     rate_limits: {}
     either_sign: []
+  training_families: {}  # further families, for training and validation alone
 
 abstraction:
   state: []  # channels that the model learns

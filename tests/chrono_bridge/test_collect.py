@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from nrd.chrono_bridge import simulator as simulators
-from nrd.chrono_bridge.collect import Recorder, plan_episodes, record_missing
+from nrd.chrono_bridge.collect import CollectSettings, Recorder, plan_episodes, record_missing
+from nrd.chrono_bridge.dataset import check_scenes, record_dataset
 from nrd.chrono_bridge.manoeuvres import Manoeuvres
 from nrd.chrono_bridge.scene import Scene
 from nrd.chrono_bridge.simulator import EpisodeFailed, Simulator
 from nrd.core.errors import UserError
 from nrd.core.remembered import read_study
 from nrd.core.studies import find_study
+from nrd.datamodules.abstraction import Abstraction
 from nrd.datamodules.store import EpisodeStore
 
 MANOEUVRES = Manoeuvres(**read_study(find_study("hmmwv"))["collect"]["manoeuvres"])
@@ -50,6 +52,35 @@ def test_a_dataset_can_grow_and_nearby_seeds_share_nothing():
     assert small == large[:20]
     assert len({episode.seed for episode in large + other}) == 400
     assert len({(episode.family, episode.split) for episode in large}) == 7 * 3
+
+
+def with_training_families(episodes, **families):
+    return CollectSettings(episodes, 1.0, 0, ["flat"], MANOEUVRES, families)
+
+
+def test_training_families_add_to_the_data_and_leave_the_test_episodes_alone():
+    plain = with_training_families(210).planned()
+    small, large = (with_training_families(n, park={}, idle={}).planned() for n in (70, 210))
+    added = large[210:]
+    assert large[:210] == plain and all(episode in large for episode in small)
+    assert [episode.family for episode in added] == ["idle", "park"] * 30
+    assert {(e.condition, e.split) for e in added} == {("flat", "train"), ("flat", "validation")}
+    assert len({e.id for e in large}) == len({e.seed for e in large}) == 270
+
+
+def test_a_training_family_is_driven(tmp_path, cart):
+    settings = with_training_families(7, park={"braking": {"steps": {"level": 0.5, "hold": 9}}})
+    store = record_dataset(tmp_path, settings, 10.0, {"flat": cart()}, 1)
+    (parked,) = (episode for episode in store.select() if episode.family == "park")
+    assert store.read(parked)["braking"].tolist() == [0.5] * 11
+
+
+def test_a_bad_training_family_is_named(cart):
+    with pytest.raises(UserError, match=r"training_families\.turn is also"):
+        with_training_families(7, turn={})
+    settings = with_training_families(7, park={"handbrake": {}})
+    with pytest.raises(UserError, match=r"collect\.training_families\.park"):
+        check_scenes({"flat": cart()}, settings, Abstraction(["vx"], ["throttle"]))
 
 
 def test_an_action_stands_beside_the_state_that_it_acts_on(tmp_path, cart):

@@ -5,6 +5,8 @@ import torch
 from nrd.chrono_bridge.scene import Scene
 from nrd.chrono_bridge.simulator import EpisodeFailed, Simulator
 from nrd.core.classes import split_class_path
+from nrd.core.remembered import read_study
+from nrd.core.studies import find_study
 from nrd.models.kinematics import PlanarPose
 
 pytestmark = pytest.mark.chrono
@@ -49,6 +51,18 @@ def test_episodes_repeat_exactly_in_a_used_and_in_a_fresh_process(hmmwv):
     first, second = left_turn(hmmwv, 10), left_turn(hmmwv, 10)
     hmmwv.close()
     assert first == second == left_turn(hmmwv, 10)
+
+
+def test_the_studys_solver_has_converged(chrono):
+    def yaw_rates(settings):
+        file, name = split_class_path("nrd.chrono_bridge.scenes.hmmwv.HMMWV")
+        with Simulator(Scene(chrono, file, name, settings)) as simulator:
+            simulator.reset(0)
+            weave = [{"steering": 0.3 * np.sin(step / 3), "throttle": 1.0} for step in range(40)]
+            return [simulator.step(action, 0.05)["yaw_rate"] for action in weave]
+
+    shipped = read_study(find_study("hmmwv"))["scene"]["init_args"]
+    np.testing.assert_allclose(yaw_rates(shipped), yaw_rates({"iterations": 500}), atol=0.005)
 
 
 def test_a_rollover_ends_the_episode(chrono, fixtures):
