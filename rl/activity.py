@@ -7,6 +7,10 @@ from .task.protocol import Protocol
 from .task.state import Replay
 
 AT_THE_LIMIT = 0.99  # of the largest step, which leaves room for float32's rounding
+# The rule for chatter, which docs/report.md states.
+SMALLEST_REVERSAL = 0.03  # of a control's range
+MOST_REVERSALS = 3.0  # per second, which is a cycle of 1.5 Hz
+SHORTEST_S, SUSTAINED_S = 2.0, 5.0
 
 
 def activity(protocol: Protocol, replay: Replay) -> dict[str, float]:
@@ -29,6 +33,34 @@ def rate_limit_share(protocol: Protocol, replay: Replay) -> dict[str, float]:
             limited = np.abs(np.diff(values)) >= AT_THE_LIMIT * rate * protocol.dt
             shares[name] = float(limited.sum() / max(1, len(limited)))
     return shares
+
+
+def chattering(protocol: Protocol, replay: Replay) -> dict[str, float]:
+    """The controls that chatter, each with its reversals per second where they come thickest."""
+    found, dt = {}, protocol.dt
+    for name, values in _controls(protocol, replay).items():
+        limits = protocol.controls.limits[name]
+        # At a high control rate, even a swing between the rate limits is a tiny share of the range.
+        whole_step = AT_THE_LIMIT * (limits.rate or np.inf) * dt
+        steps = _reversals(values, min(SMALLEST_REVERSAL * (limits.high - limits.low), whole_step))
+        seconds = min(max(len(values) * dt, SHORTEST_S), SUSTAINED_S)
+        counts = np.searchsorted(steps, steps + round(seconds / dt)) - np.arange(len(steps))
+        if (rate := float(counts.max(initial=0) / seconds)) > MOST_REVERSALS:
+            found[name] = rate
+    return found
+
+
+def _reversals(values: np.ndarray, size: float) -> np.ndarray:
+    """The steps at which the values have come back by `size` from the end of such a swing."""
+    swings, direction = [], 0
+    lowest = highest = float(values[0])
+    for step, value in enumerate(values.tolist()):
+        lowest, highest = min(lowest, value), max(highest, value)
+        rises, falls = value - lowest >= size, highest - value >= size
+        if (rises and direction <= 0) or (falls and direction >= 0):
+            direction, lowest, highest = -direction or (1 if rises else -1), value, value
+            swings.append(step)
+    return np.array(swings[1:], dtype=int)  # the first swing reverses nothing
 
 
 def _commands(protocol: Protocol, replay: Replay) -> np.ndarray:

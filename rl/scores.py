@@ -11,15 +11,16 @@ from ..core.files import plain, write_json
 from ..core.statistics import FEWEST_EPISODES, summarise
 from ..datamodules.store import EpisodeStore
 from ..models.uncertainty import Uncertainty
-from .activity import activity, rate_limit_share
+from .activity import activity, chattering, rate_limit_share
 from .controllers.timing import PLANNING, planning_statistics
 from .novelty import share_outside
+from .references.planar import PlanarReference
 from .task.protocol import Protocol, Statistics
 from .task.state import Replay
 from .task.task import Task
 
 FILE = "scores.json"
-VERSION = 2
+VERSION = 3
 """Raise it whenever scoring changes, so that stored replays are scored again."""
 FRAMES = 40
 TOLERATED_SHARE = 0.1  # of the time, outside the data
@@ -84,7 +85,9 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
     successes = [protocol.succeeded(replay) for replay in replays]
     outside = [share_outside(uncertainty, replay) for replay in replays if uncertainty]
     statistics = {"successes": ("count", successes), **protocol.statistics(replays)}
+    chatter = [chattering(protocol, replay) for replay in replays]
     statistics |= _smoothness(protocol, replays)
+    statistics["chattering_episodes"] = "count", list(map(bool, chatter))
     metrics, ci95 = summarise(statistics)
     roles = task.abstraction
     distinct = len({r.table([*roles.channels, *reference.columns]).tobytes() for r in replays})
@@ -113,6 +116,8 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
             if kind == "median"
         },
         "outside": outside,
+        "chatter": chatter,
+        "covered": _covered(task, replays),
         "trained_on": [
             episode.id
             for episode, replay in zip(episodes, replays, strict=True)
@@ -133,6 +138,18 @@ def _smoothness(protocol: Protocol, replays: Sequence[Replay]) -> Statistics:
     }
 
 
+def _covered(task: Task, replays: Sequence[Replay]) -> dict[str, list[float]]:
+    """The least and the most of what the episodes tried, in s, m and m/s."""
+    reference = task.interface.reference
+    found: dict[str, Any] = {"seconds": [(replay.rows - 1) * task.dt for replay in replays]}
+    if reference.is_position and reference.is_timed:
+        found["start_error"] = [task.protocol.target_distance(replay)[0] for replay in replays]
+    if isinstance(reference, PlanarReference):
+        forward = reference.velocity_names[0]
+        found["speed"] = [v for r in replays if not r.failure for v in r.columns[forward].tolist()]
+    return {name: [min(values), max(values)] for name, values in found.items() if values}
+
+
 def _planned_steps(task: Task, replays: Sequence[Replay]) -> dict[str, np.ndarray]:
     """Those of every step. Nothing is planned in a replay's final row, or after a failure."""
     counts = [max(1, replay.rows_lived(task.abstraction.state) - 1) for replay in replays]
@@ -141,9 +158,15 @@ def _planned_steps(task: Task, replays: Sequence[Replay]) -> dict[str, np.ndarra
 
 
 def _animation(task: Task, episode: str, replay: Replay) -> dict[str, Any] | None:
-    """Evenly spaced rows of a replay, with the robot's outline at each."""
+    """Evenly spaced rows of a replay, with the robot's outline at each, around its position."""
     if not task.interface.reference.is_position:
         return None
     rows = np.linspace(0, replay.rows - 1, min(FRAMES, replay.rows)).round().astype(int)
-    sketches = [task.protocol.sketch(replay.columns, row) for row in rows]
+    # JSON keeps six digits, which in a map's frame would be tens of metres.
+    places = task.protocol.actual_and_target(replay)[0]
+    outlines = [task.protocol.sketch(replay.columns, row) for row in rows]
+    sketches = [
+        np.reshape(o, (-1, places.shape[1])) - places[r]
+        for o, r in zip(outlines, rows, strict=True)
+    ]
     return {"episode": episode, "rows": rows, "sketches": sketches}

@@ -16,13 +16,15 @@ from .sections import (
     search,
     speed,
     transfer,
+    typical,
     uncertainty,
+    untested,
     worst,
 )
 from .verdict import judge
 
 SECTIONS = (
-    *(transfer, robustness, worst),
+    *(untested, transfer, typical, robustness, worst),
     *(rollout, uncertainty, refinement, search),
     *(learning, speed, data, provenance),
 )

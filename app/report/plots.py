@@ -60,9 +60,12 @@ def numbers(values: Any) -> np.ndarray:
 
 
 def legend_above(figure: Figure) -> None:
-    """One legend for all panels, from the first."""
-    handles = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside upper center", ncols=6)
+    """One legend for all panels, with each label once."""
+    found: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        found |= dict(zip(labels, handles, strict=True))
+    figure.legend([*found.values()], [*found], loc="outside upper center", ncols=5)
 
 
 def spans_decades(values: np.ndarray) -> bool:
@@ -84,3 +87,5 @@ def log_scale(axes: Axes, side: str = "y") -> None:
 def plan_view(axes: Axes, title: str) -> None:
     axes.set(title=title, xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
+    axes.ticklabel_format(style="plain", useOffset=False)  # a map's coordinates, in full
+    axes.locator_params(axis="x", nbins=4)

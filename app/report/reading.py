@@ -1,8 +1,9 @@
 """What the report reads: the files of a run's current results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from ...core.files import damaged, read_json
 from ...core.stamps import Stamp
 from ...datamodules.store import Columns, EpisodeStore
 from ..study import DEFAULT, Study
-from .text import number, with_unit
+from .names import PLANTS, Metric, spelled
+from .text import quantity, with_unit
 
 Entry = dict[str, Any]
+TOLERATED_CHATTER = 0.25  # of a set's episodes
 
 
 class JsonObject(dict[str, Any]):
@@ -54,7 +57,7 @@ class Score:
         return -1 if self.higher_is_better else 1
 
     def text(self, value: float) -> str:
-        return f"{number(value)} {self.unit}".rstrip()
+        return quantity(value, self.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,11 @@ class Trial:
 
     @property
     def score(self) -> Score:
-        return Score(**self.scored["score"])
+        score = Score(**self.scored["score"])
+        return replace(score, name=spelled(score.name))
+
+    def metric(self, key: str) -> Metric:
+        return Metric.of(key, self.store.channels)
 
     @property
     def episodes(self) -> list[str]:
@@ -105,6 +112,12 @@ class Trial:
         return self.scored["successes"].count(False)
 
     @property
+    def chatters(self) -> bool:
+        """Recorded references may ask for some quick reversals. A user's paths each count."""
+        tolerated = 0 if self.paths else TOLERATED_CHATTER * len(self.episodes)
+        return self.scored["metrics"]["chattering_episodes"] > tolerated
+
+    @property
     def simulated(self) -> bool:
         return self.plant == "simulator"
 
@@ -123,10 +136,18 @@ class Trial:
 
     @property
     def label(self) -> str:
-        return f"{self.controller} in {self.plant}"
+        return f"{self.controller} in {PLANTS[self.plant]}"
 
     def replay(self, episode: str) -> Columns:
         return self.store.read(self.store.episodes[episode])
+
+    def episode_title(self, episode: str) -> str:
+        entry = self.store.episodes[episode]
+        return " ".join(filter(None, [entry.id, entry.family, entry.failure]))[:48]
+
+
+def by_cases(trials: Sequence[Trial]) -> list[list[Trial]]:
+    return [list(group) for _, group in groupby(trials, key=lambda trial: trial.cases)]
 
 
 def shared_rows(trials: Sequence[Trial]) -> list[list[int]]:
@@ -147,7 +168,7 @@ class Results:
 
     folder: Path
     study: Study
-    """Only for names, tolerances, pass marks, sweeps and the order of the controllers."""
+    """Only for names, tolerances, pass marks, conditions and the order of the controllers."""
     folders: Mapping[str, Path]
     """Where each current result lies, by its name."""
 
@@ -179,6 +200,10 @@ class Results:
             return trial.task != DEFAULT, trial.condition in self.study.swept, *place
 
         return sorted(trials, key=order)
+
+    def unit(self, channel: str) -> str:
+        """Blank for a run that was copied without its data."""
+        return self.data.channels.get(channel, "") if self.data else ""
 
     @property
     def unswept(self) -> list[Trial]:

@@ -9,11 +9,34 @@ from PIL import Image
 from . import plots
 from .reading import Trial
 
+SPACING = 0.05  # m
+SLIDES = 40
+
 
 def positions(trial: Trial, episode: str) -> tuple[np.ndarray, np.ndarray]:
     """The robot's path and the target's, each (axes, rows) in m."""
     columns, names = trial.replay(episode), trial.scored["positions"]
-    return np.stack([columns[k] for k in names]), np.stack([columns[k] for k in names.values()])
+    path, target = ([columns[k] for k in keys] for keys in (names, names.values()))
+    return np.array(path, dtype=float), np.array(target, dtype=float)
+
+
+def along_and_across(path: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far a robot (2, rows) is ahead of its moving target, and left of the target's line, in m.
+
+    Both are measured at the line's nearest point, so a robot that lags in a bend is not beside it.
+    """
+    robot, points = (x + 1j * y for x, y in (path, target))
+    travelled = np.abs(np.diff(points, prepend=points[0])).cumsum()
+    # Thinned, since a target that stands still has no direction.
+    _, kept = np.unique(travelled // min(SPACING, travelled[-1] / 50), return_index=True)
+    arc, line = travelled[kept], points[kept]
+    heading, foot = np.unwrap(np.angle(np.gradient(line, arc))), travelled
+    # Sliding from the target to the nearest point keeps to the right branch of a crossing.
+    for _ in range(SLIDES):
+        at = foot.clip(0, arc[-1])
+        offset = (robot - np.interp(at, arc, line)) * np.exp(-1j * np.interp(at, arc, heading))
+        foot = at + offset.real / 2
+    return at + offset.real - travelled, offset.imag
 
 
 def styles(group: list[Trial]) -> dict[Trial, dict[str, Any]]:
@@ -40,7 +63,8 @@ def animation(trial: Trial) -> tuple[list[Image.Image], int]:
     sketched, dt = trial.scored["animation"], 1 / trial.store.rate
     path, target = positions(trial, sketched["episode"])
     rows = sketched["rows"]
-    sketches = [np.reshape(sketch or [], (-1, len(path))) for sketch in sketched["sketches"]]
+    outlines = (np.reshape(sketch or [], (-1, len(path))) for sketch in sketched["sketches"])
+    sketches = [outline + path[:, row] for outline, row in zip(outlines, rows, strict=True)]
     views = [[0, 1], [0, 2]][: len(path) - 1]
     figure, all_axes = plots.panels(len(views), 2)
     figure.set(size_inches=(5.5 * len(views), 4), dpi=80)

@@ -31,4 +31,9 @@ def with_interval(value: float | None, ci95: Sequence[float] | None, percent: bo
 
 
 def with_unit(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit else name
+    """A pure number, whose unit is blank or 1, goes by its name alone."""
+    return name if unit in ("", "1") else f"{name} ({unit})"
+
+
+def quantity(value: float | None, unit: str) -> str:
+    return number(value) if unit in ("", "1") else f"{number(value)} {unit}"

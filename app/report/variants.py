@@ -12,11 +12,12 @@ from ...core.statistics import FEWEST_EPISODES, Estimate, estimate
 from ...core.studies import flatten
 from ...core.tracking import Tracker
 from . import plots
-from .page import Link, Picture, Section, publish
+from .names import PLANTS, spelled
+from .page import Block, Details, Link, Picture, Section, publish
 from .reading import Entry, Results, Study, Trial, shared_scores
 from .sections import robustness
-from .sections.rollout import measures
-from .text import Table, number, with_interval
+from .sections.rollout import measure_label, measures
+from .text import Table, number, with_interval, with_unit
 
 Variants = Mapping[str, Sequence[Results]]
 NOTE = (
@@ -38,14 +39,18 @@ def write_comparison(folder: Path, study: Study, variants: Variants, tracker: Tr
 
     keys = {"study": study.study, "variants": listed, "transfer": transfer, "rollout": rollout}
     trials = {name: [t for run in runs for t in run.trials] for name, runs in variants.items()}
+    first = next(iter(variants.values()))[0]
     with matplotlib.rc_context(plots.STYLE):
-        figure = overview([e for e in transfer if e["condition"] not in study.swept], rollout)
+        figure = overview(
+            first, [e for e in transfer if e["condition"] not in study.swept], rollout
+        )
         picture = Picture.of("comparison", "Each variant with its 95% interval.", figure)
         sections = [Section("", [NOTE, picture, *robustness.pictures(study, trials)], keys)]
-    tables = {"Closed loop": transfer_table(transfer), "Open loop": rollout_table(rollout)}
-    sections += [
-        Section(k, [table], printed={k: table}) for k, table in tables.items() if table.rows
-    ]
+    closed = transfer_tables(transfer)
+    folded: list[Block] = [Details(title, [table], open=True) for title, table in closed.items()]
+    sections.append(Section("Closed loop", folded, printed=closed))
+    if (table := rollout_table(first, rollout)).rows:
+        sections.append(Section("Open loop", [table], printed={"Open loop": table}))
     sections.append(Section("Variants", [facts]))
     publish(folder / "comparison.html", f"nrd: variants of {study.study}", sections, tracker)
 
@@ -73,10 +78,17 @@ def transfer_entries(variants: Variants) -> Iterator[Entry]:
                 "seeds": len(seeds),
                 "episodes": scores.shape[1],
                 "failures": sum(trial.failures for trial in seeds),
-                "score": one.score.label,
+                "score": with_unit(one.scored["score"]["name"], one.score.unit),
                 "higher_is_better": one.score.higher_is_better,
                 "against": " ".join(first),
                 "metrics": {key: figure.value for key, figure in figures.items()},
+                "activity": {
+                    key.removeprefix("activity_"): np.mean(
+                        [t.scored["metrics"][key] for t in seeds]
+                    )
+                    for key in one.scored["metrics"]
+                    if key.startswith("activity_")
+                },
                 "mean_per_seed": scores.mean(1),
                 "ci95": {key: figure.ci95 for key, figure in figures.items() if figure.ci95},
             }
@@ -117,38 +129,49 @@ def rollout_entries(variants: Variants) -> Iterator[Entry]:
         }
 
 
-def transfer_table(entries: list[Entry]) -> Table:
-    labels = ["cases", "plant", "variant", "controller", "seeds", "episodes", "failures", "score"]
-    rows = []
+def transfer_tables(entries: list[Entry]) -> dict[str, Table]:
+    """One for each set of cases, by its title."""
+    labels = ["variant", "controller", "seeds", "episodes", "failures"]
+    header = [*labels, "median", "mean", "mean less the first's", "mean of each seed"]
+    tables: dict[str, Table] = {}
     for entry in entries:
         cells = {k: with_interval(v, entry["ci95"].get(k)) for k, v in entry["metrics"].items()}
         figures = cells["median"], cells["mean"], cells.get("difference", "")
         each_seed = ", ".join(map(number, entry["mean_per_seed"]))
-        rows.append([*(str(entry[key]) for key in labels), *figures, each_seed])
-    return Table([*labels, "median", "mean", "mean less the first's", "mean of each seed"], rows)
+        moved = ", ".join(map(number, entry["activity"].values()))
+        title = f"{entry['cases']}, in {PLANTS[entry['plant']]}: {spelled(entry['score'])}"
+        activity = f"activity of {', '.join(entry['activity'])} (ranges/s)"
+        table = tables.setdefault(title, Table([*header, activity], []))
+        table.rows.append([*(str(entry[key]) for key in labels), *figures, each_seed, moved])
+    return tables
 
 
-def rollout_table(entries: list[Entry]) -> Table:
-    labels = ["condition", "measure", "horizon_s", "variant", "seeds", "episodes"]
+def rollout_table(run: Results, entries: list[Entry]) -> Table:
     rows = []
-    for entry in entries:
-        error = with_interval(entry["error"], entry["ci95"], entry["measure"].startswith("error"))
-        rows.append([*(str(entry[key]) for key in labels), error])
-    return Table([*labels, "test error"], rows)
+    for e in entries:
+        error = with_interval(e["error"], e["ci95"], e["measure"].startswith("error"))
+        what = e["condition"], measure_label(run, e["measure"]), f"{e['horizon_s']:g} s"
+        rows.append([*what, e["variant"], str(e["seeds"]), str(e["episodes"]), error])
+    return Table(
+        ["condition", "measure", "horizon", "variant", "seeds", "episodes", "test error"], rows
+    )
 
 
-def overview(transfer: list[Entry], rollout: list[Entry]) -> Figure:
+def overview(run: Results, transfer: list[Entry], rollout: list[Entry]) -> Figure:
     """One panel for each set of cases and each rollout measure, and one row for each variant."""
     groups = defaultdict(list)
     for e in transfer:
         label = " ".join(dict.fromkeys([e["variant"], e["controller"]]))
-        measure = f"median {e['score']}; {'higher' if e['higher_is_better'] else 'lower'} is better"
+        better = "higher" if e["higher_is_better"] else "lower"
+        measure = f"median {spelled(e['score'])}; {better} is better"
         point = label, e["metrics"]["median"], e["ci95"].get("median")
-        groups[f"{e['cases']}\nin the {e['plant']}", measure].append(point)
+        groups[f"{e['cases']}\nin {PLANTS[e['plant']]}", measure].append(point)
     for e in rollout:
         if e["measure"] != "error_over_distance_from_opening":
             title = f"{e['horizon_s']:g} s rollouts on {e['condition']}"
-            groups[title, e["measure"]].append((e["variant"], e["error"], e["ci95"]))
+            groups[title, measure_label(run, e["measure"])].append(
+                (e["variant"], e["error"], e["ci95"])
+            )
     figure, all_axes = plots.panels(len(groups), 3, 1.2 + 0.3 * max(map(len, groups.values())))
     for axes, ((title, measure), points) in zip(all_axes, groups.items(), strict=True):
         labels, figures, intervals = zip(*points, strict=True)

@@ -1,5 +1,6 @@
 """Answers "can I trust this?" from what was measured. `docs/report.md` states the rules."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 
@@ -30,6 +31,7 @@ def judge(run: Results, controller: str | None = None) -> Entry:
         if run.trials:
             headline += " A controller can exploit the errors of the model that it was made in."
         reasons = [summary(trial, None) for trial in tested]
+        reasons += [chatter(trial) for trial in tested if trial.chatters]
         named = {"controller": listed[0]} if run.study.task.class_path else {}
         return {"level": "unchecked", **named, "headline": headline, "reasons": reasons}
 
@@ -46,6 +48,7 @@ def judge(run: Results, controller: str | None = None) -> Entry:
                 reasons += promise(trial, other)
             elif other.controller != lead and other.simulated:
                 reasons += comparison(trial, other)
+    reasons += [chatter(trial) for trial in simulated if trial.chatters]
 
     if missed := [trial.title for trial in judged if misses(trial, run.mark(trial))]:
         level = "bad"
@@ -71,13 +74,27 @@ def too_slow(trial: Trial) -> bool:
     return "step_p99_ms" in metrics and metrics["step_p99_ms"] > metrics["control_period_ms"]
 
 
+def chatter(trial: Trial) -> str:
+    """In which episodes a controller chatters, with which controls, and how fast."""
+    found = dict(zip(trial.episodes, trial.scored["chatter"], strict=True))
+    episodes, rates = [name for name in found if len(found[name])], defaultdict(list)
+    for episode in episodes:
+        for control, rate in found[episode].items():
+            rates[control].append(rate)
+    where = ", ".join(episodes) if trial.paths else f"{len(episodes)} of {len(found)} episodes"
+    how = " and ".join(f"{name} {np.median(each):.1f} times" for name, each in rates.items())
+    return f"{trial.title}: {trial.label} chatters in {where}. It reverses {how} a second."
+
+
 def doubts(run: Results, judged: list[Trial]) -> Iterator[str]:
     """All that keeps a controller that missed nothing from being called good."""
     lead, transfer = judged[0].controller, run.study.transfer
+    if any(map(too_slow, judged)):
+        yield f"Not in real time: {lead} holds up only since the simulator waits for it."
+    if any(trial.chatters for trial in judged):
+        yield f"Not smooth: {lead} chatters in the simulator, which would wear out an actuator."
     for trial in judged:
         count, title = len(trial.episodes), trial.title
-        if too_slow(trial):
-            yield f"Not in real time: {lead} holds up only since the simulator waits for it."
         if missed := trial.unsuccessful:
             yield f"Mostly: {lead} did not succeed in {missed} of {count} episodes of {title}."
         if not trial.stamp.complete:
@@ -150,7 +167,8 @@ def comparison(trial: Trial, other: Trial) -> Iterator[str]:
         own = np.median(np.array(metric["values"], dtype=float)[ours])
         rivals = np.median(np.array(other.scored["medians"][name]["values"], dtype=float)[theirs])
         if own < rivals if metric["higher_is_better"] else own > rivals:
-            losses.append(f"{name} ({number(own)} against {number(rivals)})")
+            shown = trial.metric(name)
+            losses.append(f"{shown.name} ({shown.text(own)} against {shown.text(rivals)})")
 
     scores = shared_scores([trial, other])
     ends = estimate("student", scores[0] - scores[1]).ci95
@@ -165,5 +183,5 @@ def comparison(trial: Trial, other: Trial) -> Iterator[str]:
         f"{number(scores[0].mean())} against {score.text(scores[1].mean())}"
     )
     if ends:
-        line += f" (95% interval of the difference: {number(ends[0])} to {number(ends[1])})"
+        line += f" (95% interval of the difference: {number(ends[0])} to {score.text(ends[1])})"
     yield f"{line}. It is worse in {', '.join(losses)}." if losses else f"{line}."

@@ -50,6 +50,42 @@ def test_each_level_of_the_verdict(nrd, run):
     assert verdict("report")["level"] == "unchecked"
 
 
+def shaken(episodes):
+    """For `rewrite`: the steering of the first few replays swings, and nothing else moves."""
+
+    def change(index, rows):
+        still = 0 * rows["steering"]
+        swings = still + 0.2 * (np.arange(len(still)) % 2) * (index < episodes)
+        return rows | {"steering": swings, "throttle": still, "braking": still}
+
+    return change
+
+
+def test_a_controller_that_chatters_is_not_good(nrd, run):
+    marked = CLASSICAL, "--transfer.pass_score=0.5"
+    nrd("transfer", "--out", run, *marked, "--transfer.episodes=12")
+    for episodes, level in (3, "good"), (4, "caution"):
+        rewrite(run / "transfer/classical-default-test-0", shaken(episodes))
+        nrd("report", "--out", run, *marked)
+        verdict, entry = report_of(run)["verdict"], report_of(run)["transfer"][0]
+        assert (verdict["level"], entry["metrics"]["chattering_episodes"]) == (level, episodes)
+    assert "classical chatters" in verdict["headline"]
+    assert "4 of 12 episodes. It reverses steering 9.0 times" in " ".join(verdict["reasons"])
+
+
+def test_chatter_on_one_of_many_own_paths_is_enough(nrd, run, tmp_path):
+    files = [tmp_path / f"line{length}.csv" for length in range(4, 9)]
+    for length, file in enumerate(files, start=4):
+        file.write_text(f"x,y,speed\n0,0,0\n2,0,2\n{length},0,2\n")
+    shutil.rmtree(run / "transfer")
+    paths = f"--transfer.references=[{','.join(map(str, files))}]"
+    nrd("transfer", "--out", run, CLASSICAL, "--transfer.pass_score=0.5", paths)
+    assert report_of(run)["verdict"]["level"] == "good"
+    rewrite(run / report_of(run)["transfer"][0]["path"], shaken(1))
+    output = nrd("report", "--out", run)
+    assert report_of(run)["verdict"]["level"] == "caution" and "chatters in 00-line4. " in output
+
+
 def test_like_is_compared_with_like_and_a_loss_is_said(nrd, run):
     nrd("transfer", "--out", run, "--transfer.episodes=8", "--transfer.at_most.classical=6")
     reasons = " ".join(report_of(run)["verdict"]["reasons"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nrd.models import load_dynamics
-from nrd.rl.activity import activity, rate_limit_share
+from nrd.rl.activity import activity, chattering, rate_limit_share
 from nrd.rl.task.state import Replay
 from nrd.rl.tasks.tracking import PathTracking
 
@@ -56,3 +56,38 @@ def test_the_rows_that_fill_up_a_failure_do_not_dilute_the_figures(protocol):
     assert activity(protocol, failed)["steering"] == pytest.approx(39 * 0.1 / 2 / 2)
     assert rate_limit_share(protocol, failed) == {"steering": 1.0}
     assert set(activity(protocol, replay_of(protocol, rows=2)).values()) == {0}
+
+
+@pytest.mark.parametrize("hertz", [2, 4, 5])
+def test_a_limit_cycle_reverses_twice_in_each_period(protocol, hertz):
+    on_a_bend = wave(0.3, 0.05) + wave(0.08, hertz)
+    found = chattering(protocol, replay_of(protocol, on_a_bend))
+    assert found == pytest.approx({"steering": 2 * hertz}, abs=0.21)
+
+
+def test_chatter_is_found_in_part_of_an_episode_and_across_opposed_pedals(protocol):
+    found = chattering(protocol, replay_of(protocol, pedal=wave(0.04, 5) * (TIME > 7)))
+    assert found == pytest.approx({"throttle/braking": 30 / 5}, abs=0.41)
+    assert chattering(protocol, replay_of(protocol, wave(0.1, 5), rows=41)).keys() == {"steering"}
+
+
+@pytest.mark.parametrize(
+    "steering",
+    [
+        wave(0.3, 1),
+        wave(0.3, 1) + wave(0.005, 7),
+        np.interp(TIME, [0, 1, 1.5, 3, 4], [0, 0, 1, 1, -1]),
+        wave(0.1, 5) * (abs(TIME - 3) < 0.5),
+        wave(0.01, 5),
+    ],
+    ids=["slalom", "with a ripple", "full lock", "a brief correction", "too small to matter"],
+)
+def test_a_purposeful_move_is_no_chatter(protocol, steering):
+    assert not chattering(protocol, replay_of(protocol, steering))
+
+
+def test_swinging_between_the_rate_limits_is_chatter_however_small_a_step_is():
+    controls = {"steering": {"low": -1, "high": 1, "rate": 0.2}}
+    protocol = PathTracking(load_dynamics("hmmwv"), controls).protocol
+    found = chattering(protocol, replay_of(protocol, 0.01 * (np.arange(len(TIME)) % 2)))
+    assert found == {"steering": 20}

@@ -130,7 +130,7 @@ def test_a_task_of_plain_functions_is_learned_planned_replayed_and_exported(
         assert entry["metrics"]["return_mean"] == pytest.approx(total, rel=1e-4)
         assert entry["failures"] == 0 and total > -10  # standing still gives -30
     # The slider always starts at rest, so its replays are copies of one, and prove little.
-    assert "only 1 of 10" in json.loads((run / "report.json").read_text())["verdict"]["headline"]
+    assert "only 1 of 10" in str(json.loads((run / "report.json").read_text())["verdict"])
     history = json.loads((run / "policy/history.json").read_text())["history"]
     assert {"reward/near", "reward/effort"} <= history[0].keys()
 

@@ -8,6 +8,7 @@ from ..reading import Entry, Results
 from ..text import Table, number
 
 COMMONEST = 3
+LABELS = {"episodes": "episodes", "seconds": "duration (s)", "failures": "failures (episodes)"}
 
 
 def section(run: Results) -> Section | None:
@@ -21,7 +22,7 @@ def section(run: Results) -> Section | None:
         },
         "failures": {k: sum(bool(e.failure) for e in episodes) for k, episodes in splits.items()},
     }
-    rows = [[name, *map(number, counts.values())] for name, counts in content.items()]
+    rows = [[LABELS[key], *map(number, counts.values())] for key, counts in content.items()]
     result = Section("The data", [Table(["", *SPLITS], rows)], keys={"data": content})
 
     causes = Counter(episode.failure for episode in store.select() if episode.failure)

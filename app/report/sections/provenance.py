@@ -15,19 +15,22 @@ STAGES = {
     "abstract": ["abstractions"],
     "fit": ["model"],
     "evaluate": ["evaluation", "uncertainty"],
-    "train-policy": ["policy", "throughput", "classical", "controllers"],
+    "train-policy": ["throughput"],
     "refine": ["rounds"],
     "transfer": ["references", "transfer"],
 }
-"""The kinds of result whose time each stage counts."""
+"""The kinds of result whose time each stage counts, beside the learners' own."""
 
 
 def section(run: Results) -> Section:
     # The time of a later round that was kept is part of that of all rounds.
-    in_rounds = ("data", "model", "policy") if adopted(run).get("best") else ()
+    lead = run.study.lead_policy.folder
+    in_rounds = ("data", "model", lead) if adopted(run).get("best") else ()
+    learners = [spec.folder.partition("/")[0] for spec in run.study.specs.values() if spec.folder]
+    stages = STAGES | {"train-policy": [*STAGES["train-policy"], *learners]}
     seconds: dict[str, float] = defaultdict(float)
     commands = []
-    for stage, kinds in STAGES.items():
+    for stage, kinds in stages.items():
         for name, folder in run.folders.items():
             counts = name.partition("/")[0] in kinds and name not in in_rounds
             if counts and (stamp := Stamp.read(folder)):

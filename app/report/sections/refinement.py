@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from .. import plots
+from .. import names, plots
 from ..page import Picture, Section
 from ..reading import Entry, Results
 from ..text import Table, with_interval
@@ -19,8 +19,9 @@ def section(run: Results) -> Section | None:
         scores = [with_interval(entry[key], entry["ci95"].get(key)) for key in (*PLANTS, "gap")]
         spent = str(entry["episodes"]), f"{entry['simulator_s']:,.0f}"
         rows.append([name, *spent, *scores, str(entry["failures"])])
-    header = ["round", "episodes", "simulated (s)", "in the simulator", "in the model", "gap"]
-    table = Table([*header, "failures"], rows)
+    score = run.score.label if run.score else "score"
+    scored = [f"{score} in the simulator", f"{score} in the model", f"gap in {score}"]
+    table = Table(["round", "episodes", "simulated (s)", *scored, "failures"], rows)
     note = (
         f"The rounds stopped since {refinement['stopped']}. The checks chose the round, so only "
         "the test cases above prove it."
@@ -46,7 +47,7 @@ def rounds_figure(run: Results, refinement: Entry) -> Figure:
     seconds = [entry["simulator_s"] for entry in entries]
     for plant, colour in PLANTS.items():
         means = plots.numbers([entry[plant] for entry in entries])
-        axes.plot(seconds, means, color=colour, marker="o", label=f"in the {plant}")
+        axes.plot(seconds, means, color=colour, marker="o", label=f"in {names.PLANTS[plant]}")
     ring = {"markersize": 14, "fillstyle": "none", "label": "kept"}
     axes.plot(best["simulator_s"], best["simulator"], "o", color=plots.GREEN, **ring)  # type: ignore[arg-type]
     # One bad check can stretch an interval so far that the curves would lie flat.

@@ -11,6 +11,8 @@ from ..page import Picture, Section
 from ..reading import DEFAULT, Results, Study, Trial, shared_scores
 from ..verdict import misses
 
+SETTINGS = {"noise_scale": "sensor noise (times the study's)", "command_delay": "command delay (s)"}
+
 
 def section(run: Results) -> Section:
     result = Section("Robustness", [*pictures(run.study, {"": run.trials})])
@@ -70,7 +72,7 @@ def pictures(study: Study, variants: Mapping[str, Sequence[Trial]]) -> list[Pict
             axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
         if (mark := study.pass_score(base)) is not None:
             axes.axhline(mark, color=plots.RED, linewidth=0.8)
-        axes.set_xlabel(setting)
+        axes.set_xlabel(SETTINGS.get(setting, setting.replace("_", " ")))
         if axes is not all_axes[0]:
             axes.sharey(all_axes[0])
     if not score.higher_is_better:

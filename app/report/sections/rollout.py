@@ -10,10 +10,11 @@ from ....datamodules.store import units_of
 from .. import plots
 from ..page import Details, Picture, Section
 from ..reading import Entry, Results
-from ..text import Table, number, with_interval, with_unit
+from ..text import Table, number, quantity, with_interval, with_unit
 
 MOST_CHANNELS = 12
 OPEN_ROWS = 24
+SUMMED_UP = 3  # channels, in the verdict's box
 OVER_DISTANCE = ("error_over_distance", "error_over_distance_from_opening")
 PREDICTORS = {
     "model": ("model", plots.BLUE),
@@ -28,9 +29,10 @@ def section(run: Results) -> Section | None:
         return None
     entries, floor = evaluation["rollout"], pose_floor(run)
     result = Section("Open loop: how far ahead the model predicts", keys={"rollout": entries})
+    result.remarks += [*near_and_far(run, entries)]
     result.remarks += model_losses(entries, run.study.abstraction.state)
 
-    by_distance, by_channel = table(entries, per_channel=False), table(entries, per_channel=True)
+    by_distance, by_channel = (table(run, entries, per_channel) for per_channel in (False, True))
     # A logged pose has its sensor's errors, so there the channels say more.
     rows = by_distance.rows + (by_channel.rows if floor or not by_distance.rows else [])
     result.printed["Open-loop error on test episodes"] = Table(by_channel.header, rows)
@@ -38,9 +40,9 @@ def section(run: Results) -> Section | None:
     if trust := list(trusted_horizons(evaluation["curves"], run.study.rollout.tolerances)):
         first = min(trust, key=lambda entry: entry["trusted_horizon_s"])
         result.keys |= {"trust": trust, "trusted_horizon_s": first["trusted_horizon_s"]}
-        result.blocks.append(trust_table(trust))
-        result.printed["How far ahead the model can be trusted"] = trust_table(trust)
-        result.remarks.append(trust_line(first))
+        result.blocks.append(trust_table(run, trust))
+        result.printed["How far ahead the model can be trusted"] = trust_table(run, trust)
+        result.remarks.append(trust_line(run, first))
     if by_distance.rows:
         result.blocks += [
             "Error over distance is the position RMSE over every step of every rollout, divided by "
@@ -80,14 +82,47 @@ def measures(entry: Entry, per_channel: bool) -> dict[str, tuple[float, list[flo
     return {name: (entry[name], ci95.get(name)) for name in OVER_DISTANCE if name in entry}
 
 
-def table(entries: list[Entry], per_channel: bool) -> Table:
+def measure_label(run: Results, measure: str) -> str:
+    """The plain name of one of the `measures`, with a channel's unit."""
+    if measure in OVER_DISTANCE:
+        return measure.replace("_", " ")
+    channel = measure.removeprefix("rmse of ")
+    return with_unit(f"RMSE of {channel}", run.unit(channel))
+
+
+def near_and_far(run: Results, entries: list[Entry]) -> Iterator[str]:
+    """For each condition, the model's error at its shortest horizon beside that at its longest."""
+    of_model = [entry for entry in entries if entry["predictor"] == "model"]
+    for condition in dict.fromkeys(entry["condition"] for entry in of_model):
+        at = {entry["horizon_s"]: entry for entry in of_model if entry["condition"] == condition}
+        ends = {horizon: at[horizon] for horizon in (min(at), max(at))}
+        if "error_over_distance" in of_model[0] and not pose_floor(run):
+            errors = {
+                "position error over distance": [
+                    number(e["error_over_distance"], percent=True) for e in ends.values()
+                ]
+            }
+        else:
+            errors = {
+                f"RMSE of {name}": [
+                    quantity(e["rmse"][name], run.unit(name)) for e in ends.values()
+                ]
+                for name in run.study.abstraction.state[:SUMMED_UP]
+            }
+        ahead = " and ".join(f"{horizon:g} s" for horizon in ends)
+        told = "; ".join(f"{name} {' and '.join(figures)}" for name, figures in errors.items())
+        yield f"The model on {condition}, {ahead} ahead: {told}."
+
+
+def table(run: Results, entries: list[Entry], per_channel: bool) -> Table:
     """One column for each predictor."""
     rows = defaultdict(list)
     for entry in entries:
         key = entry["condition"], f"{entry['horizon_s']:g} s", str(entry["episodes"])
         for name, figure in measures(entry, per_channel).items():
-            measure = name if per_channel else name.replace("_", " ")
-            rows[*key, measure].append(with_interval(*figure, percent=not per_channel))
+            rows[*key, measure_label(run, name)].append(
+                with_interval(*figure, percent=not per_channel)
+            )
     predictors = dict.fromkeys(entry["predictor"] for entry in entries)
     header = ["condition", "horizon", "episodes", "measure", *predictors]
     return Table(header, [[*key, *cells] for key, cells in rows.items()])
@@ -115,22 +150,24 @@ def trusted_horizons(curves: list[Entry], tolerances: dict[str, float]) -> Itera
             }
 
 
-def trust_table(trust: list[Entry]) -> Table:
+def trust_table(run: Results, trust: list[Entry]) -> Table:
     rows = []
     for entry in trust:
         horizon = entry["trusted_horizon_s"]
         trusted = f"{horizon:g} s or more" if horizon == entry["tested_s"] else f"{horizon:g} s"
-        rows.append([entry["condition"], entry["channel"], f"{entry['tolerance']:g}", trusted])
+        tolerance = quantity(entry["tolerance"], run.unit(entry["channel"]))
+        rows.append([entry["condition"], entry["channel"], tolerance, trusted])
     return Table(["condition", "channel", "tolerance on RMSE", "trusted for"], rows)
 
 
-def trust_line(first: Entry) -> str:
+def trust_line(run: Results, first: Entry) -> str:
     horizon = first["trusted_horizon_s"]
     if horizon == first["tested_s"]:
         return f"The model stays within every tolerance for all of the {horizon:g} s tested."
     return (
         f"The model can be trusted {horizon:g} s ahead. After that, the RMSE of "
-        f"{first['channel']} is above its tolerance of {first['tolerance']:g}."
+        f"{first['channel']} is above its tolerance of "
+        f"{quantity(first['tolerance'], run.unit(first['channel']))}."
     )
 
 

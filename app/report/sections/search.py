@@ -61,7 +61,10 @@ def candidates_table(candidates: list[Entry]) -> Table:
         error = with_interval(entry["error"], entry["ci95"])
         size = str(len(entry["state"])), str(entry["window"]), number(entry["step_us"])
         rows.append([", ".join(entry["marks"]), error, *size, ", ".join(entry["groups"])])
-    return Table(["", "validation error", "states", "window", "step (µs)", "groups added"], rows)
+    return Table(
+        ["", "relative validation error", "states", "window (steps)", "step (µs)", "groups added"],
+        rows,
+    )
 
 
 def worth_table(groups: list[Entry]) -> Table:
@@ -87,7 +90,7 @@ def search_figure(search: Entry, groups: list[Entry]) -> Figure:
             label = f"{mark}: state of {len(each['state'])}, window {each['window']}"
             style: Any = {"color": colour, "markersize": 10, "fillstyle": "none", "label": label}
             tried.plot(cost[index], error[index], marker, **style)
-    tried.set(xlabel="a step of one copy, on one core (µs)", ylabel="validation error")
+    tried.set(xlabel="a step of one copy, on one core (µs)", ylabel="relative validation error")
     plots.log_scale(tried)
     for axes in worth:
         rows = np.arange(len(groups))

@@ -17,7 +17,8 @@ def section(run: Results) -> Section | None:
         else:
             cells = ["not measured", *map(number, speeds)]
         rows.append([entry["condition"], *cells])
-    header = ["condition", "one simulator", "surrogate environment", "whole training loop"]
+    loop = f"whole training loop of {run.study.lead_policy.name}"
+    header = ["condition", "one simulator", "the model's environment", loop]
     table, title = Table(header, rows), "Simulated seconds per second, measured side by side"
     note = f"{title} on {entries[0]['hardware']}."
     return Section("Speed", [note, table], keys={"throughput": entries}, printed={title: table})

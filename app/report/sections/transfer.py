@@ -8,12 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import plots, replays
+from ..names import PLANTS
 from ..page import Details, Picture, Section
-from ..reading import Entry, Results, Trial, shared_scores
-from ..text import Table, number, with_interval
+from ..reading import Entry, Results, Trial, by_cases, shared_scores
+from ..text import Table, number
 from ..verdict import too_slow
 
 OPEN_TABLES = 4
+MOST_COLUMNS = 4
+FAR_APART = 10  # times a path's own size
 
 
 def section(run: Results) -> Section | None:
@@ -23,15 +26,15 @@ def section(run: Results) -> Section | None:
     title = "the simulator against the model" if simulated else "in the model alone"
     result = Section(f"Closed loop: {title}", keys={"transfer": list(map(entry, run.trials))})
     result.blocks.append(
-        "The surrogate is the learned model. Every episode that was started counts. Brackets hold "
-        "95% intervals over episodes."
+        "Every episode that was started counts. Brackets hold 95% intervals over episodes. An "
+        "activity of 1 moves a command by its whole range each second, in the median episode."
     )
     for index, group in enumerate(by_cases(run.trials)):
-        first, content = group[0], table(group)
+        first, content = group[0], tables(group)
         cases = f"your paths {first.paths}" if first.paths else f"{first.split} seed {first.seed}"
         heading = f"{first.task_name} on {first.condition}, {cases}"
-        result.blocks.append(Details(heading, [content], index < OPEN_TABLES))
-        result.printed[f"Closed loop: {heading}"] = content
+        result.blocks.append(Details(heading, [*content.values()], index < OPEN_TABLES))
+        result.printed |= {f"Closed loop: {heading}{k}": each for k, each in content.items()}
 
     for index, group in enumerate(by_cases(run.unswept)):
         first, key = group[0], Path(group[0].name).name
@@ -52,10 +55,6 @@ def section(run: Results) -> Section | None:
         for name, value in trial.scored["metrics"].items()
     }
     return result
-
-
-def by_cases(trials: list[Trial]) -> list[list[Trial]]:
-    return [list(group) for _, group in groupby(trials, key=lambda trial: trial.cases)]
 
 
 def entry(trial: Trial) -> Entry:
@@ -83,27 +82,52 @@ def per_episode(trial: Trial) -> dict[str, Entry]:
     }
 
 
+def tables(group: list[Trial]) -> dict[str, Table]:
+    """For trials on the same cases, by what each adds to their heading. Many go plant by plant."""
+    found = {"": table(group)}
+    if len(group) > MOST_COLUMNS:
+        plants = groupby(group, key=lambda trial: PLANTS[trial.plant])
+        found = {f", in {plant}": table(list(trials)) for plant, trials in plants}
+    return found | ({", path by path": paths_table(group)} if group[0].paths else {})
+
+
 def table(group: list[Trial]) -> Table:
     """One column for each controller and plant."""
     columns = []
     for trial in group:
-        cells = {"episodes": str(len(trial.episodes)), "failures": str(trial.failures)}
+        cells = {"episodes": str(len(trial.episodes)), "failures (episodes)": str(trial.failures)}
         if not trial.stamp.complete:
             cells["episodes"] += " (unfinished)"
-        for name, value in trial.scored["metrics"].items():
-            cells[name] = with_interval(value, trial.scored["ci95"].get(name))
-        for episode, figures in per_episode(trial).items() if trial.paths else ():
-            cells |= {f"{episode}: {name}": number(value) for name, value in figures.items()}
+        for key, value in trial.scored["metrics"].items():
+            metric = trial.metric(key)
+            cells[metric.label] = metric.cell(value, trial.scored["ci95"].get(key))
         columns.append(cells)
     names = dict.fromkeys(name for cells in columns for name in cells)
     rows = [[name, *(cells.get(name, "") for cells in columns)] for name in names]
     return Table(["", *(trial.label for trial in group)], rows)
 
 
+def paths_table(group: list[Trial]) -> Table:
+    """One row for each of a user's paths, controller and plant."""
+    metrics = {key: group[0].metric(key) for key in group[0].scored["medians"]}
+    rows = []
+    for trial in group:
+        medians = trial.scored["medians"]
+        for row, episode in enumerate(trial.episodes):
+            cells = [
+                m.cell(medians[k]["values"][row]) if k in medians else ""
+                for k, m in metrics.items()
+            ]
+            chatter = ", ".join(trial.scored["chatter"][row]) or "none"
+            rows.append([episode, trial.label, *cells, chatter])
+    labels = [metric.label.removeprefix("median ") for metric in metrics.values()]
+    return Table(["path", "controller", *labels, "chatter"], sorted(rows, key=lambda row: row[0]))
+
+
 def slowness(trial: Trial) -> str:
     metrics = trial.scored["metrics"]
     return (
-        f"Warning: on {trial.condition} in the {trial.plant}, {trial.controller} is too slow for "
+        f"Warning: on {trial.condition}, {trial.label} is too slow for "
         f"real time: {number(metrics['step_p99_ms'])} ms (99th percentile) in a period of "
         f"{metrics['control_period_ms']:g} ms. Give it less to compute at each step."
     )
@@ -151,8 +175,12 @@ def overview(group: list[Trial]) -> Figure:
 def draw_all_episodes(trial: Trial, views: list[Axes]) -> None:
     """In the plane, the paths and their ends. In space, the targets from above and the side."""
     in_space = len(views) > 1
-    for episode, succeeded in zip(trial.episodes, trial.scored["successes"], strict=True):
-        path, target = replays.positions(trial, episode)
+    drawn = [np.array(replays.positions(trial, episode)) for episode in trial.episodes]
+    spread = np.ptp([path[:, 0] for path, _ in drawn], axis=0).max()
+    # A user's files may each have a frame of their own, in which the others would be dots.
+    far_apart = trial.paths and spread > FAR_APART * max(np.ptp(d, axis=2).max() for d in drawn)
+    for both, succeeded in zip(drawn, trial.scored["successes"], strict=True):
+        path, target = both - both[1, :, :1] if far_apart else both
         marker, colour = (".", plots.GREY) if succeeded else ("x", plots.RED)
         if in_space:
             views[1].plot(np.hypot(*target[:2, -1]), target[2, -1], marker, color=colour)
@@ -160,6 +188,8 @@ def draw_all_episodes(trial: Trial, views: list[Axes]) -> None:
             views[0].plot(*path, color=plots.BLUE if succeeded else plots.RED, linewidth=0.7)
         views[0].plot(*target[:2, -1], marker, color=colour)
     plots.plan_view(views[0], f"{trial.label}; failures in red")
+    if far_apart:
+        views[0].set(xlabel="x from each start (m)", ylabel="y from each start (m)")
     if in_space:
         plots.plan_view(views[1], "The same targets from the side")
         views[1].set(xlabel="distance from the base (m)", ylabel="z (m)")

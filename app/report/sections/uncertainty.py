@@ -8,12 +8,13 @@ from matplotlib.figure import Figure
 
 from ....core.statistics import summarise
 from ....datamodules.store import units_of
-from ....models.uncertainty import LEVEL
+from ....models.uncertainty import LEVEL, POSITION
 from ....rl.scores import outside_warning
 from .. import plots
+from ..names import PLANTS
 from ..page import Picture, Section
 from ..reading import Entry, Results
-from ..text import Table, number, with_interval, with_unit
+from ..text import Table, number, quantity, with_interval, with_unit
 
 EXAMPLES = 4
 
@@ -37,21 +38,21 @@ def section(run: Results) -> Section | None:
     result.blocks += [
         f"Bands are calibrated to hold {LEVEL:.0%} of the validation rollouts. The table checks "
         "them on the test episodes, over all channels.",
-        coverage_table(bands["coverage"]),
+        coverage_table(run, bands["coverage"]),
         Picture.of("bands", caption, bands_figure(run, bands["examples"][:EXAMPLES])),
     ]
     labels, rows = ["cases", "controller", "plant"], []
     for entry in outside:
         cases, controller, plant = (entry[key] for key in labels)
         share = with_interval(entry["share"], entry["ci95"].get("share"), percent=True)
-        rows.append([cases, controller, plant, share])
+        rows.append([cases, controller, PLANTS[plant], share])
         if plant == "surrogate" and (line := outside_warning(controller, cases, entry["share"])):
             result.remarks.append(line)
     if rows:
         result.blocks += [
             "A step is outside the data if it is further from every training state and command "
             "than nearly all validation steps are.",
-            Table([*labels, "time outside the data"], rows),
+            Table(["cases", "controller", "in", "time outside the data"], rows),
         ]
     return result
 
@@ -61,14 +62,15 @@ def time_outside(controller: str, cases: str, plant: str, shares: Sequence[float
     return {"controller": controller, "cases": cases, "plant": plant, **figures, "ci95": ci95}
 
 
-def coverage_table(coverage: list[Entry]) -> Table:
+def coverage_table(run: Results, coverage: list[Entry]) -> Table:
     rows = []
     for entry in coverage:
         of, last = entry["coverage_of"], list(entry["coverage_of"])[-1]
         worst = min(of, key=of.get)
         inside = with_interval(entry["coverage"], entry["ci95"].get("coverage"), percent=True)
         least = f"{worst}: {number(of[worst], percent=True)}"
-        band = f"{last}: ±{number(entry['half_width'][last])}"
+        unit = "m" if last == POSITION else run.unit(last)
+        band = f"{last}: ±{quantity(entry['half_width'][last], unit)}"
         rows.append([entry["condition"], f"{entry['horizon_s']:g} s", inside, least, band])
     return Table(["condition", "horizon", "inside the bands", "least often", "median band"], rows)
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from .. import plots, replays
 from ..page import Picture, Section
-from ..reading import Results, Trial
-from .transfer import by_cases
+from ..reading import Results, Trial, by_cases
+from ..text import with_unit
 
 EPISODES = 3
 CHANNELS = 5
@@ -25,14 +25,9 @@ def section(run: Results) -> Section:
         draw = paths if len(first.scored["positions"]) >= 2 else channels
         if figure := draw(group, worst):
             plots.legend_above(figure)
-            caption = f"{first.title}: the worst of {first.controller} in the {first.plant}."
+            caption = f"{first.title}: the worst of {first.label}."
             result.blocks.append(Picture.of(f"{Path(first.name).name}-worst", caption, figure))
     return result
-
-
-def title(trial: Trial, episode: str) -> str:
-    entry = trial.store.episodes[episode]
-    return " ".join(filter(None, [entry.id, entry.family, entry.failure]))[:48]
 
 
 def paths(group: list[Trial], worst: list[str]) -> Figure | None:
@@ -46,7 +41,7 @@ def paths(group: list[Trial], worst: list[str]) -> Figure | None:
                 distance = np.linalg.norm(path - target, axis=0)
                 above.plot(*path[:2], **style)
                 below.plot(np.arange(len(distance)) / trial.store.rate, distance, **style)
-        plots.plan_view(above, title(group[0], episode))
+        plots.plan_view(above, group[0].episode_title(episode))
         below.set(xlabel="time (s)", ylabel="distance to target (m)", ylim=(0, None))
     return figure
 
@@ -66,5 +61,6 @@ def channels(group: list[Trial], worst: list[str]) -> Figure | None:
             if episode in trial.episodes:
                 values = trial.replay(episode)[name]
                 axes.plot(np.arange(len(values)) / trial.store.rate, values, **style)
-        axes.set(title=title(first, episode), xlabel="time (s)", ylabel=name)
+        label = with_unit(name, first.store.channels[name])
+        axes.set(title=first.episode_title(episode), xlabel="time (s)", ylabel=label)
     return figure
