@@ -170,7 +170,7 @@ def _read_paths(config: Config) -> None:
     """Refuse a file that is no path now, and not after PyTorch has loaded."""
     names, rate = config["transfer"]["references"], config["rate"]
     if isinstance(names, list) and names and isinstance(rate, int | float) and rate > 0:
-        from ..datamodules.paths import read_route
+        from ..datamodules.paths.route import read_route
 
         for name in names:
             read_route(find_file(str(name)), 1 / rate)

@@ -1,6 +1,6 @@
 """Closed-loop episodes in a simulator, through the same task and the same step as training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +10,12 @@ from torch import Tensor
 
 from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
+from ..datamodules.paths.route import Route
 from ..datamodules.store import Episode, EpisodeStore
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller
 from ..rl.evaluation import TIMED_OUT, added_channels, run_episodes
+from ..rl.protocols.routes import doubles_of, in_files_frame
 from ..rl.rollout import Rollout
 from ..rl.task.state import Cases, Replay
 from ..rl.task.task import Task
@@ -74,6 +76,7 @@ class Replayer:
     task: Task
     controller: Controller
     cases: dict[str, Cases]
+    routes: Mapping[str, Route]
 
     def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
         task, case = self.task, self.cases[episode.id]
@@ -88,7 +91,8 @@ class Replayer:
             columns = {name: values[: max(2, len(values) - 1)] for name, values in columns.items()}
             failure = TIMED_OUT if task.protocol.time_out_fails else None
         replay = task.protocol.complete(Replay(columns, failure), case)
-        return replace(episode, failure=replay.failure), replay.columns
+        columns = in_files_frame(replay.columns, self.routes.get(episode.id), task.protocol)
+        return replace(episode, failure=replay.failure), columns
 
 
 def replay_in_simulator(
@@ -99,8 +103,12 @@ def replay_in_simulator(
     controller: Controller,
     episodes: Sequence[Episode],
     cases: Cases,
+    routes: Mapping[str, Route] = {},
 ) -> EpisodeStore:
-    """Complete the store in `folder` with a replay of each episode, on the case in its place."""
+    """Complete the store in `folder` with a replay of each episode, on the case in its place.
+
+    An episode whose id is in `routes` is stored in that route's frame.
+    """
     if EpisodeStore.exists(folder):
         store = EpisodeStore.open(folder)
     else:
@@ -109,9 +117,10 @@ def replay_in_simulator(
         units = {name: unit for name, unit in description.units.items() if name not in idle}
         units = replay_units(units, task, controller)
         store = EpisodeStore(folder, round(1 / task.dt, 9), units, description.source())
+    store.source.doubles = doubles_of(task.protocol) if routes else []
     cases = task.prepared(cases)
     by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
-    replayer, label = Replayer(task, controller, by_id), f"Replaying {folder.name}"
+    replayer, label = Replayer(task, controller, by_id, routes), f"Replaying {folder.name}"
     with one_torch_thread():
         record_missing(store, scene, episodes, replayer, 1 if controller.is_timed else pool, label)
     return store

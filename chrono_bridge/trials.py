@@ -1,19 +1,21 @@
 """A trial: one controller on one plant, and the references or goals that it meets there."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from ..core.errors import require
+from ..core.errors import UserError, require
 from ..core.files import Config, digest
 from ..core.seeds import derive_seed
 from ..datamodules.episodes import Episodes
+from ..datamodules.paths.route import READING, Route, as_points, read_route
 from ..datamodules.store import Episode, EpisodeStore, Source
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller, Setup
 from ..rl.evaluation import run_in_model
-from ..rl.protocols.routes import Routes
+from ..rl.protocols.routes import Routes, doubles_of, in_files_frame
 from ..rl.task.protocol import Protocol, path_length
 from ..rl.task.state import Cases, Replay
 from .collect import Recorder, Recording, record_missing
@@ -82,15 +84,45 @@ def paths_label(files: Sequence[Path]) -> str | None:
     return digest([(f.name, digest(f.read_bytes())) for f in files])[:6] if files else None
 
 
+def why_paths_changed(store: EpisodeStore, label: str | None) -> str | None:
+    """Why the replays in a store are no longer those of its path files, if these are at hand."""
+    files = [Path(name) for name in store.source.paths]
+    if not files or not all(map(Path.is_file, files)):
+        return None
+    if paths_label(files) != label:
+        return "transfer.references changed"
+    if store.source.reading == READING:
+        return None
+    for file, replay in zip(files, replays_in(store), strict=False):
+        targets = as_points(replay.table(["target_x", "target_y"]))
+        with suppress(UserError):
+            if read_route(file, 1 / store.rate).was_followed(targets):
+                continue
+        return f"{file.name} now reads differently"
+    return None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A trial's episodes, and the case of each. On a user's own paths, also the route of each."""
+
+    episodes: list[Episode]
+    cases: Cases
+    routes: Mapping[str, Route] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
 def on_own_paths(
     files: Sequence[Path], episodes: Sequence[Episode], protocol: Protocol, recorded: Episodes
-) -> tuple[list[Episode], Cases, list[str]]:
-    """The episodes named after their files, their cases, and any warnings about them."""
-    routes, named = Routes(protocol, files), []
+) -> Assignment:
+    """The episodes are named after their files."""
+    own, named = Routes(protocol, files), []
     for index, (file, episode) in enumerate(zip(files, episodes, strict=True)):
         stem = re.sub(r"[^\w-]+", "_", file.stem)[:60]
         named.append(replace(episode, id=f"{index:02d}-{stem}"))
-    return named, routes.from_rest(recorded), routes.warnings(recorded)
+    routes, warnings = own.within(recorded)
+    by_id = {episode.id: route for episode, route in zip(named, routes, strict=True)}
+    return Assignment(named, own.from_rest(routes, recorded), by_id, warnings)
 
 
 @dataclass(frozen=True)
@@ -142,6 +174,7 @@ def replay_in_model(
     episodes: Sequence[Episode],
     cases: Cases,
     units: dict[str, str],
+    routes: Mapping[str, Route] = {},
 ) -> EpisodeStore:
     """Write a store with a replay of each episode in the model, on the case in its place."""
     with one_torch_thread():
@@ -151,8 +184,11 @@ def replay_in_model(
         Source(simulator="the learned model"),
     )
     store = EpisodeStore(folder, round(1 / setup.task.dt, 9), units, source)
+    protocol = setup.task.protocol
+    store.source.doubles = doubles_of(protocol) if routes else []
     for episode, replay in zip(episodes, replays, strict=True):
-        store.add(replace(episode, failure=replay.failure), replay.columns, index=False)
+        columns = in_files_frame(replay.columns, routes.get(episode.id), protocol)
+        store.add(replace(episode, failure=replay.failure), columns, index=False)
     store.save_index()
     return store
 

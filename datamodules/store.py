@@ -84,6 +84,10 @@ class Source(BaseModel):
     # Replays and predictions
     warnings: list[str] = []
     paths: list[str] = []
+    reading: int = 0
+    """The version of the rules by which those paths were read."""
+    doubles: list[str] = []
+    """Columns that are kept as float64. Those that are no channel are only in some episodes."""
     predicted_from: str | None = None
 
 
@@ -131,6 +135,7 @@ class EpisodeStore:
     def add(self, episode: Episode, columns: Mapping[str, np.ndarray], index: bool = True) -> None:
         """Write an episode, then list it. With `index=False` the caller saves the index later."""
         values = {name: np.asarray(columns[name], dtype=np.float32) for name in self.channels}
+        values |= {n: np.asarray(columns[n], float) for n in self.source.doubles if n in columns}
         for name, column in values.items():
             if not np.isfinite(column).all():
                 raise ValueError(f"Episode {episode.id}: channel '{name}' is not finite.")

@@ -10,7 +10,7 @@ from ...chrono_bridge import trials
 from ...chrono_bridge.collect import Recorder
 from ...chrono_bridge.manoeuvres import Manoeuvres
 from ...chrono_bridge.replay import replay_in_simulator
-from ...chrono_bridge.trials import Trial, paths_label
+from ...chrono_bridge.trials import Assignment, Trial, why_paths_changed
 from ...core.console import notice
 from ...core.errors import require
 from ...core.files import Config
@@ -19,13 +19,13 @@ from ...core.runs import command_for
 from ...core.settings import parse_settings
 from ...datamodules.datamodule import ENOUGH_ROWS, load_split
 from ...datamodules.episodes import Episodes
+from ...datamodules.paths.route import READING
 from ...datamodules.store import INDEX, Episode, EpisodeStore
 from ...models.loading import Channels, open_uncertainty
 from ...rl.loading import build_controller, controller_class, setup_of, stored_recipe
 from ...rl.novelty import share_outside
 from ...rl.scores import outside_warning
 from ...rl.task.protocol import Protocol
-from ...rl.task.state import Cases
 from ...rl.task.task import build_task
 from ..study import Study
 from .controllers import novelty_settings
@@ -55,10 +55,9 @@ def replays(
         return f"{count - held} replays are missing" if held < count else None
 
     def outdated(folder: Path) -> str | None:
-        names = EpisodeStore.open(folder).source.paths if EpisodeStore.exists(folder) else []
-        files = [Path(name) for name in names]
-        is_edited = files and all(map(Path.is_file, files)) and paths_label(files) != trial.paths
-        return "transfer.references changed" if is_edited else None
+        if not (trial.paths and EpisodeStore.exists(folder)):
+            return None
+        return why_paths_changed(EpisodeStore.open(folder), trial.paths)
 
     settings = _recording(study, [trial.condition, study.followed(trial.condition)]) | {
         "identity": trial.identity,
@@ -108,29 +107,32 @@ def _replay(resources: Resources, job: Job) -> None:
     setup = setup_of(recipe, model, uncertainty, resources.compiled)
     controller = build_controller(recipe, setup, folder)
     protocol = build_task(recipe["task"], model).cpu().protocol
-    episodes, cases, warnings = _cases(resources, job, trial, protocol)
-    cases = cases.to(model.device)
+    assigned = _assignment(resources, job, trial, protocol)
+    episodes, routes, warnings = assigned.episodes, assigned.routes, assigned.warnings
+    cases = assigned.cases.to(model.device)
 
     if trial.is_simulated:
         scene = resources.scene(job.settings, trial.condition)
         pool, task = resources.pool, setup.task
-        store = replay_in_simulator(job.folder, scene, pool, task, controller, episodes, cases)
+        store = replay_in_simulator(
+            job.folder, scene, pool, task, controller, episodes, cases, routes
+        )
     else:
         units = Channels.of(job.inputs["model"], model.abstraction).units
-        store = trials.replay_in_model(job.folder, setup, controller, episodes, cases, units)
+        store = trials.replay_in_model(
+            job.folder, setup, controller, episodes, cases, units, routes
+        )
         shares = [share_outside(uncertainty, r) for r in trials.replays_in(store) if uncertainty]
         outside = outside_warning(trial.controller, trial.condition, fmean(shares or [0.0]))
         for line in filter(None, [*warnings, outside]):  # now, since the simulator may take long
             notice(line)
     store.source.asked_for, store.source.warnings = job.extent["episodes"], warnings
     store.source.paths = list(map(str, job.extent["paths"]))
+    store.source.reading = READING if routes else 0
     store.save_index()
 
 
-def _cases(
-    resources: Resources, job: Job, trial: Trial, protocol: Protocol
-) -> tuple[list[Episode], Cases, list[str]]:
-    """A trial's episodes, the case of each, and any warnings about them."""
+def _assignment(resources: Resources, job: Job, trial: Trial, protocol: Protocol) -> Assignment:
     followed, count = list(job.settings["conditions"])[-1], job.extent["episodes"]
     episodes = trial.episodes(followed, count)
 
@@ -146,13 +148,13 @@ def _cases(
         return trials.on_own_paths(job.extent["paths"], episodes, protocol, recorded("train"))
     if protocol.reference_seconds is None or not job.settings["simulated"]:
         cases = protocol.evaluation_cases(recorded(trial.split), count, trial.cases_seed)
-        return episodes[: len(cases)], cases, []
+        return Assignment(episodes[: len(cases)], cases)
     wanted = [replace(episode, condition=followed) for episode in episodes]
     store = EpisodeStore.open(job.graph.build(_references(resources, job, trial, protocol, wanted)))
     loaded = Episodes.load(store, protocol.abstraction, [store.episodes[e.id] for e in episodes])
     # A replay takes its reference's seed, and so meets the same scene.
     episodes = [replace(entry, condition=trial.condition) for entry in loaded.entries]
-    return episodes, protocol.evaluation_cases(loaded, count, trial.cases_seed), []
+    return Assignment(episodes, protocol.evaluation_cases(loaded, count, trial.cases_seed))
 
 
 def _references(

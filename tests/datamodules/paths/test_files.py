@@ -6,11 +6,27 @@ import pytest
 
 from nrd.core.errors import UserError
 from nrd.core.studies import find_file
-from nrd.datamodules.paths import read_route
+from nrd.datamodules.paths.route import as_pairs, read_route
 
 ANGLES = np.linspace(0, 3, 31)
 CIRCLE = 20 * np.stack([np.sin(ANGLES), 1 - np.cos(ANGLES)], axis=1)  # at 10 m/s, so over 6 s
 VELOCITY = 10 * np.stack([np.cos(ANGLES), np.sin(ANGLES)], axis=1)
+
+
+def gpx(body):
+    return f'<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{body}</gpx>'
+
+
+def track(*segments):
+    return f"<trk>{''.join(f'<trkseg>{segment}</trkseg>' for segment in segments)}</trk>"
+
+
+def marks(tag, seconds=(None, None), places=((45, 7), (45.001, 7), (45.002, 7))):
+    times = ["" if s is None else f"<time>2024-01-01T00:00:{s:04.1f}Z</time>" for s in seconds]
+    return "".join(
+        f'<{tag} lat="{lat:.9f}" lon="{lon:.9f}">{time}</{tag}>'
+        for (lat, lon), time in zip(places, times, strict=False)
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,7 +46,7 @@ def test_a_circle_is_the_same_however_it_is_written(tmp_path, header, third, sca
     separator = next(mark for mark in ";\t," if mark in header)
     rows = np.column_stack([scale * CIRCLE, third])
     np.savetxt(tmp_path / "a.csv", rows, "%.4f", separator, header=header, comments="")
-    path = read_route(tmp_path / "a.csv", 0.05).positions
+    path = as_pairs(read_route(tmp_path / "a.csv", 0.05).points)
     angles = np.arange(len(path)) * 0.025
     assert len(path) in (120, 121)
     np.testing.assert_allclose(
@@ -41,19 +57,24 @@ def test_a_circle_is_the_same_however_it_is_written(tmp_path, header, third, sca
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x,y\n0,0\n1,0\n2,0", "no column 'speed'"),
+        ("x,z\n0,0\n1,0\n2,0", "no column 'y'"),
         ("x,y,time\n0,0,0\n1,0,1\n2,0,1", "line 4: time does not advance"),
         ("x,y,speed\n0,0,1\n1,,1\n2,0,1", "line 3: 'y' has no number"),
         ("x,y,speed\n0,0,0\n1,0,0\n2,0,1", "line 3: the speed must be above 0"),
-        ("x (deg),y (deg),speed\n0,0,1\n1,0,1", "is in deg"),
+        ("x (deg),y (deg),speed\n0,0,1\n1,0,1", "is in deg.*name them 'lon' and 'lat'"),
         ("x,y,time\n0,0,0\n1,0,9e6", "Check its units"),
         ("x,y,time\n0,0,0\n6,0,1000\n12,0,2000", r"0.006 m/s.*time \(ms\)"),
         ("x,y,time\n0,0,0\n6000,0,1\n12000,0,2", r"6e\+03 m/s.*x \(mm\)"),
-        ("time,x,y\n0,7,45\n9,7.001,45\n20,7.002,45.001", "seem to be in degrees"),
+        ("time,x,y\n0,7,45\n9,7.001,45\n20,7.002,45.001", "in degrees.*name them 'lon' and 'lat'"),
         ("x,y,speed\n7,45,5\n7.001,45,5\n7.002,45.001,5", "seem to be in degrees"),
-        ("time,lat,lon\n0,45,7\n9,45,7.001", "Project latitude"),
-        ('<?xml version="1.0"?>\n<gpx version="1.1">\n<trkpt lat="45" lon="7"/>', "GPX track"),
-        ("x,y,speed\n0,0,2\n9,0,2\n20,0,2\n10,1,2", "line 4: the path turns back"),
+        ("lat,lon\n45,7\n450001000,7", "line 3: latitude 450001000 .* decimal degrees"),
+        ("lat,lon\n45,7\n45.001,7\n0,0", "line 4 is over 100 km.*without a fix"),
+        ('<?xml version="1.0"?>\n<gpx version="1.1">\n<trkpt lat="45" lon="7"/>', "not valid GPX"),
+        (gpx(""), "has no point"),
+        (gpx(2 * f"<rte>{marks('rtept')}</rte>"), "holds 2 routes"),
+        (gpx(track(marks("trkpt", [0, 1]) + marks("trkpt"))), "point 3 has no valid time"),
+        (gpx(track(marks("trkpt", [0, 1, 1]))), "point 3: time does not advance"),
+        ("x,y,speed\n0,0,2\n9,0,2\n20,0,-2\n30,0,2", "line 4: the speed's sign"),
         ("x,y,speed\n0,0,2\n9,0,2\n20,0,2\n30,0", "line 5"),
         ("x,y,t,time\n0,0,0,0\n9,0,2,2", "could be its time[^-]*$"),
     ],
@@ -64,14 +85,55 @@ def test_a_fault_is_named_with_its_place(tmp_path, text, message):
         read_route(tmp_path / "a.csv", 0.05)
 
 
+# On WGS 84, a degree at 45° north spans 111,131.78 m northwards and 78,846.84 m eastwards.
+PLACES = [45, 7] + CIRCLE[:, ::-1] / [111_131.78, 78_846.84]
+SECONDS, UNTIMED = 2 * ANGLES, [None] * len(ANGLES)
+
+
+def table(header, *columns):
+    return "\n".join([header, *(",".join(map(str, row)) for row in np.column_stack(columns))])
+
+
+@pytest.mark.parametrize(
+    ("text", "is_timed"),
+    [
+        (table("time,lat,lon", SECONDS, PLACES), True),
+        (table("Longitude (deg),Latitude (deg),speed", PLACES[:, ::-1], 10 + 0 * ANGLES), True),
+        (table("gps_lat_rad,gps_lng_rad,lat_accel", np.radians(PLACES), ANGLES), False),
+        (gpx(track(marks("trkpt", SECONDS, PLACES))), True),
+        (gpx(track(*(marks("trkpt", SECONDS[s], PLACES[s]) for s in np.s_[:9, 9:]))), True),
+        (gpx(marks("wpt") + track(marks("trkpt", UNTIMED, PLACES))), False),
+        (gpx(f"<rte>{marks('rtept', 0 * SECONDS, PLACES)}</rte>"), False),
+        (gpx(marks("wpt", UNTIMED, PLACES)), False),
+    ],
+    ids=range(8),
+)
+def test_degrees_become_metres_east_and_north_of_the_first_point(tmp_path, text, is_timed):
+    path = read(tmp_path, text)
+    assert np.linalg.norm(path - [0, 20], axis=1) == pytest.approx(20, abs=0.03)
+    np.testing.assert_allclose(path[[0, -1]], CIRCLE[[0, -1]], atol=0.5 if is_timed else 0.01)
+    assert (len(path) <= 121) == is_timed
+
+
+def test_a_path_across_the_date_line_is_short(tmp_path):
+    path = read(tmp_path, "lat,lon\n0,179.9995\n0,-179.9995")
+    assert path[-1] == pytest.approx([111.319, 0], abs=0.01)
+
+
+def test_coordinates_on_a_map_lose_nothing(tmp_path):
+    corner = np.array([342_369.123, 4_984_896.456])
+    near, far = (read(tmp_path, table("t,x,y", SECONDS, CIRCLE + o)) for o in (0, corner))
+    np.testing.assert_allclose(far - corner, near, atol=1e-6)
+
+
 def test_the_shipped_lap_is_closed_and_lasts_a_minute():
-    lap = read_route(find_file("paths/lap.csv"), 0.05).positions
-    assert len(lap) > 1200 and np.linalg.norm(lap[-1] - lap[0]) < 1
+    lap = read_route(find_file("paths/lap.csv"), 0.05).points
+    assert len(lap) > 1200 and abs(lap[-1] - lap[0]) < 1
 
 
 def read(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
-    return read_route(tmp_path / "a.csv", 0.05).positions
+    return as_pairs(read_route(tmp_path / "a.csv", 0.05).points)
 
 
 def test_between_few_points_the_acceleration_is_constant(tmp_path):
@@ -115,32 +177,6 @@ def test_a_close_point_still_sets_the_speed(tmp_path):
     assert 0.05 * (len(path) - 1) == pytest.approx(0.6 + 49.7, abs=0.06)
 
 
-def trace(tmp_path, times, points, noise, seed=0):
-    rows = np.column_stack([times, points.real, points.imag])
-    rows[:, 1:] += np.random.default_rng(seed).normal(0, noise, (len(times), 2))
-    np.savetxt(tmp_path / "a.csv", rows, delimiter=",", header="time,x,y")
-    return read_route(tmp_path / "a.csv", 0.05)
-
-
-@pytest.mark.parametrize("noise", [0, 0.02])
-def test_a_dense_trace_that_reverses_is_refused_at_its_turn(tmp_path, noise):
-    times = np.arange(160) / 10
-    with pytest.raises(UserError, match=r"line (7[7-9]|8[0-7]): the path turns back"):
-        trace(tmp_path, times, 5 * (1 - np.cos(np.pi * times / 8)), noise)
-
-
-@pytest.mark.parametrize(("noise", "degrees"), [(0, 1), (0.02, 2), (0.3, 6)])
-@pytest.mark.parametrize("first_speed", [0, 6])
-def test_a_noisy_trace_sets_off_as_its_route_does(tmp_path, noise, degrees, first_speed):
-    times = np.arange(100) / 10
-    along = first_speed * times + 0.5 * times**2
-    arc = 40j * (1 - np.exp(1j * along / 40)) * np.exp(0.7j)
-    routes = [trace(tmp_path, times, arc, noise, seed) for seed in range(8)]
-    errors = np.degrees([route.heading - 0.7 for route in routes])
-    assert np.sqrt(np.mean(errors**2)) < degrees
-    assert np.median([route.speed for route in routes]) == pytest.approx(first_speed, abs=0.4)
-
-
 def test_a_path_at_speed_gets_a_run_up_from_where_the_robot_stands(tmp_path):
     (tmp_path / "north.csv").write_text("x,y,speed\n100,0,6\n100,24,6")
     path, rows = read_route(tmp_path / "north.csv", 0.1).from_rest(np.array([1.0, 2.0, np.pi]))
@@ -149,7 +185,7 @@ def test_a_path_at_speed_gets_a_run_up_from_where_the_robot_stands(tmp_path):
 
 
 def test_reading_a_path_does_not_load_torch():
-    code = "import sys, nrd.datamodules.paths; sys.exit('torch' in sys.modules)"
+    code = "import sys, nrd.datamodules.paths.route; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
