@@ -148,11 +148,15 @@ class Dynamics(nn.Module):
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
         token = self.token_scale(self.features(state, action, context))
-        if self.frozen_network is not None and self._fusable(token, self.linear.weight):
+        if self.frozen_network is not None and self._fusable(token.detach(), self.linear.weight):
             rings = [cache.tokens, *cache.rings]
-            output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
+            inputs = list(self.sizes), self.frozen_network, token, cache.clock, rings
+            if torch.is_grad_enabled() and any(x.requires_grad for x in (token, *rings)):
+                output, *rings = kernel.differentiable_step(*inputs)
+            else:
+                output = kernel.step(*inputs)
             increment = self.increment_scale.inverse(output)
-            return state + increment, cache._replace(clock=cache.clock + 1)
+            return state + increment, Cache(cache.clock + 1, rings[0], rings[1:])
         tokens = push(cache.tokens, token, cache.clock)
         slots = slots_by_age(cache.clock, self.architecture.lags)
         recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))

@@ -23,12 +23,13 @@ struct Linear {
   void add_to(const Tile<IN>& x, Tile<OUT>& y) const {  // for layers with no bias
     multiply(y, [&](int m) { return y[m]; }, [&](int m, int k) { return x[m][k]; }, weight);
   }
-  // Adds to d_x and to d_this.
-  void backward(const Tile<IN>& x, const Tile<OUT>& d_y, Tile<IN>& d_x, Linear& d_this) const {
+  // Adds to d_x and, unless the weights are frozen and it is null, to d_this.
+  void backward(const Tile<IN>& x, const Tile<OUT>& d_y, Tile<IN>& d_x, Linear* d_this) const {
     auto so_far = [](auto& sum) { return [&](int m) { return sum[m]; }; };
     multiply(d_x, so_far(d_x), [&](int m, int k) { return d_y[m][k]; }, transposed);
-    multiply(d_this.weight, so_far(d_this.weight), [&](int m, int k) { return x[k][m]; }, d_y);
-    for (int row = 0; row < TILE; row++) add_scaled<OUT>(d_this.bias[0], 1, d_y[row]);
+    if (!d_this) return;
+    multiply(d_this->weight, so_far(d_this->weight), [&](int m, int k) { return x[k][m]; }, d_y);
+    for (int row = 0; row < TILE; row++) add_scaled<OUT>(d_this->bias[0], 1, d_y[row]);
   }
 };
 
@@ -122,36 +123,38 @@ struct Block {
     contract.add_to(now.hidden, x);
   }
 
-  // `d_past(age)` gathers the gradient for keys and values. Later steps have added theirs already.
+  // `d_past(row, age)` gathers the gradient for `past`. Later steps have added theirs already.
   template <class Past, class PastGradient>
   void backward(Tile<WIDTH>& d_x, const Activations& now, Past past, PastGradient d_past,
-                Block& d) const {
+                Block* d) const {
     Tile<2 * WIDTH> d_hidden = {};
-    contract.backward(now.hidden, d_x, d_hidden, d.contract);
+    contract.backward(now.hidden, d_x, d_hidden, d ? &d->contract : nullptr);
     for (int i = 0; i < d_hidden.SIZE; i++)
       d_hidden.flat[i] *= now.gate.flat[i] + now.hidden.flat[i] * (1 - now.gate.flat[i]);
     Tile<WIDTH> d_normed = {}, d_attended = {}, d_query = {};
-    expand.backward(now.before_expanding.value, d_hidden, d_normed, d.expand);
+    expand.backward(now.before_expanding.value, d_hidden, d_normed, d ? &d->expand : nullptr);
     now.before_expanding.backward(d_normed, d_x);
 
-    mix.backward(now.attended, d_x, d_attended, d.mix);
+    mix.backward(now.attended, d_x, d_attended, d ? &d->mix : nullptr);
     Attention d_attention;
     float mean[TILE * HEADS] = {};
     each_head_and_age([&](int row, int head, int age, int column) {
       const float *d_head = d_attended[row] + head * HEAD, weight = now.attention[age][column];
       d_attention[age][column] = dot<HEAD>(d_head, past(row, age) + WIDTH + head * HEAD);
       mean[column] += weight * d_attention[age][column];
-      add_scaled<HEAD>(d_past(age)[row] + WIDTH + head * HEAD, weight, d_head);
+      add_scaled<HEAD>(d_past(row, age) + WIDTH + head * HEAD, weight, d_head);
     });
     each_head_and_age([&](int row, int head, int age, int column) {
       float d_score = now.attention[age][column] * (d_attention[age][column] - mean[column]);
-      d.age_bias[head][age] += d_score;
+      if (d) d->age_bias[head][age] += d_score;
       add_scaled<HEAD>(d_query[row] + head * HEAD, d_score, past(row, age) + head * HEAD);
-      add_scaled<HEAD>(d_past(age)[row] + head * HEAD, d_score, now.query[row] + head * HEAD);
+      add_scaled<HEAD>(d_past(row, age) + head * HEAD, d_score, now.query[row] + head * HEAD);
     });
     d_normed = {};
-    query.backward(now.before_attention.value, d_query, d_normed, d.query);
-    key_value.backward(now.before_attention.value, d_past(0), d_normed, d.key_value);
+    query.backward(now.before_attention.value, d_query, d_normed, d ? &d->query : nullptr);
+    Tile<2 * WIDTH> d_now = {};
+    for (int row = 0; row < TILE; row++) std::copy_n(d_past(row, 0), 2 * WIDTH, d_now[row]);
+    key_value.backward(now.before_attention.value, d_now, d_normed, d ? &d->key_value : nullptr);
     now.before_attention.backward(d_normed, d_x);
   }
 };
@@ -186,6 +189,28 @@ struct Network {
     linear.forward(now.lagged, now.output);
     head.add_to(now.x, now.output);
   }
+
+  // Adds to `d_token` and `d_past`, which point as `token` and `past` do, and to `d` if it is given.
+  template <class Past, class TokenGradient, class PastGradient>
+  void backward(const Frame& now, const Tile<OUTPUTS>& d_output, Past past, TokenGradient d_token,
+                PastGradient d_past, Network* d) const {
+    Tile<WIDTH> d_x = {};
+    Tile<LAGS * INPUTS> d_lagged = {};
+    Tile<INPUTS> d_now = {};
+    head.backward(now.x, d_output, d_x, d ? &d->head : nullptr);
+    linear.backward(now.lagged, d_output, d_lagged, d ? &d->linear : nullptr);
+    for (int layer = LAYERS - 1; layer >= 0; layer--)
+      blocks[layer].backward(
+          d_x, now.layers[layer], [&](int row, int age) { return past(layer, row, age); },
+          [&](int row, int age) { return d_past(layer, row, age); },
+          d ? &d->blocks[layer] : nullptr);
+    embed.backward(now.token, d_x, d_now, d ? &d->embed : nullptr);
+    for (int row = 0; row < TILE; row++) {
+      add_scaled<INPUTS>(d_token(row, 0), 1, d_now[row]);
+      for (int age = 0; age < LAGS; age++)
+        add_scaled<INPUTS>(d_token(row, age), 1, d_lagged[row] + age * INPUTS);
+    }
+  }
 };
 
 // The last tile fills up with copies of the last row.
@@ -196,35 +221,85 @@ inline int tiles_of(int batch) { return (batch + TILE - 1) / TILE; }
 // Before the first token, every layer sees that token repeated.
 inline int64_t ago(int64_t time, int age) { return std::max<int64_t>(time - age, 0); }
 
+// One tile's places in the rings of a cache, or in their gradients: the tokens', then each layer's.
+struct Rings {
+  float** rings;
+  const int64_t* clock;
+  int tile, batch;
+
+  int64_t slot(int row, int age, uint64_t size) const {
+    return row_of(tile, row, batch) * size + ago(clock[row_of(tile, row, batch)], age) % size;
+  }
+  float* token(int row, int age) const { return rings[0] + slot(row, age, LAGS) * INPUTS; }
+  float* past(int layer, int row, int age) const {
+    return rings[1 + layer] + slot(row, age, WINDOW) * 2 * WIDTH;
+  }
+  // The tile's step from its newest tokens. It stores their keys and values.
+  void forward(const Network* network, Frame& now) const {
+    for (int row = 0; row < TILE; row++) std::copy_n(token(row, 0), INPUTS, now.token[row]);
+    network->forward(
+        now, [&](int row, int age) { return token(row, age); },
+        [&](int layer, int row, int age) {
+          if (row == 0 && age == 0) {
+            const float* next_tile = rings[1 + layer] + (tile + 1L) * TILE * WINDOW * 2 * WIDTH;
+            upcoming = {next_tile, next_tile + TILE * WINDOW * 2 * WIDTH};
+          }
+          return past(layer, row, age);
+        });
+  }
+};
+
 extern "C" {
 
 int frame_floats() { return sizeof(Frame) / sizeof(float); }
 
 // One streaming step, as `Dynamics.step` takes it. The rings are those of its cache.
 void step(int threads, int batch, const Network* network, const float* tokens, const int64_t* clock,
-          float* outputs, float* token_ring, float** rings) {
+          float* outputs, float** rings) {
 #pragma omp parallel num_threads(threads)
   {
     auto now = std::make_unique<Frame>();
 #pragma omp for schedule(guided)
     for (int tile = 0; tile < tiles_of(batch); tile++) {
-      auto slot = [&](int row, int age, uint64_t size) {
-        return row_of(tile, row, batch) * size + ago(clock[row_of(tile, row, batch)], age) % size;
-      };
-      auto token = [&](int row, int age) { return token_ring + slot(row, age, LAGS) * INPUTS; };
-      for (int row = 0; row < TILE; row++) {
-        std::copy_n(tokens + row_of(tile, row, batch) * INPUTS, INPUTS, now->token[row]);
-        std::copy_n(now->token[row], INPUTS, token(row, 0));
-      }
-      network->forward(*now, token, [&](int layer, int row, int age) {
-        if (row == 0 && age == 0) {
-          const float* next_tile = rings[layer] + (tile + 1L) * TILE * WINDOW * 2 * WIDTH;
-          upcoming = {next_tile, next_tile + TILE * WINDOW * 2 * WIDTH};
-        }
-        return rings[layer] + slot(row, age, WINDOW) * 2 * WIDTH;
-      });
+      Rings cache{rings, clock, tile, batch};
+      for (int row = 0; row < TILE; row++)
+        std::copy_n(tokens + row_of(tile, row, batch) * INPUTS, INPUTS, cache.token(row, 0));
+      cache.forward(network, *now);
       for (int row = 0; row < TILE; row++)
         std::copy_n(now->output[row], OUTPUTS, outputs + row_of(tile, row, batch) * OUTPUTS);
+    }
+  }
+}
+
+// Takes the rings as `step` left them, and turns `d_rings` from their gradient into that of the
+// rings before it. Doing the step again is quicker than fetching its activations from memory.
+void step_backward(int threads, int batch, const Network* network, const int64_t* clock,
+                   float** rings, const float* d_outputs, float* d_tokens, float** d_rings) {
+#pragma omp parallel num_threads(threads)
+  {
+    auto now = std::make_unique<Frame>();
+#pragma omp for schedule(guided)
+    for (int tile = 0; tile < tiles_of(batch); tile++) {
+      Rings cache{rings, clock, tile, batch}, d_cache{d_rings, clock, tile, batch};
+      int first = tile * TILE, rows = std::min(TILE, batch - first);
+      float spare[std::max(INPUTS, 2 * WIDTH)] = {};  // for the rows that fill up the last tile
+      Tile<OUTPUTS> d_output = {};
+      for (int row = 0; row < rows; row++)
+        std::copy_n(d_outputs + int64_t(first + row) * OUTPUTS, OUTPUTS, d_output[row]);
+      cache.forward(network, *now);
+      network->backward(
+          *now, d_output, [&](int layer, int row, int age) { return cache.past(layer, row, age); },
+          [&](int row, int age) { return row < rows ? d_cache.token(row, age) : spare; },
+          [&](int layer, int row, int age) {
+            return row < rows ? d_cache.past(layer, row, age) : spare;
+          },
+          nullptr);
+      for (int row = 0; row < rows; row++) {  // what the step overwrote had no effect
+        std::copy_n(d_cache.token(row, 0), INPUTS, d_tokens + int64_t(first + row) * INPUTS);
+        std::fill_n(d_cache.token(row, 0), INPUTS, 0.f);
+        for (int layer = 0; layer < LAYERS; layer++)
+          std::fill_n(d_cache.past(layer, row, 0), 2 * WIDTH, 0.f);
+      }
     }
   }
 }
@@ -274,7 +349,6 @@ void unroll_backward(int threads, int batch, int steps, int known, const Network
   for (int tile = 0; tile < tiles_of(batch); tile++) {
     const Frame* frames = tape + int64_t(tile) * steps;
     std::vector<Gradients> d_frames(steps + 1);
-    Network& d = d_networks[tile];
     for (int time = steps - 1; time >= 0; time--) {
       const Frame& now = frames[time];
       Tile<OUTPUTS> d_output = {};
@@ -287,20 +361,13 @@ void unroll_backward(int threads, int batch, int steps, int known, const Network
           d_frames[time].token[row][i] += d_next;
         }
       }
-      Tile<WIDTH> d_x = {};
-      Tile<LAGS * INPUTS> d_lagged = {};
-      network->head.backward(now.x, d_output, d_x, d.head);
-      network->linear.backward(now.lagged, d_output, d_lagged, d.linear);
-      for (int layer = LAYERS - 1; layer >= 0; layer--)
-        network->blocks[layer].backward(
-            d_x, now.layers[layer],
-            [&](int row, int age) { return frames[ago(time, age)].layers[layer].key_value[row]; },
-            [&](int age) -> auto& { return d_frames[ago(time, age)].key_value[layer]; },
-            d.blocks[layer]);
-      network->embed.backward(now.token, d_x, d_frames[time].token, d.embed);
-      for (int row = 0; row < TILE; row++)
-        for (int age = 0; age < LAGS; age++)
-          add_scaled<INPUTS>(d_frames[ago(time, age)].token[row], 1, d_lagged[row] + age * INPUTS);
+      auto then = [&](int age) { return ago(time, age); };
+      network->backward(
+          now, d_output,
+          [&](int layer, int row, int age) { return frames[then(age)].layers[layer].key_value[row]; },
+          [&](int row, int age) { return d_frames[then(age)].token[row]; },
+          [&](int layer, int row, int age) { return d_frames[then(age)].key_value[layer][row]; },
+          d_networks + tile);
     }
   }
 }

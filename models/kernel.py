@@ -57,9 +57,14 @@ def pack(linear: nn.Linear, transformer: CausalTransformer, feedback: Tensor) ->
 
 def _call(function: Any, batch: int, *arguments: Any) -> None:
     """Call a function of the kernel. Tensors go as pointers, so they must be contiguous."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return (ctypes.c_void_p * len(value))(*map(plain, value))
+        return ctypes.c_void_p(value.data_ptr()) if torch.is_tensor(value) else value
+
     threads = min(torch.get_num_threads(), -(-batch // TILE))
-    plain = [ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments]
-    function(max(threads, 1), batch, *plain)
+    function(max(threads, 1), batch, *map(plain, arguments))
 
 
 @torch.library.custom_op("nrd::step", mutates_args=["rings"], device_types="cpu")
@@ -76,15 +81,65 @@ def step(
     if kinds != [(shape, torch.float32, True) for shape in shapes] or clock.shape != (batch,):
         raise ValueError(f"The cache is not one of this model for {batch} rows. Use empty_cache.")
     outputs = tokens.new_empty(batch, size.outputs)
-    layers = (ctypes.c_void_p * size.layers)(*(ring.data_ptr() for ring in rings[1:]))
     inputs = tokens.contiguous(), clock.long().contiguous()
-    _call(library(size).step, batch, network, *inputs, outputs, rings[0], layers)
+    _call(library(size).step, batch, network, *inputs, outputs, rings)
     return outputs
 
 
 @step.register_fake
 def _(sizes: list[int], network: Tensor, tokens: Tensor, *_: Any) -> Tensor:
     return tokens.new_empty(tokens.shape[0], Sizes(*sizes).outputs)
+
+
+@torch.library.custom_op("nrd::differentiable_step", mutates_args=[], device_types="cpu")
+def differentiable_step(
+    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
+) -> list[Tensor]:
+    """The outputs of `step`, and then new rings. The network is frozen, and gets no gradient."""
+    rings = [ring.clone(memory_format=torch.contiguous_format) for ring in rings]
+    return [step(sizes, network, tokens, clock, rings), *rings]
+
+
+@differentiable_step.register_fake
+def _(
+    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
+) -> list[Tensor]:
+    shapes = [(tokens.shape[0], Sizes(*sizes).outputs), *(ring.shape for ring in rings)]
+    return [tokens.new_empty(shape) for shape in shapes]
+
+
+@torch.library.custom_op("nrd::step_backward", mutates_args=[], device_types="cpu")
+def _step_backward(
+    sizes: list[int], network: Tensor, clock: Tensor, rings: list[Tensor], gradients: list[Tensor]
+) -> list[Tensor]:
+    """From the gradients for a step's outputs and new rings, those for its tokens and old rings."""
+    size, batch = Sizes(*sizes), len(clock)
+    d_outputs, *d_rings = (each.clone(memory_format=torch.contiguous_format) for each in gradients)
+    d_tokens, clock = network.new_empty(batch, size.inputs), clock.long().contiguous()
+    _call(library(size).step_backward, batch, network, clock, rings, d_outputs, d_tokens, d_rings)
+    return [d_tokens, *d_rings]
+
+
+@_step_backward.register_fake
+def _(
+    sizes: list[int], network: Tensor, clock: Tensor, rings: list[Tensor], gradients: list[Tensor]
+) -> list[Tensor]:
+    shapes = [(clock.shape[0], Sizes(*sizes).inputs), *(ring.shape for ring in rings)]
+    return [network.new_empty(shape) for shape in shapes]
+
+
+def _remember(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
+    ctx.sizes, network, _, clock, _ = inputs
+    ctx.save_for_backward(network, clock, *output[1:])
+
+
+def _gradients(ctx: Any, gradients: list[Tensor]) -> tuple:
+    network, clock, *rings = ctx.saved_tensors
+    d_tokens, *d_rings = _step_backward(ctx.sizes, network, clock, rings, gradients)
+    return None, None, d_tokens, None, d_rings
+
+
+differentiable_step.register_autograd(_gradients, setup_context=_remember)
 
 
 class Unroll(torch.autograd.Function):

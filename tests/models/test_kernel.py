@@ -88,7 +88,22 @@ def test_actions_get_their_gradient_from_a_fused_model_too(pair):
         torch.autograd.grad(m.rollout(states[:, :1], actions, context[:, 0]).sum(), actions)[0]
         for m in pair
     )
-    assert torch.equal(ours, theirs)
+    assert_close(ours, theirs, theirs.abs().max())
+
+
+def test_streaming_has_the_gradients_of_autograd_through_resets(pair):
+    states, actions, context = inputs(pair[0], 14)
+    given, gradients = (states[:, 0].requires_grad_(), actions.requires_grad_()), []
+    scale, weights = pair[0].increment_scale.std, torch.randn_like(states)
+    for model in pair:
+        state, cache, total = given[0], model.empty_cache(BATCH), 0
+        for time in range(14):
+            cache = cache.reset(torch.arange(BATCH) == time)
+            state, cache = model.step(state, actions[:, time], context[:, 0], cache)
+            total = total + (state / scale * weights[:, time]).sum()
+        gradients.append(torch.autograd.grad(total, given))
+    for theirs, ours in zip(*gradients, strict=True):
+        assert_close(ours, theirs, theirs.abs().max())
 
 
 def test_a_cache_of_another_batch_is_refused(pair):
