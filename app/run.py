@@ -53,6 +53,9 @@ class Run:
         self.request, self.folder, self.parent = request, request.folder, parent
         self.takes_refined, self.own_replays = takes_refined, own_replays
         self.study = study = parse_study(request.lasting | {"transfer": request.config["transfer"]})
+        # The lead is the one that was trained and refined, whichever this call replays.
+        listed = replace(study.transfer, controllers=request.lasting["transfer"]["controllers"])
+        self.trained = replace(study, transfer=listed)
         for source in filter(None, [study.model.init_from, study.lead_policy.init_from]):
             is_itself = locate_run(source).resolve() == self.folder.resolve()
             require(not is_itself, f"{source} cannot start from itself. Choose another --out.")
@@ -69,7 +72,7 @@ class Run:
         found = [self.data, self.abstractions, self.model, self.evaluation, self.uncertainty]
         found += [*self.controllers.values(), *filter(None, [self.throughput])]
         found += [model.predictions(self.model, self.data), self.held_export()]
-        found.append(rounds.rounds(self.study, self.plain_data))
+        found.append(rounds.rounds(self.trained, self.plain_data))
         for folder, stamp in stamped([self.folder], "references/*"):
             name = folder.relative_to(self.folder).as_posix()
             found.append(transfer.references(self.study, name, stamp.settings["identity"]))
@@ -102,10 +105,10 @@ class Run:
     def data(self) -> Result:
         """The plain dataset or the refined one, whichever lies nearer at hand."""
         if self.parent:
-            return rounds.refined_data(self.study, self.plain_data, self.parent.grow)
+            return rounds.refined_data(self.trained, self.plain_data, self.parent.grow)
         choices = [self.plain_data]
         if self.takes_refined and self.plain_data.make:
-            choices.append(rounds.refined_data(self.study, self.plain_data))
+            choices.append(rounds.refined_data(self.trained, self.plain_data))
             for run in filter(None, [self.folder, self.request.source]):
                 stamp = Stamp.read(run / "model")
                 if stamp and "effort" in stamp.settings and not (run / "data").exists():
@@ -146,7 +149,7 @@ class Run:
             {"uncertainty": self.uncertainty} if study.uncertainty.is_used else {}
         )
         for spec in (spec for spec in study.specs.values() if spec.folder):
-            is_lead = spec == study.lead_policy
+            is_lead = spec == self.trained.lead_policy
             practice = self.parent.practice if self.parent and is_lead else tuple
             result = controllers.controller(study, spec, self.model, uses, self.resources, practice)
             found[spec.name] = self.refined(result, Learner.file) if is_lead else result
@@ -154,7 +157,7 @@ class Run:
 
     @property
     def policy(self) -> Result:
-        return self.controllers[self.study.lead_policy.name]
+        return self.controllers[self.trained.lead_policy.name]
 
     @cached_property
     def throughput(self) -> Result | None:

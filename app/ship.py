@@ -6,17 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..core.errors import require
-from ..core.files import FORMAT, write_text
+from ..core.files import write_text
 from ..core.graph import copy_result
 from ..core.remembered import stored_study
 from ..core.runs import ASSETS, CONFIG
 from ..core.stamps import Stamp
-from ..core.studies import to_yaml
+from ..core.studies import STUDY_FORMAT, to_yaml
 from ..datamodules.store import EpisodeStore
 
 DATA_BYTES = 4_000_000
 INDEX_BYTES = 50_000
-RESULTS = ("model", "evaluation", "uncertainty", "policy", "throughput", "classical")
+RESULTS = ("model", "evaluation", "uncertainty", "policy", "gradient", "throughput", "classical")
 NOT_SHIPPED = ("last.*", "scene.log")
 
 
@@ -33,7 +33,7 @@ def ship(run: Path, replays: bool, assets: Path = ASSETS) -> None:
         for file in [file for pattern in NOT_SHIPPED for file in new.rglob(pattern)]:
             file.unlink()
         _copy_excerpt(EpisodeStore.open(run / "data"), new / "data", config["collect"]["episodes"])
-        write_text(new / CONFIG, to_yaml({"format": FORMAT, **config}))
+        write_text(new / CONFIG, to_yaml({"format": STUDY_FORMAT, **config}))
         shutil.copyfile(run / "report.json", new / "report.json")
         if target.exists():
             target.rename(Path(scratch, "old"))

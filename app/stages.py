@@ -91,7 +91,7 @@ def readable(run: Run) -> Results:
         result = run.scores()
         run.graph.check([result], "report")
         scores[result.name] = run.graph.build(result)
-    return Results(run.folder, run.study, run.folders() | scores)
+    return Results(run.folder, run.study, run.folders() | scores, run.trained.lead_policy)
 
 
 def report_on(run: Run) -> None:

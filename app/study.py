@@ -25,6 +25,7 @@ from ..models.module import ModelSettings
 from ..models.search.space import AbstractSettings
 from ..rl.controllers.mppi import MPPISettings
 from ..rl.controllers.specs import Spec, controller_specs, lead_policy, listed_specs
+from ..rl.learners.gradient import GradientSettings
 from ..rl.learners.ppo import PPOSettings
 from ..rl.novelty import UncertaintySettings
 
@@ -124,6 +125,7 @@ class Study:
     task: TaskSettings
     tasks: dict[str, Config]
     ppo: PPOSettings
+    gradient: GradientSettings
     classical: ClassicalSettings
     mppi: MPPISettings
     controllers: dict[str, ControllerSettings]

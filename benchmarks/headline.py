@@ -26,12 +26,13 @@ def table() -> str:
     for study, replays, task, (metric, form), paper in ROWS:
         report = json.loads((ASSETS / study / "report.json").read_text())
         entries = {entry["path"]: entry for entry in report["transfer"]}
-        ppo, classical = (entries[f"transfer/{name}-{replays}"] for name in ("ppo", "classical"))
+        names = report["verdict"]["controller"], "classical"
+        lead, classical = (entries[f"transfer/{name}-{replays}"] for name in names)
         rival = form.format(classical["metrics"][metric])
-        if classical["episodes"] != ppo["episodes"]:
+        if classical["episodes"] != lead["episodes"]:
             rival += f", on the first {classical['episodes']}"
-        successes = f"{ppo['metrics']['successes']} of {ppo['episodes']}"
-        cells = [f"`{study}`", task, successes, form.format(ppo["metrics"][metric]), rival, paper]
+        successes = f"{lead['metrics']['successes']} of {lead['episodes']}"
+        cells = [f"`{study}`", task, successes, form.format(lead["metrics"][metric]), rival, paper]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 

@@ -92,10 +92,7 @@ class Manoeuvres:
         band = self.bands[rng.choice(sorted(self.bands))] if self.bands else {}
         commands = {name: np.zeros(rows) for name in bounds}
         for key, terms in sorted(self.families[family].items()):
-            if "scale" in terms:
-                scales = dict.fromkeys(key.split("/"), terms["scale"])
-            else:
-                scales = {name: band.get(name, 1.0) for name in key.split("/")}
+            scales = {name: terms.get("scale", band.get(name, 1.0)) for name in key.split("/")}
             signal = np.zeros(rows)
             for kind in sorted(terms.keys() & SIGNALS):
                 signal += SIGNALS[kind](rng, time, **terms[kind])

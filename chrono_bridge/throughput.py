@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from itertools import cycle
 from typing import Any
 
+from torch._dynamo.utils import counters
+
 from ..core.console import notice
 from ..core.machine import hardware
 from ..rl.env import TaskEnv
@@ -41,11 +43,15 @@ def throughput(
 
 
 def calls_per_second(function: Callable[[], object]) -> float:
-    function()  # warm-up
+    """Its rate once it is warm, and compiles no more."""
+    function()
     calls, started = 0, time.perf_counter()
     while time.perf_counter() - started < TIMING_SECONDS:
+        graphs = counters["stats"]["unique_graphs"]
         function()
         calls += 1
+        if counters["stats"]["unique_graphs"] > graphs:  # as the first reset of some rows does
+            calls, started = 0, time.perf_counter()
     return calls / (time.perf_counter() - started)
 
 

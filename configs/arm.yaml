@@ -59,6 +59,9 @@ ppo:
   iterations: 200
   gamma: 0.98
   initial_std: 0.4
+gradient:
+  steps: 48
+  gamma: 0.99
 classical:
   class_path: nrd.rl.tasks.reach.InverseKinematics
 

@@ -1,9 +1,9 @@
 # The hmmwv study on a small budget.
-extends: hmmwv
+extends: [hmmwv, parts/wheeled-abstraction.yaml]
 expected_minutes: 5
 
 collect:
-  episodes: 42
+  episodes: 28
 data:
   batch_size: 48
   crop: 40
@@ -13,12 +13,18 @@ model:
 trainer:
   max_epochs: 11
 rollout:
-  horizons_s: [10.0]
+  horizons_s: [1.0, 10.0]
+task:
+  init_args: {observed: []}
+gradient:
+  iterations: 150
+  steps: 24
 ppo:
-  iterations: 60
+  iterations: 120
 classical:
   rounds: 5
   cases: 16
 transfer:
-  episodes: 20
-  at_most: {classical: 10}
+  episodes: 12
+  controllers: [gradient, classical]
+  at_most: {classical: 6}

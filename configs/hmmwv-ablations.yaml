@@ -1,10 +1,13 @@
 # For `nrd compare`: what each part of the hmmwv-terrain model is worth.
 # By rollout error alone, over more seeds: --task.class_path=null "--compare.seeds=[0,1,2]"
-extends: hmmwv-terrain
+extends: [hmmwv-terrain, parts/hmmwv-abstraction.yaml]  # the paper's channels
+task:
+  init_args: {observed: []}
 
 transfer:
   episodes: 40
   controllers: [ppo]
+  at_most: {ppo: 40}
   conditions: [soil]
 compare:
   variants:

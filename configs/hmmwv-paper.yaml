@@ -1,5 +1,7 @@
 # hmmwv-terrain with the paper's model size, rate, window and PPO batch. It needs a GPU.
-extends: hmmwv-terrain
+extends: [hmmwv-terrain, parts/hmmwv-abstraction.yaml]  # the paper's channels
+task:
+  init_args: {observed: []}
 expected_minutes: null
 
 rate: 100.0
@@ -33,3 +35,6 @@ ppo:
   learning_rate: 0.0003
   gamma: 0.998  # the paper's 0.99 at 20 Hz
   gae_lambda: 0.99
+transfer:
+  controllers: [ppo, classical]
+  at_most: {ppo: 40, classical: 40}

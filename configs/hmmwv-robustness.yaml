@@ -28,7 +28,7 @@ robustness:
     command_delay: [0.1, 0.2]
 transfer:
   episodes: 20
-  controllers: [ppo]
+  controllers: [gradient]
   conditions: [imperfect, ideal]
   at_most: {ideal: 10}  # and in its sweep
 
@@ -37,5 +37,4 @@ compare:
     nominal: {}
     robust:
       plant: {sensor_noise: *noise, command_delay: 0.1}
-      ppo.iterations: 80
       task.init_args.history: 4  # so that it sees the commands that are still on their way

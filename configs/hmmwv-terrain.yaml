@@ -1,6 +1,6 @@
 # One policy drives Chrono's HMMWV on rigid ground and on soil, and is also tried on bumps.
-extends: hmmwv
-expected_minutes: 40
+extends: [hmmwv, parts/wheeled-abstraction.yaml]
+expected_minutes: 60
 
 conditions:
   flat: {pass_score: 0.157}  # m; the paper's medians
@@ -19,8 +19,9 @@ data:
 model:
   unroll: 100
   unroll_from: 0.25
-ppo:
-  iterations: 200
+trainer:
+  max_epochs: 26
 transfer:
   episodes: 40
   conditions: [flat, soil, bumpy]
+  at_most: {ppo: 10, classical: 10}

@@ -51,12 +51,19 @@ ppo:
   gae_lambda: 0.95
   initial_std: 0.5
   validate_every: 25
+gradient:
+  iterations: 600
+  steps: 48
+  gamma: 0.99
+  value_weight: 1  # the goal is further off than a rollout reaches
+  caution: 3  # or it sets off with a flick of the steering that pays in the model alone
 classical:
   class_path: nrd.rl.tasks.goal.GoalSeeker
 
 transfer:
   episodes: 100
   seed: 12345  # gives the paper's own 100 goals
+  controllers: [ppo, classical]
   conditions: [flat]
   tasks: [default, stop]
   at_most: {classical: 20, stop: 20, classical/stop/simulator: 0}

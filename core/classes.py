@@ -89,6 +89,7 @@ def checked_arguments(cls: type, given: Mapping[str, Any], where: str, skipped: 
     takes_any = False
     for init in inits:
         own = list(inspect.signature(init).parameters.values())[1 + skipped :]
+        own = [each for each in own if each.kind is not each.POSITIONAL_ONLY]
         if takes_any and not own:
             break
         takes_any = any(each.kind is each.VAR_KEYWORD for each in own)

@@ -23,6 +23,11 @@ METHODS = {
     "classical": "nrd.rl.learners.cem.CEM",
     "mppi": "nrd.rl.controllers.mppi.MPPI",
 }
+OLD_ARGUMENTS: dict[str, Config] = {
+    "nrd.rl.tasks.tracking.PathTracking": {"calmness": 0.0, "leash": None},
+    "nrd.rl.tasks.channels.ChannelTracking": {"calmness": 0.0},
+    "nrd.rl.tasks.channels.SetPoint": {"calmness": 0.0},
+}
 
 Parts = tuple[Config, Config]
 """A stamp's settings and needs."""
@@ -55,6 +60,9 @@ def copies(run: Path) -> dict[str, str]:
 
 def migrated_study(layer: Config) -> Config:
     """The settings of a study file, in which `abstract.mirror` may stand for all channels."""
+    is_old, layer = layer.get("format") == 1, {k: v for k, v in layer.items() if k != "format"}
+    if is_old and "task" in layer:
+        layer["task"] = _task(layer["task"])
     search, roles = layer.get("abstract"), layer.get("abstraction", {})
     if not (isinstance(search, dict) and "mirror" in search and isinstance(roles, dict)):
         return layer
@@ -62,6 +70,12 @@ def migrated_study(layer: Config) -> Config:
     if search["mirror"] and roles.get("mirror", True):
         layer["abstraction"] = roles | {"mirror": search["mirror"]}
     return layer
+
+
+def _task(spec: Any) -> Any:
+    """A task of format 1, with the arguments that keep it as it was."""
+    old = isinstance(spec, dict) and OLD_ARGUMENTS.get(spec.get("class_path") or "")
+    return spec | {"init_args": old | (spec.get("init_args") or {})} if old else spec
 
 
 @dataclass
@@ -195,7 +209,7 @@ def _tested(old: OldRun, inputs: Config) -> Parts:
 
 def _abstractions(old: OldRun, inputs: Config) -> Parts:
     settings = {key: value for key, value in inputs.items() if key not in ("collect", "dataset")}
-    return migrated_study(settings), {"data": inputs["dataset"]}
+    return migrated_study(settings | {"format": 1}), {"data": inputs["dataset"]}
 
 
 def _controller(old: OldRun, name: str, arguments: Any) -> Config:
@@ -205,7 +219,9 @@ def _controller(old: OldRun, name: str, arguments: Any) -> Config:
 
 def _learning(old: OldRun, inputs: Config, name: str) -> Config:
     kept = {key: inputs.get(key) for key in ("task", "tasks", "under", "uncertainty", "seed")}
-    return kept | _controller(old, name, inputs[name])
+    under = {condition: _task(spec) for condition, spec in (kept["under"] or {}).items()}
+    tasks = {"task": _task(kept["task"]), "under": under}
+    return kept | tasks | _controller(old, name, inputs[name])
 
 
 def _policy(old: OldRun, inputs: Config) -> Parts:
@@ -239,7 +255,7 @@ def _references(old: OldRun, inputs: Config) -> Parts:
 
 def _transfer(old: OldRun, inputs: Config) -> Parts:
     settings, needs = _references(old, inputs)[0], {"model": inputs["model"]}
-    settings |= {"task": inputs["task"], "simulated": inputs["simulated"]}
+    settings |= {"task": _task(inputs["task"]), "simulated": inputs["simulated"]}
     if isinstance(planner := inputs["controller"], dict):
         settings["uncertainty"] = planner.pop("uncertainty", None)
         return settings | _controller(old, "mppi", planner), needs

@@ -15,10 +15,10 @@ from typing import Any
 from . import migrations
 from .code import Bundle, map_files, named_files
 from .console import notice
-from .files import FORMAT, Config, damaged, digest, read_json, write_json, write_text
+from .files import Config, damaged, digest, read_json, write_json, write_text
 from .runs import CONFIG, RECORD, STAMP, find_run
 from .stamps import ABSENT, Stamp, differences
-from .studies import CONFIGS, defaults, layers_of, merge, resolve, to_yaml
+from .studies import CONFIGS, STUDY_FORMAT, defaults, layers_of, merge, resolve, to_yaml
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def remember(run: Path, settings: Config, source: Path | None = None) -> None:
         record and record.written_by_nrd and record.checksum == _checksum(file)
     )
     if is_ours:
-        write_text(file, to_yaml({"format": FORMAT, **config}))
+        write_text(file, to_yaml({"format": STUDY_FORMAT, **config}))
     elif changes := differences(resolve(merge(settings, read_study(file))), config):
         notice(f"{file} is yours, and stays as it is. The run remembers {', '.join(changes[:5])}.")
     write_json(

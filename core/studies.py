@@ -20,6 +20,7 @@ CONFIGS = ROOT / "configs"
 DEFAULTS = CONFIGS / "parts" / "defaults.yaml"
 RESERVOIR_DEFAULTS = CONFIGS / "parts" / "reservoir.yaml"
 FOLDER_KEYS = {"init_from", "extra"}
+STUDY_FORMAT = 2
 LARGEST_FILE = 1 << 20
 DEEPEST = 32
 """Of nested settings, and of files that extend each other."""
@@ -57,7 +58,7 @@ def layers_of(path: Path, extended_by: Sequence[Path] = ()) -> list[tuple[Path, 
     require(path.resolve() not in extended_by, f"{path} extends itself. Break the circle.")
     require(len(extended_by) < DEEPEST, f"{path} is over {DEEPEST} extends deep. Join some files.")
     config = read_yaml(path)
-    check_format(config.pop("format", 1), path)
+    check_format(config.get("format", STUDY_FORMAT), path, STUDY_FORMAT)
     parents = config.pop("extends", None) or []
     layers = []
     for parent in parents if isinstance(parents, list) else [parents]:

@@ -12,7 +12,6 @@ from torch.utils._pytree import tree_map
 from .rollout import Rollout
 
 WARM_UP_CALLS = 4
-CHANGING = ("readings", "true_readings", "memory", "true_memory", "command", "reward_sums")
 
 
 def graphed(step: Callable[..., Any], rollout: Rollout) -> Callable[..., Any]:
@@ -20,20 +19,14 @@ def graphed(step: Callable[..., Any], rollout: Rollout) -> Callable[..., Any]:
     return CudaGraphModule(partial(in_place, step, rollout), WARM_UP_CALLS)
 
 
-def tensors_of(rollout: Rollout) -> dict[str, Any]:
-    """Every tensor that a step on a learned plant may replace."""
-    plant = {key: getattr(rollout.plant, key) for key in ("readings", "cache")}
-    return {key: getattr(rollout, key) for key in CHANGING} | {"plant": plant}
-
-
 def pin(rollout: Rollout) -> None:
-    """Give each of those tensors memory of its own, for `in_place` to write to."""
-    _put(rollout, tree_map(torch.clone, tensors_of(rollout)))
+    """Give each of its tensors memory of its own, for `in_place` to write to."""
+    rollout.put(tree_map(torch.clone, rollout.tensors()))
 
 
 def in_place(step: Callable[..., Any], rollout: Rollout, *inputs: Tensor) -> Any:
     """A step that leaves the state in the tensors that held it, since a graph knows no others."""
-    pinned = tensors_of(rollout)
+    pinned = rollout.tensors()
     results = step(rollout, *inputs)
     changes: list[tuple[Tensor, Tensor]] = []
 
@@ -42,13 +35,8 @@ def in_place(step: Callable[..., Any], rollout: Rollout, *inputs: Tensor) -> Any
             changes.append((old, new.clone()))
 
     # A new value may be another's old tensor, so all are read before any is written.
-    tree_map(note, pinned, tensors_of(rollout))
+    tree_map(note, pinned, rollout.tensors())
     for old, new in changes:
         old.copy_(new)
-    _put(rollout, pinned)
+    rollout.put(pinned)
     return results
-
-
-def _put(rollout: Rollout, tensors: dict[str, Any]) -> None:
-    vars(rollout).update({key: tensors[key] for key in CHANGING})
-    vars(rollout.plant).update(tensors["plant"])

@@ -61,12 +61,7 @@ class Novelty:
             failures["outside_the_data"] = self.past_the_cut_off
             cut_off = Objective(own.rewards, failures)
             rewards["cut_off"] = partial(lost_steps, cut_off, task.protocol.steps), 1.0
-        objective = Objective(
-            own.rewards | rewards, own.failures | failures, own.successes, own.error
-        )
-        amended = Task(task.interface, objective, task.protocol)
-        amended.imperfections = task.imperfections
-        return amended
+        return task.judged_by(own.rewards | rewards, failures)
 
 
 def share_outside(uncertainty: Uncertainty, replay: Replay) -> float:

@@ -1,5 +1,7 @@
 """A batch of running episodes: a task on a plant."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,8 @@ from .plant import Plant
 from .task.objective import Outcome
 from .task.state import Cases, Memory, State
 from .task.task import Task
+
+CHANGING = ("readings", "true_readings", "memory", "true_memory", "command", "reward_sums")
 
 
 class Rollout:
@@ -86,7 +90,7 @@ class Rollout:
         """A step, with the observation and the signals that TorchRL expects."""
         outcome, diverged = self.step(action)
         self.reward_sums = {
-            name: self.reward_sums[name] + reward.masked_fill(diverged, 0.0)
+            name: self.reward_sums[name] + reward.detach().masked_fill(diverged, 0.0)
             for name, reward in outcome.rewards.items()
         }
         failed = outcome.failed | diverged
@@ -101,6 +105,16 @@ class Rollout:
         }
         observation = self.task.interface.observe(self.state)
         return {"observation": observation} | {k: v[:, None] for k, v in signals.items()}
+
+    def tensors(self) -> dict[str, Any]:
+        """Every tensor that a step on a learned plant may replace."""
+        plant = {key: getattr(self.plant, key) for key in ("readings", "cache")}
+        return {key: getattr(self, key) for key in CHANGING} | {"plant": plant}
+
+    def put(self, tensors: dict[str, Any]) -> None:
+        """Take these in the place of its `tensors`."""
+        vars(self).update({key: tensors[key] for key in CHANGING})
+        vars(self.plant).update(tensors["plant"])
 
     def take_reward_sums(self) -> dict[str, float]:
         """Each reward term's sum over all rows, since the last call."""

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 QUICK = shlex.split(
     "--trainer.max_epochs=1 --data.steps_per_epoch=2 --ppo.iterations=1 --ppo.num_envs=16 "
     "--compile=false --transfer.episodes=1 --mppi.samples=8 --mppi.steps=2 --classical.rounds=0 "
-    "--workers=1 --wandb.mode=disabled"
+    "--gradient.iterations=1 --gradient.num_envs=16 --workers=1 --wandb.mode=disabled"
 )
 
 
@@ -102,7 +102,7 @@ def test_your_own_vehicle(follow):
 
 @pytest.mark.chrono
 def test_your_own_paths(follow):
-    quick = ["--transfer.controllers=[ppo]", QUICK[-1]]
+    quick = ["--transfer.controllers=[gradient]", QUICK[-1]]
     report = follow("paths.md", until="Two paths ship", transfer=quick)["bend"]
     assert report["transfer"][0]["plant"] == "simulator"
     assert report["transfer"][0]["metrics"]["cross_track_rmse_max_m"] < 0.2

@@ -12,6 +12,7 @@ import numpy as np
 from ...core.files import damaged, read_json
 from ...core.stamps import Stamp
 from ...datamodules.store import Columns, EpisodeStore
+from ...rl.controllers.specs import Spec
 from ..study import DEFAULT, Study
 from .names import PLANTS, Metric, spelled
 from .text import quantity, with_unit
@@ -171,6 +172,8 @@ class Results:
     """Only for names, tolerances, pass marks, conditions and the order of the controllers."""
     folders: Mapping[str, Path]
     """Where each current result lies, by its name."""
+    lead_policy: Spec
+    """The one that was timed and refined."""
 
     def read(self, result: str, file: str) -> Entry:
         """A JSON file of a result. It is empty unless that result is current and complete."""

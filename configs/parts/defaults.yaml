@@ -1,7 +1,7 @@
 # Every setting of a study, with its default. A study file gives only what differs.
 
 study: null  # its name; by default that of the file
-seed: 0  # of fitting and PPO
+seed: 0  # of fitting and learning
 rate: 20.0  # Hz: of the data, the model and the controller
 device: auto  # for PyTorch: auto (the best one present), cpu, cuda, cuda:1, ...
 compile: true  # use the fused kernel, torch.compile and CUDA graphs
@@ -35,7 +35,7 @@ collect:
     bands: {}
     rate_limits: {}
     either_sign: []
-  training_families: {}  # further families, for training and validation alone
+  training_families: null  # further families, for training and validation alone
 
 abstraction:
   state: []  # channels that the model learns
@@ -83,8 +83,8 @@ rollout:
 
 uncertainty:  # a step's novelty is its distance from the training data, which ends at 1
   enabled: true  # report error bands, and the controllers' time outside the data
-  penalty: null  # for PPO and MPPI: the reward that a step loses, from none at 1 to all of it at 2
-  cut_off: null  # for PPO and MPPI: the novelty at which a rollout in the model fails
+  penalty: null  # for learners and MPPI: the reward that a step loses, from none at 1 to all at 2
+  cut_off: null  # for learners and MPPI: the novelty at which a rollout in the model fails
 
 task:
   class_path: null  # one under nrd.rl.tasks, or your own nrd.rl.Task; null to stop after the fit
@@ -105,6 +105,20 @@ ppo:
   entropy: 0.0
   initial_std: 0.3
   validate_every: 20  # iterations between validations and checkpoints
+  validation_cases: 64
+  init_from: null  # a run or a shipped study, whose policy the training starts from
+
+gradient:
+  iterations: 400
+  num_envs: 256
+  steps: 24  # of each environment per iteration, through which the reward is back-propagated
+  hidden: [64, 64]  # of the actor and of the critic
+  learning_rate: 0.01  # falls linearly
+  gamma: 0.98
+  td_lambda: 0.95
+  caution: 0.0  # the cost of an action's squared change, where the model misjudges sudden commands
+  value_weight: 0.0  # of a learned value at a rollout's end; 1 for a task that needs foresight
+  validate_every: 50  # iterations between validations and checkpoints
   validation_cases: 64
   init_from: null  # a run or a shipped study, whose policy the training starts from
 
@@ -129,7 +143,7 @@ transfer:  # on `nrd transfer`, these hold for that call alone
   seed: 0  # of the references or goals
   split: test  # or validation
   references: []  # CSV files of your own paths, in place of recorded references
-  controllers: [ppo, classical]  # or mppi, or your own; the verdict is about the first
+  controllers: [ppo, classical]  # or gradient, mppi, or your own; the verdict is about the first
   conditions: [default]
   tasks: [default]
   at_most: {}  # fewer episodes for a controller, condition, task or plant, or for a/b together

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import require
-from ...core.files import FORMAT
+from ...core.studies import STUDY_FORMAT
 from ..store import SPLITS, EpisodeStore
 from .roles import Roles
 
@@ -52,7 +52,7 @@ def study_text(
     recovered = check.get("recovered")
     lines = [
         f"{HEADER} Edit it freely; `nrd run --help` lists every setting.",
-        f"format: {FORMAT}",
+        f"format: {STUDY_FORMAT}",
         "extends: parts/logs.yaml  # a model and a fit that suit minutes of real data",
         f"study: {_flow(name)}",
         f"rate: {store.rate!r}  # Hz, as in data/; import again to change it",

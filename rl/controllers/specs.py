@@ -8,7 +8,6 @@ from ...core.errors import require
 from ...core.files import Config
 
 USERS_FOLDER = "controllers"
-PPO = "nrd.rl.learners.ppo.PPO"
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,15 @@ class Spec:
 
 def controller_specs(config: Mapping[str, Any]) -> dict[str, Spec]:
     """Each controller that a study's settings define, by its name."""
-    ppo = dict(config["ppo"])
-    start = ppo.pop("init_from")
+
+    def policy(name: str, class_path: str, folder: str) -> Spec:
+        arguments = dict(config[name])
+        start = arguments.pop("init_from")
+        return Spec(name, class_path, arguments, folder, True, start)
+
     ours = [
-        Spec("ppo", PPO, ppo, "policy", True, start),
+        policy("ppo", "nrd.rl.learners.ppo.PPO", "policy"),
+        policy("gradient", "nrd.rl.learners.gradient.Gradient", "gradient"),
         Spec("classical", "nrd.rl.learners.cem.CEM", config["classical"], "classical"),
         Spec("mppi", "nrd.rl.controllers.mppi.MPPI", config["mppi"]),
     ]

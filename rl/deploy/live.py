@@ -106,7 +106,8 @@ class LiveController:
         outside = math.nan
         if self.uncertainty:
             outside = float(self.uncertainty.novelty(torch.cat([now.readings, command], -1)) > 1)
-        self.status = {"failed": float(self.task.objective.failed(now)), "outside_data": outside}
+        failed = self.task.objective.failed(now) | self.interface.reference.is_overdue(now)
+        self.status = {"failed": float(failed), "outside_data": outside}
         self.status |= {name: float(value) for name, value in self.controller.diagnostics().items()}
         self._log.append(self.status)
         self.finished |= bool(self.task.objective.succeeded(now)) or self._steps_left == 0

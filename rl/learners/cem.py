@@ -7,13 +7,26 @@ import torch
 from torch import Tensor
 
 from ...core.classes import instantiate
+from ..activity import activity, chattering
 from ..controllers.base import Setup
 from ..controllers.classical import Classical
 from ..evaluation import Standing, run_in_model
+from ..task.controls import TRAVEL
+from ..task.state import Replay
+from ..task.task import Task
 from .base import Learner, Training, Weights
 
 ELITE_SHARE = 0.2
 FIRST_SPREAD = 0.5  # in log space
+
+
+def calm_standing(task: Task, replay: Replay) -> Standing:
+    """Its loss grows with chatter, and with activity as far as the task minds that."""
+    failure_cost, loss = Standing.of(task.protocol, replay)
+    _, weight = task.objective.rewards.get(TRAVEL, (None, 0.0))
+    surcharge = -weight * sum(activity(task.protocol, replay).values())
+    surcharge += len(chattering(task.protocol, replay))
+    return Standing(failure_cost, loss + abs(loss) * surcharge)
 
 
 class CEM(Learner):
@@ -87,5 +100,5 @@ class CEM(Learner):
             law = self.controller(setup, {"gains": tried}, **self.law)
             replays = run_in_model(setup.model, setup.task, cases, law, repeats=len(gains))
             for row, replay in enumerate(replays):
-                found[row // len(cases)].append(Standing.of(setup.task.protocol, replay))
+                found[row // len(cases)].append(calm_standing(setup.task, replay))
         return [Standing.mean(each) for each in found]

@@ -2,16 +2,17 @@
 
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import ConfigDict, Field, with_config
+from pydantic import ConfigDict, with_config
 from tensordict import TensorDictBase
 from tensordict.nn import InteractionType, TensorDictModule
+from torch import Tensor
 from torchrl.collectors import Collector
-from torchrl.modules import IndependentNormal, ProbabilisticActor, ValueOperator
+from torchrl.modules import IndependentNormal, ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
 
@@ -20,35 +21,26 @@ from ...core.settings import NotNegative, Positive, Share, parse_settings
 from ...core.studies import defaults
 from ...models.compiled import Compiled
 from ..controllers.base import Setup
-from ..controllers.policy import Actor, Policy, mlp
-from .base import Learner, Training, Weights
+from ..task.controls import TRAVEL
+from .actor_critic import ActorCritic, Count, PolicySettings
+from .base import Training
 
-FINAL_RATE = 0.03
 MOST_SAMPLES = 1 << 24  # in one iteration
-
-Count = Annotated[int, Field(gt=0, le=10**6)]
+STEADINESS = 0.06  # the weight of `_unsteadiness` in the loss, for a task's calmness of 1
+STEADIED_ROWS = 512  # of each minibatch
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True)
-class PPOSettings:
+class PPOSettings(PolicySettings):
     """The section `ppo`. `configs/parts/defaults.yaml` explains each."""
 
-    iterations: Count
-    num_envs: Annotated[int, Field(gt=0, le=1 << 18)]
-    steps: Count
     epochs: Count
     minibatches: Count
-    hidden: Annotated[list[Annotated[int, Field(gt=0, le=8192)]], Field(max_length=16)]
-    learning_rate: Positive
-    gamma: Annotated[float, Field(gt=0, lt=1)]
     gae_lambda: Share
     clip: Positive
     entropy: NotNegative
     initial_std: Positive
-    validate_every: Count
-    validation_cases: Annotated[int, Field(gt=0, le=10_000)]
-    init_from: str | None
 
     def __post_init__(self) -> None:
         samples = self.num_envs * self.steps
@@ -74,19 +66,20 @@ def losses_of(loss: ClipPPOLoss, minibatch: TensorDictBase) -> TensorDictBase:
     return loss(minibatch)
 
 
-class PPO(Learner):
+class PPO(ActorCritic):
     """Each iteration collects one batch and learns from it. It takes the `PPOSettings`."""
+
+    settings: PPOSettings
 
     def __init__(self, training: Training, **init_args: Any) -> None:
         settings: PPOSettings = parse_settings(PPOSettings, defaults()["ppo"] | init_args)
-        self.settings, self.iteration, self.iterations = settings, 0, settings.iterations
-        self.validate_every = settings.validate_every
-        self.validation_cases = settings.validation_cases
-        self.env = env = training.env(settings.num_envs)
-        inputs, outputs = env.observation_spec["observation"].shape[-1], env.action_spec.shape[-1]
-        self.actor = Actor([inputs, *settings.hidden, outputs], settings.initial_std).to(env.device)
-        critic = mlp([inputs, *settings.hidden, 1]).to(env.device)
-        self.critic = ValueOperator(critic, ["observation"])
+        # Charged for its own exploration, a policy would hide on the brake, where noise is free.
+        task = training.setup.task
+        rewards = dict(task.objective.rewards)
+        self.calmness = -rewards.pop(TRAVEL, (None, 0.0))[1]
+        training = replace(training, setup=replace(training.setup, task=task.judged_by(rewards)))
+        super().__init__(training, settings, settings.initial_std)
+        env = self.env
         policy = ProbabilisticActor(
             TensorDictModule(self.actor, in_keys=["observation"], out_keys=["loc", "scale"]),
             in_keys=["loc", "scale"],
@@ -151,15 +144,17 @@ class PPO(Learner):
         batch["next", "reward"] = batch["next", "reward"] * (1 - self.settings.gamma)
         with torch.no_grad():
             self.advantage(batch)
-        keys = "observation", "action", "action_log_prob", "advantage", "value_target"
+        keys = ["observation", "action", "action_log_prob", "advantage", "value_target"]
+        if self.calmness:
+            batch["next_observation"] = batch["next", "observation"]
+            keys.append("next_observation")
         sound = ~batch["next", "diverged"].flatten()
         samples = batch.select(*keys).reshape(-1)
         return samples if sound.all() else samples[sound]
 
     def _learn(self, samples: TensorDictBase) -> dict[str, float]:
         settings = self.settings
-        share_left = max(FINAL_RATE, 1 - self.iteration / settings.iterations)
-        self.optimiser.param_groups[0]["lr"] = settings.learning_rate * share_left
+        self.optimiser.param_groups[0]["lr"] = settings.learning_rate * self.share_left
         history = defaultdict(list)
         usual = settings.num_envs * settings.steps // settings.minibatches
         for _ in range(settings.epochs if len(samples) >= 2 * settings.minibatches else 0):
@@ -174,6 +169,8 @@ class PPO(Learner):
                 losses = compute(self.loss, minibatch)
                 self.optimiser.zero_grad()
                 total = losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
+                if self.calmness:
+                    total = total + STEADINESS * self.calmness * self._unsteadiness(minibatch)
                 total.backward()
                 for network in self.networks:
                     torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -182,32 +179,7 @@ class PPO(Learner):
                     history[key].append(losses[key].detach())
         return {key: torch.stack(values).mean().item() for key, values in history.items()}
 
-    def weights(self) -> Weights:
-        terms = list(self.env.running.task.interface.observations)
-        return {"sizes": self.actor.sizes, "actor": self.actor.state_dict(), "observations": terms}
-
-    @classmethod
-    def controller(cls, setup: Setup, weights: Weights, **init_args: Any) -> Policy:
-        return Policy(setup, Actor.of(weights))
-
-    def state_dict(self) -> Weights:
-        return self.weights() | {
-            "critic": self.critic.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
-            "iteration": self.iteration,
-        }
-
-    def load_state_dict(self, state: Weights) -> None:
-        self.start_from(state, state)
-        self.optimiser.load_state_dict(state["optimiser"])
-        self.iteration = state["iteration"]
-
-    def start_from(self, weights: Weights, state: Weights) -> None:
-        require(
-            weights["sizes"] == self.actor.sizes,
-            f"The policy to start from has the layers {weights['sizes']}, and this one "
-            f"{self.actor.sizes}. Keep its ppo.hidden, its controls and what its task observes.",
-        )
-        self.actor.load_state_dict(weights["actor"])
-        if "critic" in state:
-            self.critic.load_state_dict(state["critic"])
+    def _unsteadiness(self, minibatch: TensorDictBase) -> Tensor:
+        """How far the mean action moves in a step, as in CAPS (Mysore et al., 2021)."""
+        now, then = (minibatch[key][:STEADIED_ROWS] for key in ("observation", "next_observation"))
+        return (self.actor.mean(then) - self.actor.mean(now)).abs().sum(-1).mean()

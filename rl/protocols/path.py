@@ -13,6 +13,7 @@ from ..references.path_geometry import cross_track_error
 from ..task.interface import Interface
 from ..task.protocol import TRAINING_CASES, Protocol, Score, Statistics, path_length
 from ..task.state import Cases, Replay
+from .astray import led_astray
 from .routes import Routes, joined, without_run_up
 
 FROM_REST = 0.3
@@ -53,7 +54,7 @@ class PathProtocol(Protocol):
         start[:, self.reference.pose] += noise * (offset > 0)[:, None]
         cases = self.reference.along(table, cursor, left.clamp(max=self.steps), start, controls)
         cases.memory["max_error"].fill_(self.training_max_error)
-        return cases
+        return led_astray(cases, self.reference, generator) if self.reference.leash else cases
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         """The openings that go far enough or, if none does, such stretches from further on."""
@@ -82,22 +83,25 @@ class PathProtocol(Protocol):
 
     def complete(self, replay: Replay, case: Cases) -> Replay:
         path = case.tables["paths"][case.memory["cursor"] : case.memory["end"] + 1, :2]
-        return without_run_up(self.with_reference_run_out(replay, path), case)
+        replay = without_run_up(self.with_reference_run_out(replay, path), case)
+        is_behind = self.target_distance(replay)[-1] > self.reference.max_error
+        return replay._replace(failure=replay.failure or ("fell_behind" if is_behind else None))
 
     def episode_score(self, replay: Replay) -> float:
-        return _rms(self.target_distance(replay))
+        return rms(self.target_distance(replay))
 
     def succeeded(self, replay: Replay) -> bool:
         return replay.failure is None and self.episode_score(replay) <= self.success_error
 
     def statistics(self, replays: Sequence[Replay]) -> Statistics:
         rmse = [self.episode_score(replay) for replay in replays]
-        beside = [_rms(cross_track_error(*self.actual_and_target(r), self.dt)) for r in replays]
+        beside = [rms(cross_track_error(*self.actual_and_target(r), self.dt)) for r in replays]
         return {
             **{f"rmse_{kind}_m": (kind, rmse) for kind in ("median", "mean", "max")},
             **{f"cross_track_rmse_{kind}_m": (kind, beside) for kind in ("median", "max")},
         }
 
 
-def _rms(errors: np.ndarray) -> float:
+def rms(errors: np.ndarray) -> float:
+    """The root of their mean square."""
     return float(np.sqrt(np.mean(errors**2)))

@@ -4,6 +4,8 @@ A controller sees the path's timed positions and nothing else of the run that ma
 own path, of any length, looks the same as a recorded one.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -15,29 +17,51 @@ from .path_geometry import ACCELERATION, CURVATURE, SPEED, path_table
 from .planar import PlanarReference
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
+FASTEST_CATCH_UP = 4.0  # rows a step
+TINY = 1e-4  # m
+COVERED = -1  # the table's column of the distance from the path's start
+
+
+class Bearing(NamedTuple):
+    """A point of a path as a vehicle sees it. Lengths are (B,), in m."""
+
+    along: Tensor  # by how much it is further along the line
+    beside: Tensor  # by how much the line is to the vehicle's left, facing the way of travel
+    direction: Tensor  # (B, 2), of the line in the body frame
+    step: Tensor  # to the path's next row
 
 
 class TimedPath(PlanarReference):
     """All paths stand in one table, `paths`, and an episode's `cursor` runs along it to its `end`.
 
+    A vehicle that falls behind would cut corners to reach its target. So a controller is shown the
+    path from a point that waits for it, and that is then `late` by some rows.
+
     Args:
         tolerance: In m, the unit of `error`.
         max_error: In m, where an episode is `lost` unless its case says otherwise.
+        leash: How far in m that point may be ahead of the vehicle. With none, it never waits.
     """
 
     is_timed = True
     preview: Tensor
+    nudge: Tensor
 
-    def __init__(self, model: Dynamics, tolerance: float, max_error: float) -> None:
+    def __init__(
+        self, model: Dynamics, tolerance: float, max_error: float, leash: float | None
+    ) -> None:
         super().__init__(model)
-        self.dt, self.tolerance, self.max_error = model.dt, tolerance, max_error
+        self.dt, self.tolerance, self.max_error, self.leash = model.dt, tolerance, max_error, leash
         preview = (torch.tensor(PREVIEW_S) / self.dt).round().long().unique()
         self.preview_steps = int(preview[-1])
         self.register_buffer("preview", preview, persistent=False)
+        self.register_buffer("nudge", torch.tensor([tolerance / 5, 0.0]), persistent=False)
 
     def table(self, positions: Tensor) -> Tensor:
         """The rows of the table for positions (..., T, 2), and as many more as are previewed."""
-        return path_table(positions, self.dt, self.preview_steps)
+        table = path_table(positions, self.dt, self.preview_steps + 1)
+        covered = (table[..., SPEED, None].double() * self.dt).cumsum(-2)
+        return torch.cat([table, covered.float()], dim=-1)
 
     def along(
         self, table: Tensor, cursor: Tensor, steps: Tensor, start: Tensor, controls: Tensor
@@ -45,6 +69,7 @@ class TimedPath(PlanarReference):
         """Cases that follow `table` from the rows `cursor` (N,), for `steps` (N,)."""
         memory = {"cursor": cursor, "end": cursor + steps, "steps": steps, "controls": controls}
         memory["max_error"] = torch.full_like(start[:, 0], self.max_error)
+        memory["late"] = torch.zeros_like(start[:, 0])
         return Cases(start, memory, {"paths": table})
 
     def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
@@ -62,26 +87,67 @@ class TimedPath(PlanarReference):
         return Cases(readings, case.memory, {"paths": table})
 
     def advance(self, state: State) -> Memory:
-        return {"cursor": (state.memory["cursor"] + 1).minimum(state.memory["end"])}
+        before, late = state.memory["cursor"], state.memory["late"]
+        cursor = (before + 1).minimum(state.memory["end"])
+        if self.leash is None:
+            return {"cursor": cursor}
+        shown = self.bearing(state._replace(memory={"cursor": cursor, "late": late}))
+        too_far = ((shown.along - self.leash) / shown.step).nan_to_num(0.0)  # `late` is an index
+        waited = too_far.clamp(min=-FASTEST_CATCH_UP).minimum(cursor - before)
+        return {"cursor": cursor, "late": (late + waited).clamp(min=0)}
 
     def target(self, state: State) -> Tensor:
         return state.tables["paths"][state.memory["cursor"], :2]
 
-    def ahead(self, state: State) -> Tensor:
-        """The previewed rows of the table, as (B, P, columns). The first is the present one."""
-        return state.tables["paths"][state.memory["cursor"][:, None] + self.preview]
+    def ahead(self, state: State, rows: Tensor | None = None) -> Tensor:
+        """The table (B, P, columns) some `rows` after the shown point; by default the preview."""
+        rows = self.preview if rows is None else rows
+        return self._between(state, rows)[0]
+
+    def _between(self, state: State, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Those rows, and the table's change from each to the next."""
+        table, place = state.tables["paths"], rows - state.memory["late"][:, None]
+        whole = place.detach().floor()
+        first = state.memory["cursor"][:, None] + whole.long()
+        change = table[first + 1] - table[first]
+        return table[first] + (place - whole)[..., None] * change, change
+
+    def bearing(self, state: State) -> Bearing:
+        """How the shown point lies from the vehicle."""
+        rows, change = self._between(state, self.preview[[0, -1]])
+        near, far = self.in_body_frame(state, rows[..., :2]).unbind(1)
+        step = rotate(change[:, 0, :2], -state.readings[:, self.pose[2]])
+        # While the path stands, its steps are noise. Then it leads to where it will be, or ahead.
+        onwards = far - near + self.nudge
+        direction = step.where(rows[:, 0, SPEED, None] > self.tolerance, onwards)
+        direction = direction / (direction.norm(dim=-1, keepdim=True) + TINY)
+        beside = near[:, 1] * direction[:, 0] - near[:, 0] * direction[:, 1]
+        return Bearing((near * direction).sum(-1), beside, direction, step.norm(dim=-1) + TINY)
+
+    def lag(self, state: State) -> Tensor:
+        """From the shown point to the target along the path, in m."""
+        shown = self.ahead(state, self.preview[:1])[:, 0, COVERED]
+        return state.tables["paths"][state.memory["cursor"], COVERED] - shown
 
     def distance(self, state: State) -> Tensor:
-        """From the target, in m."""
-        return (self.target(state) - state.readings[:, self.pose[:2]]).norm(dim=-1)
+        """To the shown point, in m."""
+        shown = self.ahead(state, self.preview[:1])[:, 0, :2]
+        return (shown - state.readings[:, self.pose[:2]]).norm(dim=-1)
 
     def error(self, state: State) -> Tensor:
-        """A term: that distance in tolerances."""
-        return self.distance(state) / self.tolerance
+        """A term: the way to the target by the shown point, in tolerances."""
+        return (self.distance(state) + self.lag(state)) / self.tolerance
+
+    def cross_track_error(self, state: State) -> Tensor:
+        """A term: how far the vehicle is beside the line, in tolerances."""
+        return self.bearing(state).beside.abs() / self.tolerance
 
     def lost(self, state: State) -> Tensor:
-        """A failure."""
+        """A failure. Being late on the line is none."""
         return self.distance(state) > state.memory["max_error"]
+
+    def is_overdue(self, state: State) -> Tensor:
+        return self.distance(state) + self.lag(state) > self.max_error
 
     def preview_errors(self, state: State) -> tuple[Tensor, ...]:
         """An observation: how the vehicle's motion differs from what the path asks for ahead.

@@ -36,12 +36,17 @@ def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
 
 
 def cross_track_error(path: np.ndarray, reference: np.ndarray, dt: float) -> np.ndarray:
-    """From each of the robot's positions (T, 2) to the reference's line, however early or late.
+    """From each of the robot's positions (T, 2) to the reference's line, however early or late."""
+    return np.abs(side_error(path, reference, dt, NEARBY_S))
 
-    Only the part within `NEARBY_S` counts, so that a lap is not measured against its other side.
+
+def side_error(path: np.ndarray, reference: np.ndarray, dt: float, seconds: float) -> np.ndarray:
+    """The `cross_track_error`, positive where the robot is left of the line.
+
+    Only the part within so many `seconds` counts, or a lap would be measured against its far side.
     """
     robot, line = (points.astype(float) @ np.array([1, 1j]) for points in (path, reference))
-    reach = round(NEARBY_S / dt)
+    reach = round(seconds / dt)
     # Going on past both ends, so that running ahead at the finish is no sideways error.
     line = np.concatenate([[line[0] - reach * (line[1] - line[0])], line])
     line = np.concatenate([line, [line[-1] + reach * (line[-1] - line[-2])]])
@@ -50,7 +55,8 @@ def cross_track_error(path: np.ndarray, reference: np.ndarray, dt: float) -> np.
         first = np.clip(np.arange(len(robot)) + shift, 0, len(line) - 2)
         along, offset = line[first + 1] - line[first], robot - line[first]
         share = np.clip((offset * along.conj()).real / (abs(along) ** 2 + 1e-12), 0, 1)
-        nearest = np.minimum(nearest, abs(offset - share * along))
+        error = np.copysign(abs(offset - share * along), (offset * along.conj()).imag)
+        nearest = np.where(abs(error) < abs(nearest), error, nearest)
     return nearest
 
 

@@ -16,6 +16,8 @@ from ...datamodules.abstraction import Abstraction
 from .state import State
 
 WHERE = "task.init_args.controls"
+TRAVEL = "control_travel"  # the name of that reward term
+SMALL_STEP = 0.002  # of a half range; below it `travel` rounds off, for the sake of its gradient
 NEAR_ZERO = 0.15
 """A range that ends within this share of its width from 0, like a throttle's, idles at that end."""
 
@@ -149,6 +151,12 @@ class Controls(nn.Module):
     def change(self, state: State) -> Tensor:
         """A term: the sum of the controls' squared steps, as shares of their half ranges."""
         return (2 * control_steps(state) / (self.high - self.low)).square().sum(-1)
+
+    def travel(self, state: State) -> Tensor:
+        """A term: the sum of the steps' sizes, in half ranges. Unlike `change`, it charges a small
+        jitter as much as one move of the same length."""
+        steps = 2 * control_steps(state) / (self.high - self.low)
+        return ((steps.square() + SMALL_STEP**2).sqrt() - SMALL_STEP).sum(-1)
 
     def effort(self, state: State) -> Tensor:
         """A term: the sum of the controls' squared steps, as shares of their rate limits."""

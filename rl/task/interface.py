@@ -60,6 +60,10 @@ class Reference(nn.Module):
         """The present targets (B, targets)."""
         return state.readings[:, :0]
 
+    def is_overdue(self, state: State) -> Tensor:
+        """Whether an episode that ended now would have failed for being late, as (B,)."""
+        return torch.zeros_like(state.memory["steps"], dtype=torch.bool)
+
 
 class Shield(nn.Module):
     """Overrules unsafe controls. A case's memory then holds `shielded` (B,), for where it did."""

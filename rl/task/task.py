@@ -10,9 +10,9 @@ from ...core.errors import require
 from ...models.dynamics import Dynamics
 from .imperfections import Imperfections
 from .interface import Interface
-from .objective import Objective
+from .objective import Objective, Rewards
 from .protocol import Protocol
-from .state import Cases, Memory, State
+from .state import Cases, Memory, State, Term
 
 HOOKS = ("observe", "advance", "shape", "begin", "episode_score", "statistics", "training_cases")
 
@@ -35,6 +35,16 @@ class Task(nn.Module):
         self.interface, self.objective, self.protocol = interface, objective, protocol
         self.abstraction, self.dt = interface.abstraction, interface.dt
         self.imperfections = Imperfections(self.abstraction.readings, self.dt)
+
+    def judged_by(self, rewards: Rewards, failures: Mapping[str, Term] | None = None) -> "Task":
+        """The same task with these rewards in place of its own, and with further failures."""
+        own = self.objective
+        objective = Objective(
+            rewards, {**own.failures, **(failures or {})}, own.successes, own.error
+        )
+        amended = Task(self.interface, objective, self.protocol)
+        amended.imperfections = self.imperfections
+        return amended
 
     def prepared(self, cases: Cases) -> Cases:
         """The cases, each with its own stretch of noise and its queue of delayed commands."""

@@ -9,7 +9,7 @@ from ...models.dynamics import Dynamics
 from ..protocols.channels import ChannelProtocol, SetPointProtocol
 from ..references.channels import HeldChannels, TimedChannels
 from ..task import terms
-from ..task.controls import Controls
+from ..task.controls import TRAVEL, Controls
 from ..task.interface import Interface
 from ..task.objective import Objective, Rewards
 from ..task.protocol import Steps
@@ -33,6 +33,7 @@ class ChannelTracking(Task):
         preview: The steps ahead at which the policy sees the reference.
         history: Past steps of the state and the controls that it sees.
         smoothness: The weight of squared changes of the controls, as shares of their half range.
+        calmness: The weight of the sizes of those changes.
         success_error: The largest score that is a success.
     """
 
@@ -48,10 +49,11 @@ class ChannelTracking(Task):
         preview: Sequence[Steps] = (1, 2, 4, 8, 16),
         history: Steps = 2,
         smoothness: NotNegative = 0.05,
+        calmness: NotNegative = 0.2,
         success_error: Positive = 3.0,
     ) -> None:
         reference = TimedChannels(model, tolerances, preview)
-        interface, objective = _assembled(model, controls, reference, history, smoothness)
+        interface, objective = _assembled(model, controls, reference, history, smoothness, calmness)
         protocol = ChannelProtocol(interface, seconds, success_error, _failed(model, reference))
         super().__init__(interface, objective, protocol)
 
@@ -78,10 +80,11 @@ class SetPoint(Task):
         seconds: Positive = 5.0,
         history: Steps = 2,
         smoothness: NotNegative = 0.05,
+        calmness: NotNegative = 0.2,
         success_error: Positive = 1.0,
     ) -> None:
         reference = HeldChannels(model, tolerances)
-        interface, objective = _assembled(model, controls, reference, history, smoothness)
+        interface, objective = _assembled(model, controls, reference, history, smoothness, calmness)
         protocol = SetPointProtocol(
             interface, seconds, success_error, _failed(model, reference), set_points or {}
         )
@@ -94,6 +97,7 @@ def _assembled(
     reference: TimedChannels,
     history: int,
     smoothness: float,
+    calmness: float,
 ) -> tuple[Interface, Objective]:
     roles = model.abstraction
     limits, seen = Controls(controls, roles, model.dt), list(roles.state)
@@ -110,6 +114,7 @@ def _assembled(
     rewards: Rewards = {
         "nearness": (partial(terms.nearness, reference.error), 1.0),
         "control_change": (limits.change, -smoothness),
+        TRAVEL: (limits.travel, -calmness),
     }
     objective = Objective(rewards, {"left_the_data": plain.far_outside}, error=reference.error)
     return Interface(model, limits, reference, observations, recent), objective

@@ -33,7 +33,7 @@ def test_steps_outside_the_data_cost_reward_and_end_episodes(nrd, run):
         env.running.memory["max_error"] += 100
         return env.step(state.set("action", torch.zeros(2, 2)))["next"]
 
-    nrd("run", "--out", run, LINEAR, *IN_THE_MODEL)
+    nrd("run", "--out", run, LINEAR, *IN_THE_MODEL, "--task.calmness=0")  # so no reward is negative
     free = first_step()
     output = nrd("run", "--out", run, "--uncertainty.penalty=3", "--uncertainty.cut_off=2")
     assert "policy is stale (uncertainty" in output and "model is stale" not in output

@@ -71,7 +71,7 @@ def test_a_path_beyond_the_data_is_warned_of_and_an_edit_is_replayed(nrd, run, t
 
 def test_own_paths_make_up_half_of_the_training(nrd, run, tmp_path):
     (file := tmp_path / "north.csv").write_text("x,y,time\n0,0,0\n0,100,50\n0,200,100\n")
-    nrd("train-policy", "--out", run, f"--task.paths=[{file}]")
+    nrd("train-policy", "--out", run, f"--task.paths=[{file}]", "--task.leash=null")
     env = make_env(run, num_envs=2)
     x, y, yaw = env.running.cases.start[:, env.running.task.interface.reference.pose].T
     on_it = (x.abs() < 0.5) & (y > 20) & ((yaw - np.pi / 2).abs() < 0.1)

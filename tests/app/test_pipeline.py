@@ -18,8 +18,8 @@ TINY = [
     "--trainer.max_epochs=1",
     "--data.steps_per_epoch=4",
     "--rollout.horizons_s=[0.5]",
-    "--ppo.iterations=1",
-    "--ppo.num_envs=16",
+    "--gradient.iterations=1",
+    "--gradient.num_envs=16",
     "--compile=false",
     "--classical.rounds=0",
     "--transfer.episodes=2",
@@ -64,12 +64,12 @@ def test_the_whole_pipeline_runs_on_chrono(nrd, tmp_path):
     assert {entry["predictor"] for entry in report["rollout"]} == {"model", "hold", "linear"}
     assert len({(entry["controller"], entry["plant"]) for entry in report["transfer"]}) == 4
     assert min(report["throughput"][0][key] for key in ("simulator", "surrogate", "training")) > 0
-    assert "gear" in EpisodeStore.open(tmp_path / "transfer/ppo-flat-test-0").channels
+    assert "gear" in EpisodeStore.open(tmp_path / "transfer/gradient-flat-test-0").channels
 
 
 @pytest.mark.chrono
 def test_the_shipped_policy_tracks_new_references_in_chrono(nrd, tmp_path):
-    options = "--transfer.episodes=2", "--transfer.seed=7", "--transfer.controllers=[ppo]"
+    options = "--transfer.episodes=2", "--transfer.seed=7", "--transfer.controllers=[gradient]"
     nrd("transfer", "--from", "hmmwv", "--out", tmp_path, "--wandb.mode=disabled", *options)
     (entry,) = (e for e in report_of(tmp_path)["transfer"] if e["plant"] == "simulator")
     assert (entry["episodes"], entry["failures"]) == (2, 0)

@@ -71,6 +71,15 @@ def test_it_goes_on_after_a_kill_and_keeps_to_its_budget(nrd, start_nrd, run):
     assert "more than 75 s" in found["stopped"]
 
 
+def test_it_refines_the_gradient_policy_and_another_is_replayed_alone(nrd, run):
+    small = "--gradient.iterations=2", "--gradient.num_envs=8", "--gradient.steps=4"
+    lead = "--transfer.controllers=[gradient,classical]"
+    nrd("refine", "--out", run, "--refine.rounds=1", lead, *small, *QUICK)
+    assert (run / "rounds/1/gradient/best.pt").exists()
+    assert "stale" not in nrd("transfer", "--out", run, "--transfer.controllers=[classical]")
+    assert len(refinement(run)["rounds"]) == 2
+
+
 def test_without_a_simulator_it_says_so(nrd, run):
     output = nrd("refine", "--out", run, "--scene.class_path=null", status=2)
     assert "no simulator" in output

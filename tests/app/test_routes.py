@@ -54,6 +54,14 @@ def test_a_vehicle_reverses_along_a_path_in_its_files_frame(shuttled, name, orig
     assert rows["yaw"] == pytest.approx(2 + ALONG / 15, abs=0.06) and rows["vx"].min() < -1.8
 
 
+def test_the_classical_law_reverses_too(nrd, shuttled, tmp_path):
+    law = "--classical.class_path=nrd.rl.tasks.tracking.PathFollower", "--classical.rounds=3"
+    nrd("run", "--from", shuttled, "--out", tmp_path, *law, "--transfer.controllers=[classical]")
+    (file,) = (f for f in tmp_path.glob("transfer/classical*/*near.*") if "surrogate" not in str(f))
+    rows = {key: np.array(values) for key, values in pq.read_table(file).to_pydict().items()}
+    assert np.abs(rows["x"] + 1j * rows["y"] - ARC).max() < 0.5
+
+
 def test_degrees_come_back_only_for_a_file_that_had_them(shuttled):
     rows = replay(shuttled, "earth")
     assert (rows["latitude"] - 45) * 111_131.78 == pytest.approx(rows["y"], abs=1e-3)

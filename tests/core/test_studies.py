@@ -15,7 +15,7 @@ def test_a_study_reads_the_same_however_it_was_saved(tmp_path, encoding, line_en
     path.write_bytes(TEXT.replace("\n", line_end).encode(encoding))
     config = read_study(path)
     assert config["model"]["learning_rate"] == 0.001
-    assert config["transfer"]["episodes"] == 20  # from demo
+    assert config["transfer"]["episodes"] == 12  # from demo
     assert config["scene"]["class_path"].endswith("HMMWV")  # from hmmwv, which demo extends
 
 

@@ -35,7 +35,10 @@ def test_a_shipped_mirror_holds_for_all_recorded_channels_and_is_its_models(stud
 
 
 def test_side_forces_that_join_the_state_are_mirrored_as_they_were_recorded():
-    roles, store = shipped("hmmwv")
+    roles = Abstraction.from_dict(read_study(CONFIGS / "hmmwv-paper.yaml")["abstraction"])
+    store = shipped("hmmwv")[1]
+    # Skids and locked wheels hide a linear dependence, so the check misses it in the smaller state.
+    store.episodes = {name: e for name, e in store.episodes.items() if "training" not in name}
     wider = replace(roles, state=roles.state + SIDE_FORCES)
     table = load_split(store, wider, "train").with_mirror_images().table
     for half in table[:, wider.indices(["yaw_rate", *SIDE_FORCES])].chunk(2):

@@ -15,7 +15,6 @@ from nrd.datamodules.abstraction import Abstraction
 from nrd.models import load_dynamics
 from nrd.models.compiled import Compiled
 from nrd.rl import load_policy, make_env
-from nrd.rl.graphs import tensors_of
 from nrd.rl.task.controls import Controls
 
 SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
@@ -95,7 +94,7 @@ def test_restarting_some_rows_equals_restarting_under_a_mask(study):
     mask = torch.isin(torch.arange(5), rows)
     restarted = sparse.restart_rows(mask, rows, case, observation), masked.restart(mask, case)
     torch.testing.assert_close(*restarted)
-    torch.testing.assert_close(tensors_of(sparse), tensors_of(masked))
+    torch.testing.assert_close(sparse.tensors(), masked.tensors())
 
 
 @torch.no_grad()

@@ -92,7 +92,9 @@ def test_a_resumed_ppo_keeps_its_optimiser_and_schedule(cart_run, tmp_path):
 
 def test_ppo_learns_to_track(cart_run):
     ppo = ppo_of(cart_run, num_envs=128, steps=20, minibatches=4, iterations=25)
-    setup, cases = load_training(cart_run).setup, ppo.env.running.cases.select(list(range(32)))
+    training = load_training(cart_run)
+    setup = training.setup
+    cases = setup.task.protocol.evaluation_cases(training.episodes, 16, 0)
 
     def error():
         replays = run_in_model(setup.model, setup.task, cases, PPO.controller(setup, ppo.weights()))
@@ -118,7 +120,7 @@ def test_each_reward_term_is_logged_by_its_name(cart_run):
     for _ in range(2):
         metrics = ppo.iterate()
     assert metrics["reward/control_change"] < 0 < metrics["reward/nearness"]
-    terms = metrics["reward/control_change"] + metrics["reward/nearness"]
+    terms = sum(value for key, value in metrics.items() if key.startswith("reward/"))
     assert metrics["reward"] == pytest.approx(terms, rel=1e-5)
 
 

@@ -53,14 +53,15 @@ def test_observations_do_not_depend_on_where_the_world_is(hmmwv):
     torch.testing.assert_close(here, there, atol=5e-3, rtol=0)
 
 
-def test_a_failed_episode_is_scored_as_if_the_vehicle_stayed_put(hmmwv, scripted):
+@pytest.mark.parametrize(("aside", "failure"), [(0.0, "fell_behind"), (25.0, "lost_the_path")])
+def test_a_failed_episode_is_scored_as_if_the_vehicle_stayed_put(hmmwv, scripted, aside, failure):
     model, task, at_rest = hmmwv
-    path = torch.arange(181)[:, None] * torch.tensor([0.0, 0.5])
+    path = torch.arange(181)[:, None] * torch.tensor([0.0, 0.5]) + torch.tensor([aside, 0.0])
     brake = scripted(lambda _: torch.tensor([[0.0, -1.0]]))
     (replay,) = run_in_model(model, task, following(task, [path], at_rest), brake)
-    assert replay.failure == "lost_the_path"
+    assert replay.failure == failure
     assert task.protocol.episode_score(replay) == pytest.approx(
-        path[:, 1].square().mean().sqrt().item(), rel=0.01
+        path.square().sum(1).mean().sqrt().item(), rel=0.01
     )
 
 

@@ -24,7 +24,7 @@ STAGES = {
 
 def section(run: Results) -> Section:
     # The time of a later round that was kept is part of that of all rounds.
-    lead = run.study.lead_policy.folder
+    lead = run.lead_policy.folder
     in_rounds = ("data", "model", lead) if adopted(run).get("best") else ()
     learners = [spec.folder.partition("/")[0] for spec in run.study.specs.values() if spec.folder]
     stages = STAGES | {"train-policy": [*STAGES["train-policy"], *learners]}

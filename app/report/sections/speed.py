@@ -17,7 +17,7 @@ def section(run: Results) -> Section | None:
         else:
             cells = ["not measured", *map(number, speeds)]
         rows.append([entry["condition"], *cells])
-    loop = f"whole training loop of {run.study.lead_policy.name}"
+    loop = f"whole training loop of {run.lead_policy.name}"
     header = ["condition", "one simulator", "the model's environment", loop]
     table, title = Table(header, rows), "Simulated seconds per second, measured side by side"
     note = f"{title} on {entries[0]['hardware']}."
