@@ -1,14 +1,16 @@
-format: 1
+format: 2
 study: hmmwv-terrain
 seed: 0
 rate: 20.0
 device: auto
 compile: true
-workers: null
-expected_minutes: 45
+workers: 2
+expected_minutes: 40
 scene:
   class_path: nrd.chrono_bridge.scenes.hmmwv.HMMWV
-  init_args: {}
+  init_args:
+    iterations: 100
+    relaxation: 1.65
   python: null
   timeout_s: 120.0
 plant:
@@ -17,6 +19,19 @@ plant:
 conditions:
   flat:
     pass_score: 0.157
+  astray:
+    references: flat
+    task:
+      start_offset:
+        beside: 5
+        degrees: 30
+    pass_score: 0.2
+  behind:
+    references: flat
+    task:
+      start_offset:
+        behind: 10
+    pass_score: 0.2
   soil:
     terrain: soil
     task:
@@ -238,6 +253,7 @@ collect:
       steering: 2.0
     either_sign:
     - steering
+  training_families: null
 abstraction:
   state:
   - vx
@@ -255,6 +271,9 @@ abstraction:
   - wheel_speed_fr
   - wheel_speed_rl
   - wheel_speed_rr
+  - engine_speed
+  - engine_torque
+  - gear
   action:
   - steering
   - throttle
@@ -283,19 +302,24 @@ abstraction:
     - yaw_rate
     - ay
     - steering
+    - tyre_fy_*
+    - slip_angle_*
     swap:
-    - - tyre_load_fl
-      - tyre_load_fr
-    - - tyre_load_rl
-      - tyre_load_rr
-    - - wheel_speed_fl
-      - wheel_speed_fr
-    - - wheel_speed_rl
-      - wheel_speed_rr
+    - - '*_fl'
+      - '*_fr'
+    - - '*_rl'
+      - '*_rr'
+    - - '*_m1l'
+      - '*_m1r'
+    - - '*_m2l'
+      - '*_m2r'
+    - - '*_m3l'
+      - '*_m3r'
 data:
   batch_size: 32
   crop: 110
   steps_per_epoch: 100
+  extra: []
 model:
   width: 48
   layers: 2
@@ -311,6 +335,7 @@ model:
   cold_starts: null
   jitter: null
   dropout: null
+  init_from: null
 trainer:
   max_epochs: 26
   gradient_clip_val: 1.0
@@ -325,6 +350,10 @@ rollout:
   monitor: null
   tolerances: {}
   rigid_body: null
+uncertainty:
+  enabled: true
+  penalty: null
+  cut_off: null
 task:
   class_path: nrd.rl.tasks.tracking.PathTracking
   init_args:
@@ -336,9 +365,13 @@ task:
       throttle/braking:
         low: -1
         high: 1
+    observed:
+    - engine_speed
+    - gear
+    calmness: 1.5
 tasks: {}
 ppo:
-  iterations: 200
+  iterations: 240
   num_envs: 2048
   steps: 16
   epochs: 3
@@ -354,8 +387,25 @@ ppo:
   initial_std: 0.3
   validate_every: 20
   validation_cases: 64
+  init_from: null
+gradient:
+  iterations: 600
+  num_envs: 256
+  steps: 32
+  hidden:
+  - 64
+  - 64
+  learning_rate: 0.01
+  gamma: 0.99
+  td_lambda: 0.95
+  caution: 0.0
+  value_weight: 0.0
+  validate_every: 50
+  validation_cases: 64
+  init_from: null
 classical:
   class_path: nrd.rl.tasks.tracking.PathFollower
+  init_args: {}
   rounds: 12
   candidates: 30
   cases: 32
@@ -365,12 +415,14 @@ mppi:
   knots: 4
   std: 0.5
   temperature: 0.1
+controllers: {}
 transfer:
   episodes: 40
   seed: 0
   split: test
   references: []
   controllers:
+  - gradient
   - ppo
   - classical
   conditions:
@@ -379,43 +431,52 @@ transfer:
   - bumpy
   tasks:
   - default
-  at_most: {}
+  at_most:
+    ppo: 10
+    classical: 10
   pass_score: 0.157
 compare:
   variants: {}
   seeds:
   - 0
+abstract:
+  need: []
+  groups:
+    attitude:
+    - roll
+    - pitch
+    - roll_rate
+    - pitch_rate
+    heave:
+    - z
+    - vz
+    acceleration:
+    - ax
+    - ay
+    - az
+    drivetrain:
+    - engine_speed
+    - engine_torque
+    - gear
+  exclude: []
+  windows:
+  - 1
+  - 4
+  - 8
+  seeds: 3
+  steps: 500
+  minutes: 40.0
+refine:
+  rounds: 4
+  episodes: 16
+  checks: 8
+  simulator_seconds: null
+  patience: 2
+  effort: 0.5
+  source: policy
 wandb:
   mode: null
   project: nrd
   entity: null
   group: null
-abstract:
-  groups:
-    attitude: [roll, pitch, roll_rate, pitch_rate]
-    heave: [z, vz]
-    acceleration: [ax, ay, az]
-    drivetrain: [engine_speed, engine_torque, gear]
-  mirror:
-    negate: [y, yaw, vy, roll, roll_rate, yaw_rate, ay, steering,
-             tyre_fy_fl, tyre_fy_fr, tyre_fy_rl, tyre_fy_rr,
-             slip_angle_fl, slip_angle_fr, slip_angle_rl, slip_angle_rr]
-    swap:
-      - [tyre_fx_fl, tyre_fx_fr]
-      - [tyre_fx_rl, tyre_fx_rr]
-      - [tyre_fy_fl, tyre_fy_fr]
-      - [tyre_fy_rl, tyre_fy_rr]
-      - [tyre_load_fl, tyre_load_fr]
-      - [tyre_load_rl, tyre_load_rr]
-      - [wheel_speed_fl, wheel_speed_fr]
-      - [wheel_speed_rl, wheel_speed_rr]
-      - [slip_fl, slip_fr]
-      - [slip_rl, slip_rr]
-      - [slip_angle_fl, slip_angle_fr]
-      - [slip_angle_rl, slip_angle_rr]
-      - [sinkage_fl, sinkage_fr]
-      - [sinkage_rl, sinkage_rr]
-      - [spring_travel_fl, spring_travel_fr]
-      - [spring_travel_rl, spring_travel_rr]
-      - [damper_speed_fl, damper_speed_fr]
-      - [damper_speed_rl, damper_speed_rr]
+  artifacts: false

@@ -1,18 +1,39 @@
-format: 1
+format: 2
 study: hmmwv
 seed: 0
 rate: 20.0
 device: auto
 compile: true
-workers: null
-expected_minutes: 27
+workers: 1
+expected_minutes: 35
 scene:
   class_path: nrd.chrono_bridge.scenes.hmmwv.HMMWV
-  init_args: {}
+  init_args:
+    iterations: 100
+    relaxation: 1.65
   python: null
   timeout_s: 120.0
+plant:
+  sensor_noise: {}
+  command_delay: 0.0
 conditions:
   flat: {}
+  astray:
+    references: flat
+    task:
+      start_offset:
+        beside: 5
+        degrees: 30
+    pass_score: 0.2
+  behind:
+    references: flat
+    task:
+      start_offset:
+        behind: 10
+    pass_score: 0.2
+robustness:
+  base: null
+  over: {}
 collect:
   episodes: 210
   seconds: 16.0
@@ -217,23 +238,176 @@ collect:
       steering: 2.0
     either_sign:
     - steering
+  training_families:
+    halt:
+      steering:
+        scale:
+        - 0.1
+        - 1.3
+        steps:
+          level:
+          - -1
+          - 1
+          hold:
+          - 1
+          - 4
+      throttle/braking:
+        scale: 1
+        steps:
+          level:
+          - -1.2
+          - 0
+          hold:
+          - 0.1
+          - 2
+          cycle:
+          - level:
+            - 0.3
+            - 1.3
+            hold:
+            - 1
+            - 6
+          - level:
+            - -1.3
+            - -0.3
+            hold:
+            - 2.5
+            - 5
+          - level:
+            - 0.1
+            - 1.2
+            hold:
+            - 1
+            - 3
+          - level:
+            - -0.8
+            - -0.05
+            hold:
+            - 1
+            - 3
+    creep:
+      steering:
+        scale:
+        - 0.1
+        - 1
+        steps:
+          level:
+          - -0.6
+          - 0.6
+          hold:
+          - 2
+          - 8
+        sine:
+          frequency:
+          - 0.03
+          - 0.25
+      throttle/braking:
+        scale:
+        - 0.5
+        - 1.5
+        steps:
+          level:
+          - 0.05
+          - 0.3
+          hold:
+          - 1.5
+          - 4
+          cycle:
+          - level:
+            - -0.25
+            - 0.05
+            hold:
+            - 1
+            - 3
+        sine:
+          frequency:
+          - 0.1
+          - 0.6
+          amplitude:
+          - 0
+          - 0.12
+    limit:
+      steering:
+        scale:
+        - 0.15
+        - 0.7
+        steps:
+          level:
+          - -1
+          - 1
+          hold:
+          - 1
+          - 4
+      throttle/braking:
+        scale:
+        - 0.6
+        - 1
+        steps:
+          level:
+          - 0.7
+          - 1
+          hold:
+          - 4
+          - 6.5
+          cycle:
+          - level:
+            - -1.1
+            - -0.3
+            hold:
+            - 1
+            - 2.5
+    cruise:
+      steering:
+        scale:
+        - 0.03
+        - 0.35
+        sine:
+          frequency:
+          - 0.02
+          - 0.2
+          end_frequency:
+          - 0.02
+          - 0.4
+        noise:
+          std:
+          - 0
+          - 0.4
+          memory: 3
+      throttle/braking:
+        scale: 1
+        steps:
+          level:
+          - 0.2
+          - 0.9
+          hold:
+          - 3
+          - 8
+          cycle:
+          - level:
+            - -0.1
+            - 0.3
+            hold:
+            - 4
+            - 9
+        sine:
+          frequency:
+          - 0.05
+          - 0.4
+          amplitude:
+          - 0.03
+          - 0.3
 abstraction:
   state:
   - vx
   - vy
-  - roll
-  - pitch
-  - roll_rate
-  - pitch_rate
   - yaw_rate
-  - tyre_load_fl
-  - tyre_load_fr
-  - tyre_load_rl
-  - tyre_load_rr
-  - wheel_speed_fl
-  - wheel_speed_fr
-  - wheel_speed_rl
-  - wheel_speed_rr
+  - engine_speed
+  - engine_torque
+  - gear
+  - spring_travel_fl
+  - spring_travel_fr
+  - spring_travel_rl
+  - spring_travel_rr
   action:
   - steering
   - throttle
@@ -261,19 +435,24 @@ abstraction:
     - yaw_rate
     - ay
     - steering
+    - tyre_fy_*
+    - slip_angle_*
     swap:
-    - - tyre_load_fl
-      - tyre_load_fr
-    - - tyre_load_rl
-      - tyre_load_rr
-    - - wheel_speed_fl
-      - wheel_speed_fr
-    - - wheel_speed_rl
-      - wheel_speed_rr
+    - - '*_fl'
+      - '*_fr'
+    - - '*_rl'
+      - '*_rr'
+    - - '*_m1l'
+      - '*_m1r'
+    - - '*_m2l'
+      - '*_m2r'
+    - - '*_m3l'
+      - '*_m3r'
 data:
   batch_size: 64
   crop: 60
   steps_per_epoch: 100
+  extra: []
 model:
   width: 48
   layers: 2
@@ -285,8 +464,13 @@ model:
   input_noise: 0.1
   unroll: 52
   unroll_from: 0.4
+  linear_rate: null
+  cold_starts: null
+  jitter: null
+  dropout: null
+  init_from: null
 trainer:
-  max_epochs: 26
+  max_epochs: 60
   gradient_clip_val: 1.0
 optimizer: null
 lr_scheduler: null
@@ -296,6 +480,13 @@ rollout:
   - 5.0
   - 10.0
   validation_rollouts: 256
+  monitor: null
+  tolerances: {}
+  rigid_body: null
+uncertainty:
+  enabled: true
+  penalty: null
+  cut_off: null
 task:
   class_path: nrd.rl.tasks.tracking.PathTracking
   init_args:
@@ -307,9 +498,13 @@ task:
       throttle/braking:
         low: -1
         high: 1
+    observed:
+    - engine_speed
+    - gear
+    calmness: 1.5
 tasks: {}
 ppo:
-  iterations: 140
+  iterations: 240
   num_envs: 2048
   steps: 16
   epochs: 3
@@ -325,54 +520,94 @@ ppo:
   initial_std: 0.3
   validate_every: 20
   validation_cases: 64
+  init_from: null
+gradient:
+  iterations: 600
+  num_envs: 256
+  steps: 32
+  hidden:
+  - 64
+  - 64
+  learning_rate: 0.01
+  gamma: 0.99
+  td_lambda: 0.95
+  caution: 0.0
+  value_weight: 0.0
+  validate_every: 50
+  validation_cases: 64
+  init_from: null
 classical:
   class_path: nrd.rl.tasks.tracking.PathFollower
+  init_args: {}
   rounds: 12
   candidates: 30
   cases: 32
+mppi:
+  samples: 64
+  steps: 16
+  knots: 4
+  std: 0.5
+  temperature: 0.1
+controllers: {}
 transfer:
   episodes: 100
   seed: 0
   split: test
+  references: []
   controllers:
+  - gradient
   - ppo
   - classical
   conditions:
   - flat
   tasks:
   - default
-  at_most: {}
+  at_most:
+    ppo: 40
+    classical: 40
   pass_score: 0.157
+compare:
+  variants: {}
+  seeds:
+  - 0
+abstract:
+  need: []
+  groups:
+    attitude:
+    - roll
+    - pitch
+    - roll_rate
+    - pitch_rate
+    heave:
+    - z
+    - vz
+    acceleration:
+    - ax
+    - ay
+    - az
+    drivetrain:
+    - engine_speed
+    - engine_torque
+    - gear
+  exclude: []
+  windows:
+  - 1
+  - 4
+  - 8
+  seeds: 3
+  steps: 500
+  minutes: 40.0
+refine:
+  rounds: 4
+  episodes: 16
+  checks: 8
+  simulator_seconds: null
+  patience: 2
+  effort: 0.5
+  source: policy
 wandb:
   mode: null
   project: nrd
   entity: null
-abstract:
-  groups:
-    attitude: [roll, pitch, roll_rate, pitch_rate]
-    heave: [z, vz]
-    acceleration: [ax, ay, az]
-    drivetrain: [engine_speed, engine_torque, gear]
-  mirror:
-    negate: [y, yaw, vy, roll, roll_rate, yaw_rate, ay, steering,
-             tyre_fy_fl, tyre_fy_fr, tyre_fy_rl, tyre_fy_rr,
-             slip_angle_fl, slip_angle_fr, slip_angle_rl, slip_angle_rr]
-    swap:
-      - [tyre_fx_fl, tyre_fx_fr]
-      - [tyre_fx_rl, tyre_fx_rr]
-      - [tyre_fy_fl, tyre_fy_fr]
-      - [tyre_fy_rl, tyre_fy_rr]
-      - [tyre_load_fl, tyre_load_fr]
-      - [tyre_load_rl, tyre_load_rr]
-      - [wheel_speed_fl, wheel_speed_fr]
-      - [wheel_speed_rl, wheel_speed_rr]
-      - [slip_fl, slip_fr]
-      - [slip_rl, slip_rr]
-      - [slip_angle_fl, slip_angle_fr]
-      - [slip_angle_rl, slip_angle_rr]
-      - [sinkage_fl, sinkage_fr]
-      - [sinkage_rl, sinkage_rr]
-      - [spring_travel_fl, spring_travel_fr]
-      - [spring_travel_rl, spring_travel_rr]
-      - [damper_speed_fl, damper_speed_fr]
-      - [damper_speed_rl, damper_speed_rr]
+  group: null
+  artifacts: false
