@@ -16,6 +16,7 @@ from ..chrono_bridge.cluster import connect
 from ..core.console import notice
 from ..core.errors import UserError, unknown
 from ..core.files import Config
+from ..core.machine import lasting_objects
 from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, find_file, shipped_studies, to_yaml
 from . import importing
 from .folders import holds_reservoirs
@@ -152,7 +153,8 @@ def run_study(request: Resolved, options: argparse.Namespace) -> None:
     with ExitStack() as exits:
         if getattr(options, "ray", None) and not dry_run and options.print_config is None:
             request = replace(request, cluster=exits.enter_context(connect(options.ray)))
-        from . import commands, compare, refine
+        with lasting_objects():
+            from . import commands, compare, refine
 
         if options.print_config is not None:
             commands.print_config(request, command in LIGHTNING_COMMANDS)

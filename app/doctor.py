@@ -114,12 +114,10 @@ def find_pychrono(python: str) -> Path:
 
 
 def check_compiler() -> Finding:
-    """Build the fused kernel. Without `CXX`, torch.compile seeks a compiler under another name."""
+    """Build the fused kernel."""
     ours = native.compiler()[0]
-    for_torch = "clang++" if platform.system() == "Darwin" else "g++"
-    for name in [ours] if os.environ.get("CXX") else [for_torch, ours]:
-        if not shutil.which(name):
-            return "note", f"{name} is missing, so training runs uncompiled and slower. Install it."
+    if not shutil.which(ours):
+        return "note", f"{ours} is missing, so training runs uncompiled and slower. Install it."
     try:
         _, threaded = native.compiled(KERNEL, SMALL_MODEL)
     except native.CompileError as error:

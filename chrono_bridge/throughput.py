@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from itertools import cycle
 from typing import Any
 
-from torch._dynamo.utils import counters
-
 from ..core.console import notice
 from ..core.machine import hardware
 from ..rl.env import TaskEnv
@@ -15,7 +13,7 @@ from .collect import Recorder
 from .scene import Scene
 from .simulator import EpisodeFailed, Simulator
 
-TIMING_SECONDS = 3.0
+TIMING_SECONDS = 1.0
 
 
 def throughput(
@@ -43,15 +41,12 @@ def throughput(
 
 
 def calls_per_second(function: Callable[[], object]) -> float:
-    """Its rate once it is warm, and compiles no more."""
+    """Its rate once it is warm."""
     function()
     calls, started = 0, time.perf_counter()
     while time.perf_counter() - started < TIMING_SECONDS:
-        graphs = counters["stats"]["unique_graphs"]
         function()
         calls += 1
-        if counters["stats"]["unique_graphs"] > graphs:  # as the first reset of some rows does
-            calls, started = 0, time.perf_counter()
     return calls / (time.perf_counter() - started)
 
 

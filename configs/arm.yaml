@@ -9,6 +9,7 @@ conditions:
   vehicle: {}
   # Ten times cheaper. Without collisions, any command can be recorded.
   fixed: {fixed_chassis: true, collide: false, step: 0.00125}
+  precise: {task: {tolerance: 0.02}}  # on the vehicle
 
 collect:
   episodes: 150
@@ -60,6 +61,8 @@ ppo:
   gamma: 0.98
   initial_std: 0.4
 gradient:
+  iterations: 1200
+  validate_every: 100
   steps: 48
   gamma: 0.99
 classical:
@@ -67,7 +70,13 @@ classical:
 
 transfer:
   episodes: 100
-  conditions: [vehicle]
+  controllers: [gradient, ppo, classical]
+  conditions: [vehicle, precise]
   tasks: [default, workspace]
-  at_most: {classical: 20}
+  at_most:
+    classical: 20
+    precise/default: 0
+    precise/ppo: 0
+    precise/classical: 0
+    gradient/vehicle/workspace: 0  # `precise` asks more on the same goals
   pass_score: 1.5  # s

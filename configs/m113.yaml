@@ -52,19 +52,24 @@ ppo:
   initial_std: 0.5
   validate_every: 25
 gradient:
-  iterations: 600
+  iterations: 1000
   steps: 48
   gamma: 0.99
   value_weight: 1  # the goal is further off than a rollout reaches
-  caution: 3  # or it sets off with a flick of the steering that pays in the model alone
+  caution: 6  # or it sets off with a flick of the steering that pays in the model alone
 classical:
   class_path: nrd.rl.tasks.goal.GoalSeeker
 
 transfer:
   episodes: 100
   seed: 12345  # gives the paper's own 100 goals
-  controllers: [ppo, classical]
+  controllers: [gradient, ppo, classical]
   conditions: [flat]
   tasks: [default, stop]
-  at_most: {classical: 20, stop: 20, classical/stop/simulator: 0}
+  at_most:
+    gradient: 20
+    classical: 20
+    stop: 20
+    gradient/stop/simulator: 0
+    classical/stop/simulator: 0
   pass_score: 20.2  # s; the paper's median

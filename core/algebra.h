@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #if defined(__AVX512F__)
 constexpr int LANES = 16, BLOCK_ROWS = 8;
@@ -65,22 +66,39 @@ inline void multiply(Matrix<M, N>& c, Start start, Left a, const Matrix<K, N>& b
   upcoming = ahead;
 }
 
+// The widest vector that goes into so many floats a whole number of times.
+constexpr int part_of(int size) { return std::min(size & -size, LANES); }
 template <int N>
-inline float dot(const float* a, const float* b) {
-  float sum = 0;
-  if constexpr (N % 4 == 0) {
-    constexpr int WIDE = N % LANES == 0 ? LANES : 4;
-    typedef float Part __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
-    typedef float Four __attribute__((vector_size(16), may_alias));
-    Part part = {};
-    for (int i = 0; i < N; i += WIDE) part += *(const Part*)(a + i) * *(const Part*)(b + i);
-    Four four = ((Four*)&part)[0];
-    for (int i = 1; i < WIDE / 4; i++) four += ((Four*)&part)[i];
-    sum = (four[0] + four[2]) + (four[1] + four[3]);
-  } else {
-    for (int i = 0; i < N; i++) sum += a[i] * b[i];
+struct PartOf {
+  typedef float Vector __attribute__((vector_size(4 * part_of(N)), aligned(4), may_alias));
+};
+
+// Within each run of 2 SPAN lanes: the sum of a's two halves, then that of b's.
+template <int SPAN, class Vector, int... I>
+inline Vector fold_halves(Vector a, Vector b, std::integer_sequence<int, I...>) {
+  return Vector{(I & SPAN ? b[I ^ SPAN] : a[I])...} + Vector{(I & SPAN ? b[I] : a[I ^ SPAN])...};
+}
+
+// sums[i] is the dot product of a(i) and b(i), for a COUNT that is a multiple of 8.
+template <int N, int COUNT, class Left, class Right>
+inline void dots(float* sums, Left a, Right b) {
+  constexpr int WIDE = part_of(N), AT_ONCE = std::min(WIDE, 8);  // which takes half the shuffles
+  constexpr auto ALL = std::make_integer_sequence<int, WIDE>();
+  typedef typename PartOf<N>::Vector Part;
+#pragma GCC unroll 4
+  for (int first = 0; first < COUNT; first += AT_ONCE) {
+    Part parts[AT_ONCE] = {};
+    for (int i = 0; i < AT_ONCE; i++)
+      for (int n = 0; n < N; n += WIDE)
+        parts[i] += *(const Part*)(a(first + i) + n) * *(const Part*)(b(first + i) + n);
+    if constexpr (WIDE > 4)
+      for (int i = 0; i < 4; i++) parts[i] = fold_halves<4>(parts[i], parts[i + 4], ALL);
+    if constexpr (WIDE > 2)
+      for (int i = 0; i < 2; i++) parts[i] = fold_halves<2>(parts[i], parts[i + 2], ALL);
+    if constexpr (WIDE > 1) parts[0] = fold_halves<1>(parts[0], parts[1], ALL);
+    if constexpr (WIDE > 8) parts[0] = fold_halves<8>(parts[0], parts[0], ALL);
+    std::memcpy(sums + first, parts, sizeof(float[AT_ONCE]));
   }
-  return sum;
 }
 
 template <int N>

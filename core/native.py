@@ -6,7 +6,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def build(source: Path, constants: Mapping[str, int]) -> ctypes.CDLL | None:
     try:
         return compiled(source, constants)[0]
     except CompileError as error:
-        _fall_back(str(error))
+        fall_back(str(error))
         return None
 
 
@@ -38,27 +38,31 @@ def compiler() -> list[str]:
     return shlex.split(os.environ.get("CXX") or "c++")
 
 
-def compiled(source: Path, constants: Mapping[str, int]) -> tuple[ctypes.CDLL, bool]:
-    """The library, and whether it can use several threads."""
-    flags = [*FLAGS.split(), *(f"-D{name}={value}" for name, value in constants.items())]
+def compiled(
+    source: Path, constants: Mapping[str, int], generated: str = "", options: Sequence[str] = ()
+) -> tuple[ctypes.CDLL, bool]:
+    """The library, and whether it can use several threads. `generated` is its `generated.h`."""
+    flags = [*FLAGS.split(), *options, *(f"-D{name}={value}" for name, value in constants.items())]
     if platform.machine() == "x86_64":
         flags.append("-mprefer-vector-width=512")
     try:
-        return _load(source, [*flags, THREADED]), True
+        return _load(source, generated, [*flags, THREADED]), True
     except CompileError:  # Apple's clang has no OpenMP, nor has another without libomp
-        return _load(source, [*flags, SERIAL]), False
+        return _load(source, generated, [*flags, SERIAL]), False
 
 
-def _load(source: Path, flags: list[str]) -> ctypes.CDLL:
+def _load(source: Path, generated: str, flags: list[str]) -> ctypes.CDLL:
     command = [*compiler(), *flags]
-    key = digest([source.read_text(), ALGEBRA.read_text(), command, processor()])
+    files = source, ALGEBRA, *sorted(source.parent.glob("*.h"))
+    key = digest([*(file.read_text() for file in files), generated, command, processor()])
     library = cache_folder() / "kernels" / f"{source.stem}-{key}.so"
     try:
         if not library.exists():
             library.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=library.parent) as folder:
                 built = Path(folder, library.name)
-                command += [f"-I{ALGEBRA.parent}", "-o", str(built), str(source)]
+                Path(folder, "generated.h").write_text(generated)
+                command += [f"-I{ALGEBRA.parent}", f"-I{folder}", "-o", str(built), str(source)]
                 subprocess.run(command, check=True, capture_output=True, text=True)
                 built.replace(library)
         return ctypes.CDLL(str(library))
@@ -70,5 +74,5 @@ def _load(source: Path, flags: list[str]) -> ctypes.CDLL:
 
 
 @cache
-def _fall_back(reason: str) -> None:
+def fall_back(reason: str) -> None:
     notice(f"Running without fused kernels, which is slower. They need a C++ compiler: {reason}")

@@ -148,15 +148,11 @@ class Dynamics(nn.Module):
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
         token = self.token_scale(self.features(state, action, context))
-        if self.frozen_network is not None and self._fusable(token.detach(), self.linear.weight):
-            rings = [cache.tokens, *cache.rings]
-            inputs = list(self.sizes), self.frozen_network, token, cache.clock, rings
-            if torch.is_grad_enabled() and any(x.requires_grad for x in (token, *rings)):
-                output, *rings = kernel.differentiable_step(*inputs)
-            else:
-                output = kernel.step(*inputs)
+        rings = [cache.tokens, *cache.rings]
+        if self.frozen_network is not None and self._fusable(token, self.linear.weight, *rings):
+            output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
             increment = self.increment_scale.inverse(output)
-            return state + increment, Cache(cache.clock + 1, rings[0], rings[1:])
+            return state + increment, cache._replace(clock=cache.clock + 1)
         tokens = push(cache.tokens, token, cache.clock)
         slots = slots_by_age(cache.clock, self.architecture.lags)
         recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
@@ -225,7 +221,8 @@ class Dynamics(nn.Module):
 
     def _network(self) -> Tensor:
         increment = torch.stack([self.increment_scale.std, self.increment_scale.mean])
-        return kernel.pack(self.linear, self.transformer, increment / self.state_scale()[1])
+        feedback = increment / self.state_scale()[1]
+        return kernel.Pack.apply(*kernel.matrices(self.linear, self.transformer, feedback))
 
     def _fused_increments(
         self, states: Tensor, actions: Tensor, context: Tensor, known: int

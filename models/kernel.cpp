@@ -10,6 +10,19 @@ constexpr int TILE = 8, HEAD = WIDTH / HEADS;
 template <int N>
 using Tile = Matrix<TILE, N>;
 using Attention = Matrix<WINDOW, TILE * HEADS>;
+typedef PartOf<HEAD>::Vector Part;  // of one head
+constexpr int PARTS = WIDTH / part_of(HEAD);
+constexpr int head_of(int part) { return part * HEADS / PARTS; }
+
+// Loops that several callers share stay apart from them, which halves the time to compile.
+#define APART __attribute__((noinline))
+
+// Each row of c begins at `start`, which goes on by `stride`.
+template <int K, int N>
+APART void product(Tile<N>& c, const float* start, int stride, const Tile<K>& a,
+                   const Matrix<K, N>& b) {
+  multiply(c, [=](int m) { return start + m * stride; }, [&](int m, int k) { return a[m][k]; }, b);
+}
 
 template <int IN, int OUT>
 struct Linear {
@@ -17,18 +30,16 @@ struct Linear {
   Matrix<OUT, IN> transposed;
   Matrix<1, OUT> bias;
 
-  void forward(const Tile<IN>& x, Tile<OUT>& y) const {
-    multiply(y, [&](int) { return bias[0]; }, [&](int m, int k) { return x[m][k]; }, weight);
-  }
+  void forward(const Tile<IN>& x, Tile<OUT>& y) const { product(y, bias[0], 0, x, weight); }
   void add_to(const Tile<IN>& x, Tile<OUT>& y) const {  // for layers with no bias
-    multiply(y, [&](int m) { return y[m]; }, [&](int m, int k) { return x[m][k]; }, weight);
+    product(y, y[0], y.COLUMNS, x, weight);
   }
   // Adds to d_x and, unless the weights are frozen and it is null, to d_this.
-  void backward(const Tile<IN>& x, const Tile<OUT>& d_y, Tile<IN>& d_x, Linear* d_this) const {
-    auto so_far = [](auto& sum) { return [&](int m) { return sum[m]; }; };
-    multiply(d_x, so_far(d_x), [&](int m, int k) { return d_y[m][k]; }, transposed);
+  APART void backward(const Tile<IN>& x, const Tile<OUT>& d_y, Tile<IN>& d_x, Linear* d_this) const {
+    product(d_x, d_x[0], d_x.COLUMNS, d_y, transposed);
     if (!d_this) return;
-    multiply(d_this->weight, so_far(d_this->weight), [&](int m, int k) { return x[k][m]; }, d_y);
+    auto so_far = [&](int m) { return d_this->weight[m]; };
+    multiply(d_this->weight, so_far, [&](int m, int k) { return x[k][m]; }, d_y);
     for (int row = 0; row < TILE; row++) add_scaled<OUT>(d_this->bias[0], 1, d_y[row]);
   }
 };
@@ -37,17 +48,19 @@ struct Normed {
   Tile<WIDTH> value;
   float scale[TILE];
 
-  void forward(const Tile<WIDTH>& x) {
-    for (int row = 0; row < TILE; row++) scale[row] = dot<WIDTH>(x[row], x[row]);
+  APART void forward(const Tile<WIDTH>& x) {
+    auto rows = [&](int row) { return x[row]; };
+    dots<WIDTH, TILE>(scale, rows, rows);
     for (float& s : scale) s = 1 / std::sqrt(s / WIDTH + 1e-5f);
     for (int row = 0; row < TILE; row++)
       for (int i = 0; i < x.COLUMNS; i++) value[row][i] = x[row][i] * scale[row];
   }
-  void backward(const Tile<WIDTH>& d_value, Tile<WIDTH>& d_x) const {
+  APART void backward(const Tile<WIDTH>& d_value, Tile<WIDTH>& d_x) const {
+    float along[TILE];
+    dots<WIDTH, TILE>(along, [&](int row) { return d_value[row]; }, [&](int row) { return value[row]; });
     for (int row = 0; row < TILE; row++) {
-      float along = dot<WIDTH>(d_value[row], value[row]) / WIDTH;
       add_scaled<WIDTH>(d_x[row], scale[row], d_value[row]);
-      add_scaled<WIDTH>(d_x[row], -scale[row] * along, value[row]);
+      add_scaled<WIDTH>(d_x[row], -scale[row] * along[row] / WIDTH, value[row]);
     }
   }
 };
@@ -60,11 +73,49 @@ struct Activations {
   Attention attention;
 };
 
-template <class Visit>
-inline void each_head_and_age(Visit visit) {
-  for (int row = 0; row < TILE; row++)
-    for (int age = 0; age < WINDOW; age++)
-      for (int head = 0; head < HEADS; head++) visit(row, head, age, row * HEADS + head);
+// Each row's keys and values of so many steps ago, or their gradients.
+struct Window {
+  float* at[TILE][WINDOW];
+
+  template <class Past>
+  explicit Window(Past past) {
+    for (int row = 0; row < TILE; row++)
+      for (int age = 0; age < WINDOW; age++) at[row][age] = const_cast<float*>(past(row, age));
+  }
+};
+
+// For each row, age and head, the product of x with the keys or, from `offset` WIDTH, the values.
+APART void head_products(const Tile<WIDTH>& x, const Window& window, int offset, Attention& found) {
+  found = {};
+  for (int age = 0; age < WINDOW; age++)
+    dots<HEAD, TILE * HEADS>(
+        found[age], [&](int column) { return x[column / HEADS] + column % HEADS * HEAD; },
+        [&](int column) { return window.at[column / HEADS][age] + offset + column % HEADS * HEAD; });
+}
+
+// Adds the keys or the values to `sum`, each head's with its own weights.
+APART void add_weighted(Tile<WIDTH>& sum, const Attention& weights, const Window& window, int offset) {
+  for (int row = 0; row < TILE; row++) {
+    Part parts[PARTS];
+    std::memcpy(parts, sum[row], sizeof(parts));
+    for (int age = 0; age < WINDOW; age++) {
+      auto past = (const Part*)(window.at[row][age] + offset);
+      for (int i = 0; i < PARTS; i++) parts[i] += weights[age][row * HEADS + head_of(i)] * past[i];
+    }
+    std::memcpy(sum[row], parts, sizeof(parts));
+  }
+}
+
+// The other way round: adds x to the keys or the values.
+APART void spread(const Tile<WIDTH>& x, const Attention& weights, const Window& window, int offset) {
+  for (int row = 0; row < TILE; row++) {
+    Part parts[PARTS];
+    std::memcpy(parts, x[row], sizeof(parts));
+    for (int age = 0; age < WINDOW; age++) {
+      auto past = (Part*)(window.at[row][age] + offset);
+      for (int i = 0; i < PARTS; i++) past[i] += weights[age][row * HEADS + head_of(i)] * parts[i];
+    }
+  }
 }
 
 inline void softmax_over_ages(Attention& scores) {
@@ -82,36 +133,26 @@ inline void softmax_over_ages(Attention& scores) {
     for (int i = 0; i < COLUMNS; i++) scores[age][i] *= sum[i];
 }
 
-// `past(row, age)` points to a row's keys and values of that many steps ago.
 struct Block {
   Linear<WIDTH, WIDTH> query;  // scaled by 1 / sqrt(HEAD)
   Linear<WIDTH, 2 * WIDTH> key_value;
   Linear<WIDTH, WIDTH> mix;
   Linear<WIDTH, 2 * WIDTH> expand;
   Linear<2 * WIDTH, WIDTH> contract;
-  Matrix<HEADS, WINDOW> age_bias;
+  Attention age_bias;  // repeated for each row
 
-  template <class Past>
-  void forward(Tile<WIDTH>& x, Activations& now, Past past) const {
+  APART void forward(Tile<WIDTH>& x, Activations& now, const Window& past) const {
     now.before_attention.forward(x);
     query.forward(now.before_attention.value, now.query);
     key_value.forward(now.before_attention.value, now.key_value);
-    const float* seen[TILE][WINDOW];
-    for (int row = 0; row < TILE; row++) {
-      std::memmove(past(row, 0), now.key_value[row], sizeof(float[2 * WIDTH]));
-      for (int age = 0; age < WINDOW; age++) seen[row][age] = past(row, age);
-    }
-    now.attention = {};
-    each_head_and_age([&](int row, int head, int age, int column) {
-      float score = dot<HEAD>(now.query[row] + head * HEAD, seen[row][age] + head * HEAD);
-      now.attention[age][column] = score + age_bias[head][age];
-    });
+    for (int row = 0; row < TILE; row++)
+      std::memmove(past.at[row][0], now.key_value[row], sizeof(float[2 * WIDTH]));
+    head_products(now.query, past, 0, now.attention);
+    for (int age = 0; age < WINDOW; age++)
+      for (int i = 0; i < TILE * HEADS; i++) now.attention[age][i] += age_bias[age][i];
     softmax_over_ages(now.attention);
     now.attended = {};
-    each_head_and_age([&](int row, int head, int age, int column) {
-      const float* value = seen[row][age] + WIDTH + head * HEAD;
-      add_scaled<HEAD>(now.attended[row] + head * HEAD, now.attention[age][column], value);
-    });
+    add_weighted(now.attended, now.attention, past, WIDTH);
     mix.add_to(now.attended, x);
 
     now.before_expanding.forward(x);
@@ -123,10 +164,9 @@ struct Block {
     contract.add_to(now.hidden, x);
   }
 
-  // `d_past(row, age)` gathers the gradient for `past`. Later steps have added theirs already.
-  template <class Past, class PastGradient>
-  void backward(Tile<WIDTH>& d_x, const Activations& now, Past past, PastGradient d_past,
-                Block* d) const {
+  // `d_past` gathers the gradient for `past`. Later steps have added theirs already.
+  APART void backward(Tile<WIDTH>& d_x, const Activations& now, const Window& past,
+                      const Window& d_past, Block* d) const {
     Tile<2 * WIDTH> d_hidden = {};
     contract.backward(now.hidden, d_x, d_hidden, d ? &d->contract : nullptr);
     for (int i = 0; i < d_hidden.SIZE; i++)
@@ -136,24 +176,22 @@ struct Block {
     now.before_expanding.backward(d_normed, d_x);
 
     mix.backward(now.attended, d_x, d_attended, d ? &d->mix : nullptr);
-    Attention d_attention;
-    float mean[TILE * HEADS] = {};
-    each_head_and_age([&](int row, int head, int age, int column) {
-      const float *d_head = d_attended[row] + head * HEAD, weight = now.attention[age][column];
-      d_attention[age][column] = dot<HEAD>(d_head, past(row, age) + WIDTH + head * HEAD);
-      mean[column] += weight * d_attention[age][column];
-      add_scaled<HEAD>(d_past(row, age) + WIDTH + head * HEAD, weight, d_head);
-    });
-    each_head_and_age([&](int row, int head, int age, int column) {
-      float d_score = now.attention[age][column] * (d_attention[age][column] - mean[column]);
-      if (d) d->age_bias[head][age] += d_score;
-      add_scaled<HEAD>(d_query[row] + head * HEAD, d_score, past(row, age) + head * HEAD);
-      add_scaled<HEAD>(d_past(row, age) + head * HEAD, d_score, now.query[row] + head * HEAD);
-    });
+    Attention d_scores;
+    head_products(d_attended, past, WIDTH, d_scores);
+    spread(d_attended, now.attention, d_past, WIDTH);
+    float mean[Attention::COLUMNS] = {};
+    for (int age = 0; age < WINDOW; age++)
+      for (int i = 0; i < Attention::COLUMNS; i++) mean[i] += now.attention[age][i] * d_scores[age][i];
+    for (int age = 0; age < WINDOW; age++)
+      for (int i = 0; i < Attention::COLUMNS; i++)
+        d_scores[age][i] = now.attention[age][i] * (d_scores[age][i] - mean[i]);
+    if (d) d->age_bias += d_scores;
+    add_weighted(d_query, d_scores, past, 0);
+    spread(now.query, d_scores, d_past, 0);
     d_normed = {};
     query.backward(now.before_attention.value, d_query, d_normed, d ? &d->query : nullptr);
     Tile<2 * WIDTH> d_now = {};
-    for (int row = 0; row < TILE; row++) std::copy_n(d_past(row, 0), 2 * WIDTH, d_now[row]);
+    for (int row = 0; row < TILE; row++) std::copy_n(d_past.at[row][0], 2 * WIDTH, d_now[row]);
     key_value.backward(now.before_attention.value, d_now, d_normed, d ? &d->key_value : nullptr);
     now.before_attention.backward(d_normed, d_x);
   }
@@ -185,7 +223,7 @@ struct Network {
     embed.forward(now.token, now.x);
     for (int layer = 0; layer < LAYERS; layer++)
       blocks[layer].forward(now.x, now.layers[layer],
-                            [&](int row, int age) { return past(layer, row, age); });
+                            Window([&](int row, int age) { return past(layer, row, age); }));
     linear.forward(now.lagged, now.output);
     head.add_to(now.x, now.output);
   }
@@ -201,8 +239,8 @@ struct Network {
     linear.backward(now.lagged, d_output, d_lagged, d ? &d->linear : nullptr);
     for (int layer = LAYERS - 1; layer >= 0; layer--)
       blocks[layer].backward(
-          d_x, now.layers[layer], [&](int row, int age) { return past(layer, row, age); },
-          [&](int row, int age) { return d_past(layer, row, age); },
+          d_x, now.layers[layer], Window([&](int row, int age) { return past(layer, row, age); }),
+          Window([&](int row, int age) { return d_past(layer, row, age); }),
           d ? &d->blocks[layer] : nullptr);
     embed.backward(now.token, d_x, d_now, d ? &d->embed : nullptr);
     for (int row = 0; row < TILE; row++) {
@@ -223,25 +261,36 @@ inline int64_t ago(int64_t time, int age) { return std::max<int64_t>(time - age,
 
 // One tile's places in the rings of a cache, or in their gradients: the tokens', then each layer's.
 struct Rings {
-  float** rings;
-  const int64_t* clock;
-  int tile, batch;
+  float* const* rings;
+  int64_t first, rows, clock[TILE];
 
+  template <class Count>
+  Rings(float* const* rings, int first, int rows, const Count* clocks)
+      : rings(rings), first(first), rows(std::min(rows, TILE)) {
+    for (int row = 0; row < TILE; row++) clock[row] = clocks[own(row)];
+  }
+  int own(int row) const { return std::min<int>(row, rows - 1); }  // as `row_of` fills a tile up
   int64_t slot(int row, int age, uint64_t size) const {
-    return row_of(tile, row, batch) * size + ago(clock[row_of(tile, row, batch)], age) % size;
+    return (first + own(row)) * size + ago(clock[row], age) % size;
   }
   float* token(int row, int age) const { return rings[0] + slot(row, age, LAGS) * INPUTS; }
   float* past(int layer, int row, int age) const {
     return rings[1 + layer] + slot(row, age, WINDOW) * 2 * WIDTH;
   }
-  // The tile's step from its newest tokens. It stores their keys and values.
-  void forward(const Network* network, Frame& now) const {
-    for (int row = 0; row < TILE; row++) std::copy_n(token(row, 0), INPUTS, now.token[row]);
+
+  // The tile's step from the tokens `given(row, input)`. It stores them, their keys and values.
+  template <class Given>
+  void forward(const Network* network, Frame& now, Given given) const {
+    now.token = {};
+    for (int row = 0; row < TILE; row++) {
+      for (int i = 0; i < INPUTS; i++) now.token[row][i] = given(own(row), i);
+      std::copy_n(now.token[row], INPUTS, token(row, 0));
+    }
     network->forward(
         now, [&](int row, int age) { return token(row, age); },
         [&](int layer, int row, int age) {
           if (row == 0 && age == 0) {
-            const float* next_tile = rings[1 + layer] + (tile + 1L) * TILE * WINDOW * 2 * WIDTH;
+            const float* next_tile = rings[1 + layer] + (first + TILE) * WINDOW * 2 * WIDTH;
             upcoming = {next_tile, next_tile + TILE * WINDOW * 2 * WIDTH};
           }
           return past(layer, row, age);
@@ -260,46 +309,53 @@ void step(int threads, int batch, const Network* network, const float* tokens, c
   {
     auto now = std::make_unique<Frame>();
 #pragma omp for schedule(guided)
-    for (int tile = 0; tile < tiles_of(batch); tile++) {
-      Rings cache{rings, clock, tile, batch};
-      for (int row = 0; row < TILE; row++)
-        std::copy_n(tokens + row_of(tile, row, batch) * INPUTS, INPUTS, cache.token(row, 0));
-      cache.forward(network, *now);
-      for (int row = 0; row < TILE; row++)
-        std::copy_n(now->output[row], OUTPUTS, outputs + row_of(tile, row, batch) * OUTPUTS);
+    for (int first = 0; first < batch; first += TILE) {
+      Rings cache(rings, first, batch - first, clock + first);
+      cache.forward(network, *now, [&](int row, int i) { return tokens[(cache.first + row) * INPUTS + i]; });
+      for (int row = 0; row < cache.rows; row++)
+        std::copy_n(now->output[row], OUTPUTS, outputs + (cache.first + row) * OUTPUTS);
     }
   }
 }
 
-// Takes the rings as `step` left them, and turns `d_rings` from their gradient into that of the
-// rings before it. Doing the step again is quicker than fetching its activations from memory.
-void step_backward(int threads, int batch, const Network* network, const int64_t* clock,
-                   float** rings, const float* d_outputs, float* d_tokens, float** d_rings) {
-#pragma omp parallel num_threads(threads)
-  {
-    auto now = std::make_unique<Frame>();
-#pragma omp for schedule(guided)
-    for (int tile = 0; tile < tiles_of(batch); tile++) {
-      Rings cache{rings, clock, tile, batch}, d_cache{d_rings, clock, tile, batch};
-      int first = tile * TILE, rows = std::min(TILE, batch - first);
-      float spare[std::max(INPUTS, 2 * WIDTH)] = {};  // for the rows that fill up the last tile
-      Tile<OUTPUTS> d_output = {};
-      for (int row = 0; row < rows; row++)
-        std::copy_n(d_outputs + int64_t(first + row) * OUTPUTS, OUTPUTS, d_output[row]);
-      cache.forward(network, *now);
-      network->backward(
-          *now, d_output, [&](int layer, int row, int age) { return cache.past(layer, row, age); },
-          [&](int row, int age) { return row < rows ? d_cache.token(row, age) : spare; },
-          [&](int layer, int row, int age) {
-            return row < rows ? d_cache.past(layer, row, age) : spare;
-          },
-          nullptr);
-      for (int row = 0; row < rows; row++) {  // what the step overwrote had no effect
-        std::copy_n(d_cache.token(row, 0), INPUTS, d_tokens + int64_t(first + row) * INPUTS);
-        std::fill_n(d_cache.token(row, 0), INPUTS, 0.f);
-        for (int layer = 0; layer < LAYERS; layer++)
-          std::fill_n(d_cache.past(layer, row, 0), 2 * WIDTH, 0.f);
-      }
+// The same for `rowwise`, whose tokens (INPUTS, lanes) and outputs (OUTPUTS, lanes) have a row in
+// each lane. `tables` holds the network, and then the rings. Each tile keeps one of the `frames`.
+void step_rows(float* const* tables, int first, int rows, int lanes, Frame* frames,
+               const int32_t* clock, const float* tokens, float* outputs) {
+  std::fill_n(outputs, OUTPUTS * lanes, 0.f);
+  for (int lane = 0; lane < rows; lane += TILE, frames++) {
+    Rings cache(tables + 1, first + lane, rows - lane, clock + lane);
+    auto given = [&](int row, int i) { return tokens[i * lanes + lane + row]; };
+    cache.forward((const Network*)tables[0], *frames, given);
+    for (int i = 0; i < OUTPUTS; i++)
+      for (int row = 0; row < TILE; row++) outputs[i * lanes + lane + row] = frames->output[row][i];
+  }
+}
+
+// Straight after `step_rows`. In `tables`, the gradients for the rings follow the rings, and it
+// turns them into those for the rings before that step.
+void step_rows_backward(float* const* tables, int first, int rows, int lanes, const Frame* frames,
+                        const int32_t* clock, const float* d_outputs, float* d_tokens) {
+  std::fill_n(d_tokens, INPUTS * lanes, 0.f);
+  for (int lane = 0; lane < rows; lane += TILE, frames++) {
+    Rings cache(tables + 1, first + lane, rows - lane, clock + lane), d_cache = cache;
+    d_cache.rings += 1 + LAYERS;
+    float spare[std::max(INPUTS, 2 * WIDTH)] = {};  // for the rows that fill up the last tile
+    Tile<OUTPUTS> d_output = {};
+    for (int row = 0; row < cache.rows; row++)
+      for (int i = 0; i < OUTPUTS; i++) d_output[row][i] = d_outputs[i * lanes + lane + row];
+    ((const Network*)tables[0])->backward(
+        *frames, d_output, [&](int layer, int row, int age) { return cache.past(layer, row, age); },
+        [&](int row, int age) { return row < cache.rows ? d_cache.token(row, age) : spare; },
+        [&](int layer, int row, int age) {
+          return row < cache.rows ? d_cache.past(layer, row, age) : spare;
+        },
+        nullptr);
+    for (int row = 0; row < cache.rows; row++) {  // what the step overwrote had no effect
+      for (int i = 0; i < INPUTS; i++) d_tokens[i * lanes + lane + row] = d_cache.token(row, 0)[i];
+      std::fill_n(d_cache.token(row, 0), INPUTS, 0.f);
+      for (int layer = 0; layer < LAYERS; layer++)
+        std::fill_n(d_cache.past(layer, row, 0), 2 * WIDTH, 0.f);
     }
   }
 }
@@ -321,6 +377,7 @@ void unroll(int threads, int batch, int steps, int known, const Network* network
         };
         auto place = [&](int row) { return row_of(tile, row, batch) * steps + time; };
         Frame &now = frame(0), &last = frame(1);
+        if (tape) upcoming = {(float*)(&now + 1), (float*)(&now + 2)};
         now.token = {};
         for (int row = 0; row < TILE; row++) {
           std::copy_n(tokens + place(row) * INPUTS, INPUTS, now.token[row]);
@@ -351,6 +408,7 @@ void unroll_backward(int threads, int batch, int steps, int known, const Network
     std::vector<Gradients> d_frames(steps + 1);
     for (int time = steps - 1; time >= 0; time--) {
       const Frame& now = frames[time];
+      if (time) upcoming = {(const float*)(&now - 1), (const float*)&now};
       Tile<OUTPUTS> d_output = {};
       for (int row = 0; row < TILE && tile * TILE + row < batch; row++) {
         int64_t place = row_of(tile, row, batch) * steps + time;

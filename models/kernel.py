@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.nn import functional as F
 
 from ..core.native import build
 from .transformer import CausalTransformer
@@ -38,21 +37,41 @@ def library(sizes: Sizes) -> Any:
     return build(SOURCE, {name.upper(): size for name, size in sizes._asdict().items()})
 
 
-def pack(linear: nn.Linear, transformer: CausalTransformer, feedback: Tensor) -> Tensor:
-    """The kernel's `Network`. Gradients flow back through this to the parameters."""
+def matrices(linear: nn.Linear, transformer: CausalTransformer, feedback: Tensor) -> list[Tensor]:
+    """Those of the kernel's `Network`, in order. Gradients flow back through them."""
 
-    def layer(module: nn.Linear, scale: float = 1.0) -> list[Tensor]:
-        weight = module.weight * scale
-        bias = weight.new_zeros(len(weight)) if module.bias is None else module.bias
-        return [weight.T, weight.detach(), bias[None]]
+    def layer(module: nn.Linear, scale: float | None = None) -> list[Tensor]:
+        weight = module.weight if scale is None else module.weight * scale
+        bias = weight.new_zeros(1, len(weight)) if module.bias is None else module.bias[None]
+        return [weight.T, weight.detach(), bias]
 
-    matrices = [*layer(linear), *layer(transformer.embed), *layer(transformer.head), feedback]
+    found = [*layer(linear), *layer(transformer.embed), *layer(transformer.head), feedback]
     for block in transformer.blocks:
-        matrices += layer(block.query, (block.query.in_features / block.heads) ** -0.5)
+        found += layer(block.query, (block.query.in_features / block.heads) ** -0.5)
         for module in (block.key_value, block.mix, block.expand, block.contract):
-            matrices += layer(module)
-        matrices.append(block.age_bias)
-    return torch.cat([F.pad(m, (0, -m.shape[1] % 16, 0, -len(m) % 8)).flatten() for m in matrices])
+            found += layer(module)
+        found.append(block.age_bias.T.repeat(1, TILE))
+    return found
+
+
+class Pack(torch.autograd.Function):
+    """Matrices to one `Network`, in which each is padded as `Matrix` has it."""
+
+    @staticmethod
+    def forward(ctx: Any, *matrices: Tensor) -> Tensor:
+        ctx.places, size = [], 0
+        for rows, columns in (matrix.shape for matrix in matrices):
+            stride = columns + -columns % 16
+            ctx.places.append(((rows, columns), (stride, 1), size))
+            size += (rows + -rows % 8) * stride
+        network = matrices[0].new_zeros(size)
+        torch._foreach_copy_([network.as_strided(*place) for place in ctx.places], matrices)
+        return network
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        gradient = gradient.contiguous()
+        return tuple(gradient.as_strided(*place) for place in ctx.places)
 
 
 def _call(function: Any, batch: int, *arguments: Any) -> None:
@@ -89,57 +108,6 @@ def step(
 @step.register_fake
 def _(sizes: list[int], network: Tensor, tokens: Tensor, *_: Any) -> Tensor:
     return tokens.new_empty(tokens.shape[0], Sizes(*sizes).outputs)
-
-
-@torch.library.custom_op("nrd::differentiable_step", mutates_args=[], device_types="cpu")
-def differentiable_step(
-    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
-) -> list[Tensor]:
-    """The outputs of `step`, and then new rings. The network is frozen, and gets no gradient."""
-    rings = [ring.clone(memory_format=torch.contiguous_format) for ring in rings]
-    return [step(sizes, network, tokens, clock, rings), *rings]
-
-
-@differentiable_step.register_fake
-def _(
-    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
-) -> list[Tensor]:
-    shapes = [(tokens.shape[0], Sizes(*sizes).outputs), *(ring.shape for ring in rings)]
-    return [tokens.new_empty(shape) for shape in shapes]
-
-
-@torch.library.custom_op("nrd::step_backward", mutates_args=[], device_types="cpu")
-def _step_backward(
-    sizes: list[int], network: Tensor, clock: Tensor, rings: list[Tensor], gradients: list[Tensor]
-) -> list[Tensor]:
-    """From the gradients for a step's outputs and new rings, those for its tokens and old rings."""
-    size, batch = Sizes(*sizes), len(clock)
-    d_outputs, *d_rings = (each.clone(memory_format=torch.contiguous_format) for each in gradients)
-    d_tokens, clock = network.new_empty(batch, size.inputs), clock.long().contiguous()
-    _call(library(size).step_backward, batch, network, clock, rings, d_outputs, d_tokens, d_rings)
-    return [d_tokens, *d_rings]
-
-
-@_step_backward.register_fake
-def _(
-    sizes: list[int], network: Tensor, clock: Tensor, rings: list[Tensor], gradients: list[Tensor]
-) -> list[Tensor]:
-    shapes = [(clock.shape[0], Sizes(*sizes).inputs), *(ring.shape for ring in rings)]
-    return [network.new_empty(shape) for shape in shapes]
-
-
-def _remember(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
-    ctx.sizes, network, _, clock, _ = inputs
-    ctx.save_for_backward(network, clock, *output[1:])
-
-
-def _gradients(ctx: Any, gradients: list[Tensor]) -> tuple:
-    network, clock, *rings = ctx.saved_tensors
-    d_tokens, *d_rings = _step_backward(ctx.sizes, network, clock, rings, gradients)
-    return None, None, d_tokens, None, d_rings
-
-
-differentiable_step.register_autograd(_gradients, setup_context=_remember)
 
 
 class Unroll(torch.autograd.Function):

@@ -150,7 +150,9 @@ class DynamicsModule(LightningModule):
 
     def training_step(self, crops: Tensor, _: int) -> Tensor:
         # Seeded at each step, so that a resumed fit is the same as an unbroken one.
-        torch.manual_seed((self.seed * SEED_STRIDE + self.global_step) % 2**32)
+        # `torch.manual_seed` takes milliseconds for the GPUs, also where there are none.
+        seed = torch.default_generator.manual_seed if crops.is_cpu else torch.manual_seed
+        seed((self.seed * SEED_STRIDE + self.global_step) % 2**32)
         progress, start = self._progress(self.global_step), self.settings.unroll_from
         if progress < start or start == 1:
             loss = self.one_step_loss(crops)

@@ -1,7 +1,5 @@
 """The one TorchRL environment: a task on a plant."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,14 +8,27 @@ from torch import Tensor
 from torchrl.data import Bounded, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
-from ..models.compiled import Compiled
-from .graphs import graphed, pin
+from .graphs import pin
 from .plant import LearnedPlant, Plant
-from .rollout import Rollout
+from .rollout import TERM, Rollout
+from .steps import Steps
 from .task.state import Cases
 from .task.task import Task
 
 FLAGS = "done", "terminated", "truncated", "failed", "diverged"
+
+
+def _step(rollout: Rollout, action: Tensor) -> dict[str, Tensor]:
+    return {k: v for k, v in rollout.advance(action).items() if not k.startswith(TERM)}
+
+
+def _restart(rollout: Rollout, mask: Tensor, case: Tensor) -> dict[str, Tensor]:
+    return {"observation": rollout.restart(mask, case)}
+
+
+def _step_and_restart(rollout: Rollout, action: Tensor, case: Tensor) -> dict[str, Tensor]:
+    results = _step(rollout, action)
+    return results | {"following": rollout.restart(results["done"][:, 0], case)}
 
 
 class TaskEnv(EnvBase):
@@ -29,7 +40,7 @@ class TaskEnv(EnvBase):
         task: The same object serves a learned plant and a simulator.
         plant: With `num_envs` rows.
         cases: Each reset draws one at random or, with `in_order`, row i takes case i.
-        compiled: Use `torch.compile` and, on a GPU, CUDA graphs. For learned plants only.
+        compiled: Compile the steps, as `Steps` does. For learned plants only.
     """
 
     def __init__(
@@ -46,71 +57,68 @@ class TaskEnv(EnvBase):
         self.running = running = Rollout(task, plant, cases, num_envs)
         self.generator = torch.Generator(self.device)
         self._set_seed(int(torch.randint(2**62, ())))
-        steps: list[Callable[..., Any]] = [Rollout.advance, Rollout.restart]
-        if compiled:
-            steps = [Compiled(step) for step in steps]
         # Another kind of plant may have state that a graph would not know of.
-        if compiled and cases.start.is_cuda and type(plant) is LearnedPlant:
+        self.graphs = compiled and cases.start.is_cuda and type(plant) is LearnedPlant
+        if self.graphs:
             pin(running)
-            self._advance, self._restart = (graphed(step, running) for step in steps)
-        else:
-            self._advance, self._restart = (partial(step, running) for step in steps)
-        # A CUDA graph needs fixed shapes, so only the CPU picks out the rows that have ended.
-        sparse = compiled and cases.start.is_cpu and not running.noisy and num_envs > 1
-        self._restart_rows = Compiled(Rollout.restart_rows) if sparse else None
-        self._observation = task.interface.observe(running.state)
+        self._stepping, self._restarting, self._both = (
+            Steps(step, compiled, graphs=self.graphs)
+            for step in (_step, _restart, _step_and_restart)
+        )
 
         def flags(*keys: str) -> Composite:
             flag = Categorical(2, (num_envs, 1), self.device, torch.bool)
             return Composite({key: flag.clone() for key in keys}, shape=[num_envs])
 
-        observation = Unbounded(self._observation.shape, self.device)
+        observation = Unbounded(task.interface.observe(running.state).shape, self.device)
         self.observation_spec = flags("failed", "diverged").set("observation", observation)
         controls = len(task.interface.controls)
         self.action_spec = Bounded(-1.0, 1.0, (num_envs, controls), self.device)
         self.reward_spec = Unbounded((num_envs, 1), self.device)
         self.done_spec = flags("done", "terminated", "truncated")
 
+    def draw_cases(self, *steps: int) -> Tensor:
+        """The case (*steps, B) that each row begins if it is reset."""
+        size, count = (*steps, *self.batch_size), len(self.running.cases)
+        if self.in_order:
+            return (torch.arange(size[-1], device=self.device) % count).expand(size)
+        return torch.randint(count, size, generator=self.generator, device=self.device)
+
+    @torch.no_grad()
     def step_and_maybe_reset(
         self, tensordict: TensorDictBase
     ) -> tuple[TensorDictBase, TensorDictBase]:
-        """As TorchRL's, whose general bookkeeping would take a fifth of the step."""
-        if self._is_customised(tensordict):
+        """As TorchRL's, but in one compiled call."""
+        if not self.compiled or self._is_customised(tensordict):
             return super().step_and_maybe_reset(tensordict)
-        after = self._step(tensordict)
-        following, done = tensordict.copy(), after["done"]
-        # On a GPU, asking whether any row has ended would make the host wait.
-        begun = self._begin(done) if not done.is_cpu or done.any() else after.exclude("reward")
-        return tensordict.set("next", after), following.update(begun)
+        after = self._both.once(self.running, tensordict["action"].detach(), self.draw_cases())
+        following = self._as_tensordict(
+            dict(tensordict.items()) | self._begun(after.pop("following"))
+        )
+        return tensordict.set("next", self._as_tensordict(after)), following
 
     @torch.no_grad()
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        results = self._advance(tensordict["action"].detach().contiguous())
-        self._observation = results["observation"]
-        return TensorDict(results, self.batch_size, self.device)
-
-    def _reset(self, tensordict: TensorDictBase | None, **_: object) -> TensorDictBase:
-        mask = None if tensordict is None else tensordict.get("_reset", None)
-        everywhere = torch.ones(self.batch_size, dtype=torch.bool, device=self.device)
-        return self._begin(everywhere if mask is None else mask)
+        results = self._stepping.once(self.running, tensordict["action"].detach().contiguous())
+        return self._as_tensordict(results)
 
     @torch.no_grad()
-    def _begin(self, mask: Tensor) -> TensorDictBase:
-        size, count, mask = self.batch_size, len(self.running.cases), mask.flatten()
-        if self.in_order:
-            case = torch.arange(size[0], device=self.device) % count
-        else:
-            case = torch.randint(count, size, generator=self.generator, device=self.device)
-        if self._restart_rows and len(rows := mask.nonzero()[:, 0]):
-            rows = rows.repeat(2 if len(rows) == 1 else 1)  # a size of 1 would be compiled anew
-            torch._dynamo.maybe_mark_dynamic(rows, 0)
-            observation = self._restart_rows(self.running, mask, rows, case, self._observation)
-        else:
-            observation = self._restart(mask, case)
-        self._observation = observation
-        flags = torch.zeros(len(FLAGS), *size, 1, dtype=torch.bool, device=self.device)
-        results = {"observation": observation, **dict(zip(FLAGS, flags, strict=True))}
-        return TensorDict(results, size, self.device)
+    def _reset(self, tensordict: TensorDictBase | None, **_: object) -> TensorDictBase:
+        mask = None if tensordict is None else tensordict.get("_reset", None)
+        # A reset of all rows is rare, and not worth compiling.
+        restart = _restart if mask is None and not self.graphs else self._restarting.once
+        if mask is None:
+            mask = torch.ones(self.batch_size, dtype=torch.bool, device=self.device)
+        observation = restart(self.running, mask.flatten(), self.draw_cases())["observation"]
+        return self._as_tensordict(self._begun(observation))
+
+    def _begun(self, observation: Tensor) -> dict[str, Tensor]:
+        flags = torch.zeros(len(FLAGS), *self.batch_size, 1, dtype=torch.bool, device=self.device)
+        return {"observation": observation, **dict(zip(FLAGS, flags.unbind(), strict=True))}
+
+    def _as_tensordict(self, entries: dict[str, Any]) -> TensorDictBase:
+        """Without the checks of each entry, which would take a tenth of a step."""
+        return TensorDict._new_unsafe(entries, self.batch_size, self.device, nested=False)
 
     def _is_customised(self, tensordict: TensorDictBase) -> bool:
         """Whether a subclass, a hook or the input asks TorchRL for more than a plain step."""
@@ -118,7 +126,9 @@ class TaskEnv(EnvBase):
             type(self) is not TaskEnv
             or self._post_step_mdp_hooks is not None
             or tensordict.device != self.device
-            or any(key in tensordict for key in ("_step", "next"))
+            or any(
+                key == "_step" or not torch.is_tensor(entry) for key, entry in tensordict.items()
+            )
         )
 
     def _set_seed(self, seed: int | None) -> None:

@@ -37,7 +37,6 @@ from .learners.training import read_weights
 from .novelty import Novelty, UncertaintySettings
 from .task.task import build_task
 
-SMALLEST_COMPILED_BATCH = 256
 RECIPE = ("task", "uncertainty", "method", "controllers")
 """The settings that a controller is built from."""
 
@@ -69,13 +68,12 @@ def make_env(
     """The training environment of a run: that of its policy or, if it has none, of its study.
 
     Args:
-        compiled: Compiling takes up to a minute the first time, so by default only batches of 256
-            or more are.
+        compiled: By default as the study's `compile` says. It takes a few seconds the first time.
         trust: Allows code that the run names, and that you have never run.
     """
     require(num_envs > 0, f"num_envs is {num_envs}. Set it above 0.")
     if compiled is None:
-        compiled = stored_study(source)["compile"] and num_envs >= SMALLEST_COMPILED_BATCH
+        compiled = stored_study(source)["compile"]
     return load_training(source, device, compiled, trust).env(num_envs)
 
 
@@ -115,8 +113,9 @@ def load_controller(source: Source, name: str | None = None, trust: bool = False
         setup, controller, Channels.of(run / "model", model.abstraction), uncertainty
     )
     readings, reference = setup.task.interface.example(1)
-    live.set_reference(reference[0])
-    for _ in range(3):
+    for repeats in 1, 2, 2:  # two lengths show the compiler that it need not know them
+        is_path = setup.task.interface.reference.is_timed
+        live.set_reference(reference[0].repeat(repeats, 1) if is_path else reference[0])
         live.act(readings[0])
     live.reset()
     return live

@@ -1,16 +1,15 @@
 """A batch of running episodes: a task on a plant."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .plant import Plant
+from ..models.dynamics import Cache
+from .plant import LearnedPlant, Plant
 from .task.objective import Outcome
 from .task.state import Cases, Memory, State
 from .task.task import Task
 
-CHANGING = ("readings", "true_readings", "memory", "true_memory", "command", "reward_sums")
+TERM = "reward/"  # before the name of each term of the reward
 
 
 class Rollout:
@@ -28,8 +27,6 @@ class Rollout:
         first = self.cases.select(cases.start.new_zeros(batch, dtype=torch.long))
         self.readings, self.memory, _, self.command, _ = task.interface.begin(first, first.start)
         self.true_readings, self.true_memory = self.readings, self.memory
-        self.reward_sums = {name: first.start.new_zeros(batch) for name in task.objective.rewards}
-        """Of each reward term, over the calls of `advance`."""
 
     @property
     def state(self) -> State:
@@ -42,7 +39,7 @@ class Rollout:
 
     def restart(self, mask: Tensor, case: Tensor) -> Tensor:
         """Begin `case` (B,) in the masked rows, and return every row's observation."""
-        fresh = self.cases.select(case)
+        fresh = self.cases.select(case * mask)  # the other rows all read one, which stays cached
         self.readings = self.true_readings = self.plant.reset(mask, fresh.start)
         begun = self.task.interface.begin(fresh, self.readings)
         self.command = torch.where(mask[:, None], begun.command, self.command)
@@ -53,21 +50,6 @@ class Rollout:
         else:
             self.true_memory = self.memory
         return self.task.interface.observe(self.state)
-
-    def restart_rows(self, mask: Tensor, rows: Tensor, case: Tensor, observation: Tensor) -> Tensor:
-        """`restart` without work for the rows that go on, given the last `observation`.
-
-        `rows` lists the mask's. It writes into the memory, and there must be no sensor noise.
-        """
-        fresh = self.cases.select(case[rows])
-        start = fresh.start.new_zeros(len(mask), fresh.start.shape[1])
-        start = start.index_put((rows,), fresh.start)
-        self.readings = self.true_readings = self.plant.reset(mask, start)
-        begun = self.task.interface.begin(fresh, self.readings[rows])
-        self.command.index_put_((rows,), begun.command)
-        for key, value in begun.memory.items():
-            self.memory[key].index_put_((rows,), value.to(self.memory[key].dtype))
-        return observation.index_put((rows,), self.task.interface.observe(begun))
 
     def step(self, action: Tensor) -> tuple[Outcome, Tensor]:
         """Apply actions (B, C). Gives the true outcome, and the rows in which the plant broke."""
@@ -87,16 +69,13 @@ class Rollout:
         return outcome, diverged | ~outcome.reward.isfinite()
 
     def advance(self, action: Tensor) -> dict[str, Tensor]:
-        """A step, with the observation and the signals that TorchRL expects."""
+        """A step, with the observation and the signals that TorchRL expects, and each `TERM`."""
         outcome, diverged = self.step(action)
-        self.reward_sums = {
-            name: self.reward_sums[name] + reward.detach().masked_fill(diverged, 0.0)
-            for name, reward in outcome.rewards.items()
-        }
         failed = outcome.failed | diverged
         terminated, truncated = failed | outcome.succeeded, self.memory["steps"] <= 0
-        signals = {
-            "reward": outcome.reward.masked_fill(diverged, 0.0),
+        terms = {TERM + name: reward.detach() for name, reward in outcome.rewards.items()}
+        rewards = {"reward": outcome.reward} | terms
+        signals = {name: reward.masked_fill(diverged, 0.0) for name, reward in rewards.items()} | {
             "terminated": terminated,
             "truncated": truncated,
             "done": terminated | truncated,
@@ -106,22 +85,32 @@ class Rollout:
         observation = self.task.interface.observe(self.state)
         return {"observation": observation} | {k: v[:, None] for k, v in signals.items()}
 
-    def tensors(self) -> dict[str, Any]:
-        """Every tensor that a step on a learned plant may replace."""
-        plant = {key: getattr(self.plant, key) for key in ("readings", "cache")}
-        return {key: getattr(self, key) for key in CHANGING} | {"plant": plant}
+    def tensors(self) -> dict[str, Tensor]:
+        """Every tensor that a step on a learned plant may replace. Its `rings` come last."""
+        assert isinstance(self.plant, LearnedPlant)
+        cache, found = self.plant.cache, {"readings": self.readings, "command": self.command}
+        found |= {f"memory/{key}": value for key, value in self.memory.items()}
+        if self.noisy:
+            found |= {f"true/{key}": value for key, value in self.true_memory.items()}
+        rings = {f"rings/{index}": ring for index, ring in enumerate([cache.tokens, *cache.rings])}
+        return found | {"plant": self.plant.readings, "clock": cache.clock} | rings
 
-    def put(self, tensors: dict[str, Any]) -> None:
+    def put(self, tensors: dict[str, Tensor]) -> None:
         """Take these in the place of its `tensors`."""
-        vars(self).update({key: tensors[key] for key in CHANGING})
-        vars(self.plant).update(tensors["plant"])
+        assert isinstance(self.plant, LearnedPlant)
+        self.readings, self.command = tensors["readings"], tensors["command"]
+        self.memory = self.true_memory = {key: tensors[f"memory/{key}"] for key in self.memory}
+        if self.noisy:
+            self.true_memory = {key: tensors[f"true/{key}"] for key in self.memory}
+        tokens, *rings = (tensors[f"rings/{i}"] for i in range(1 + len(self.plant.cache.rings)))
+        self.plant.readings = self.true_readings = tensors["plant"]
+        self.plant.cache = Cache(tensors["clock"], tokens, rings)
 
-    def take_reward_sums(self) -> dict[str, float]:
-        """Each reward term's sum over all rows, since the last call."""
-        sums = {name: rows.sum().item() for name, rows in self.reward_sums.items()}
-        for rows in self.reward_sums.values():
-            rows.zero_()
-        return sums
+
+def mean_rewards(steps: dict[str, Tensor], counted: Tensor) -> dict[str, float]:
+    """Of the reward and of each term, over the `counted` ones of some results of `advance`."""
+    names = ["reward", *(name for name in steps if name.startswith(TERM))]
+    return {name: steps[name][counted].mean().item() for name in names}
 
 
 def _choose(mask: Tensor, chosen: Memory, other: Memory) -> Memory:

@@ -9,7 +9,6 @@ from pathlib import Path
 from ...chrono_bridge.collect import Recorder
 from ...chrono_bridge.throughput import throughput as measure
 from ...core.classes import instantiate, load_class
-from ...core.console import notice
 from ...core.files import Config, digest, plain, write_json
 from ...core.graph import Job, Result
 from ...core.stamps import Stamp
@@ -73,8 +72,6 @@ def controller(
             return
         training = training_of(job.settings, job, resources)
         training = replace(training, episodes=Episodes.join([training.episodes, *practice()]))
-        if resources.compiled and spec.is_policy:
-            notice("Compiling the environment, which takes up to a minute the first time.")
         log, start = partial(resources.tracker.log, name), job.inputs.get("init_from")
         train(name, method, training, job.folder, job.settings["seed"], log, start)
         resources.tracker.log_artifact(job.folder.name, weights_in(job.folder)[0])

@@ -1,6 +1,6 @@
-"""Speed against Chrono, the processor's limit and other libraries. Keep the machine quiet.
+"""Speed against Chrono, the last release, the processor's limit and other libraries.
 
-The exit status is 1 if a figure misses its target or could not be measured.
+Keep the machine quiet. The exit status is 1 if a figure misses its target or could not be measured.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from nrd.core.files import read_json, write_bytes, write_json
 from nrd.core.machine import hardware
 
 from .groups import GROUPS, measure
-from .timing import Figure, afresh
+from .timing import BASELINE, SLOW_REPEATS, Figure, afresh
 
 
 def row(group: str, figure: Figure) -> list[str]:
@@ -48,13 +48,16 @@ def main() -> int:
     parser.add_argument("--groups", nargs="+", choices=GROUPS, metavar=",".join(GROUPS))
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     parser.add_argument("--resume", action="store_true", help="keep the groups that --out holds")
+    parser.add_argument("--baseline", default="", help="the Python that has the last release")
+    parser.add_argument("--repeats", default="", help="of what takes minutes; by default 3")
     options, rows, failed, machines, missed = parser.parse_args(), [], [], set(), False
+    told = {BASELINE: options.baseline, SLOW_REPEATS: options.repeats, "CUDA_VISIBLE_DEVICES": ""}
     for group in options.groups or GROUPS:
         file = options.out / f"{group}.json"
         if not (options.resume and file.exists()):
             notice(f"Measuring {group}")
             try:
-                figures = afresh(measure, group, CUDA_VISIBLE_DEVICES="")
+                figures = afresh(measure, group, **told)
             except subprocess.CalledProcessError:
                 failed.append(group)
                 continue

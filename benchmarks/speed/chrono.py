@@ -17,10 +17,10 @@ from nrd.rl.loading import load_training
 from .timing import Figure, figure, in_turns, peak_memory, rate, seconds_of
 
 SCENES = {  # study, condition, and the targets of the environment and of PPO
-    "flat": ("hmmwv", "flat", 2000, 400),
-    "soil": ("hmmwv-terrain", "soil", 5000, 1000),
-    "m113": ("m113", "flat", 120_000, 25_000),
-    "arm": ("arm", "vehicle", 12_000, 4000),
+    "flat": ("hmmwv", "flat", 2000, 1500),
+    "soil": ("hmmwv-terrain", "soil", 5000, 2500),
+    "m113": ("m113", "flat", 120_000, 60_000),
+    "arm": ("arm", "vehicle", 12_000, 12_000),
 }
 CHRONO_SECONDS, PPO_SECONDS, EPISODES = 4.0, 2.0, 14
 

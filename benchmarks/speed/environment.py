@@ -1,10 +1,11 @@
-"""The HMMWV environment: where a step goes, small and large batches, and compiling."""
+"""The HMMWV environment: where a step goes, small and large batches, and its export."""
 
 import contextlib
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,48 +18,51 @@ from nrd.chrono_bridge.throughput import random_steps
 from nrd.models import kernel
 from nrd.rl import make_env
 
-from .timing import Figure, afresh, figure, in_turns, peak_memory, rate, seconds_of
+from .timing import Figure, figure, in_turns, peak_memory, rate
 
-BATCH, STEPS = 2048, 200
+BATCH, STEPS = 2048, 100
 BATCHES = [1, 16, 256, 2048, 16384, 65536]
 
 
 def breakdown() -> Iterator[Figure]:
+    """The network is timed alone, on as many rows. The rest of the native call is the task's."""
     env, spent = make_env("hmmwv", BATCH), Counter()
+    step, plant = random_steps(env), env.running.plant
+    step()
+    model, program, cache = plant.model, env._both.scan.forward, plant.model.empty_cache(BATCH)
+    tokens, rings = torch.zeros(BATCH, model.sizes.inputs), [cache.tokens, *cache.rings]
+    clock, outputs = torch.arange(BATCH), torch.empty(BATCH, model.sizes.outputs)
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            started, result = time.perf_counter(), function(*arguments)
+        def call(*arguments: Any) -> None:
+            started = time.perf_counter()
+            function(*arguments)
             spent[name] += time.perf_counter() - started
-            return result
 
         return call
 
-    env._advance, env._begin = timed("advance", env._advance), timed("restart", env._begin)
-    kernel._call, step = timed("kernel", kernel._call), timed("step", random_steps(env))
+    program.scan, step = timed("native", program.scan), timed("step", step)
+    network = partial(timed("network", kernel._call), kernel.library(model.sizes).step, BATCH)
     rounds = []
-    for _ in range(6):
+    for _ in range(9):
         spent.clear()
         for _ in range(STEPS):
             step()
-        rounds.append(
-            [1000 * spent[key] / STEPS for key in ("step", "advance", "restart", "kernel")]
-        )
-    whole, advance, restart, network = np.transpose(rounds[1:])  # the first one compiles
+        for _ in range(STEPS):
+            network(model.frozen_network, tokens, clock, outputs, rings)
+        rounds.append([1000 * spent[key] / STEPS for key in ("step", "native", "network")])
+    whole, native, alone = np.transpose(rounds)
     yield figure(f"a step of {BATCH} copies", whole, "ms")
-    yield figure("the network", network, "ms")
-    yield figure("kinematics, reward and observation", advance - network, "ms")
-    yield figure("resets", restart, "ms")
-    yield figure("TorchRL and TensorDict", whole - advance - restart, "ms")
+    yield figure("the network", alone, "ms")
+    yield figure("pose, task and resets", native - alone, "ms")
+    yield figure("Python, TorchRL and TensorDict", whole - native, "ms")
+    yield figure("the network's share", 100 * alone / whole, "%", 66.7)
 
 
 def batches() -> Iterator[Figure]:
-    torch._dynamo.config.recompile_limit = len(BATCHES)
     for batch in BATCHES:
-        env = make_env("hmmwv", batch, compiled=True)
-        (step := random_steps(env))()
-        env.reset()
-        speed = in_turns({"speed": rate(step, batch * env.dt, seconds=0.5)})["speed"]
+        env = make_env("hmmwv", batch)
+        speed = in_turns({"speed": rate(random_steps(env), batch * env.dt, seconds=0.5)})["speed"]
         yield figure(str(batch), speed, "simulated s per s")
         if batch == 1:
             yield figure("a step of one environment", 1000 * env.dt / speed, "ms")
@@ -79,16 +83,3 @@ def exported_policy() -> Iterator[Figure]:
     }
     calls = in_turns({"calls": rate(lambda: session.run(None, inputs))})["calls"]
     yield figure("a step of the exported policy", 1000 / calls, "ms")
-
-
-def first_step() -> float:
-    return seconds_of(lambda: random_steps(make_env("hmmwv", BATCH))())
-
-
-def compiling() -> Iterator[Figure]:
-    """From `make_env` to the end of the first step, in a new process."""
-    with tempfile.TemporaryDirectory() as cache:
-        place = {"NRD_CACHE": cache, "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}
-        cold, *warm = (afresh(first_step, **place) for _ in range(4))
-    yield figure("with an empty cache", cold, "s")
-    yield figure("with a warm cache", warm, "s")

@@ -6,12 +6,15 @@ from .timing import Figure
 
 GROUPS = {  # module, function, arguments
     **{name: ("chrono", "against_chrono", name) for name in ("flat", "soil", "m113", "arm")},
+    **{
+        f"release-{name}": ("release", name.replace("-", "_"))
+        for name in ("environment", "mppi", "cold-start", "policy", "fit", "demo")
+    },
     "collection": ("chrono", "collection"),
     "model": ("model", "model_step"),
     "breakdown": ("environment", "breakdown"),
     "batches": ("environment", "batches"),
     "onnx": ("environment", "exported_policy"),
-    "compiling": ("environment", "compiling"),
     "growth": ("growth", "growth"),
     "memory": ("growth", "beyond_memory"),
     "rsl-rl": ("peer_ppo", "against_rsl_rl"),

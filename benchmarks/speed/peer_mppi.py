@@ -11,6 +11,7 @@ from nrd.rl.controllers.mppi import MPPI, imagine
 from nrd.rl.loading import load_training
 from nrd.rl.plant import LearnedPlant
 from nrd.rl.rollout import Rollout
+from nrd.rl.steps import Steps
 from nrd.rl.task.state import State
 
 from .chrono import shipped
@@ -19,15 +20,16 @@ from .timing import Figure, figure, in_turns, rate
 LEAD_IN = 20
 
 
-def peer(ours: MPPI, state: State, step: Callable[..., tuple[Tensor, Tensor]]) -> Callable:
+def peer(ours: MPPI, state: State, compiled: bool) -> Callable:
     """It plans from `state`. The model's cache lives beside the peer's state."""
     settings, controls, found = ours.settings, len(ours.interface.controls), {}
-    nothing, alive = torch.zeros(settings.samples), torch.ones(settings.samples, dtype=torch.bool)
+    step = Steps(imagine, compiled).once
 
     def dynamics(_: Tensor, action: Tensor, time: int) -> Tensor:
         if time == 0:
             found["samples"] = ours.samples_at(state)
-        found["reward"], _ = step(found["samples"], action.contiguous(), nothing, alive)
+        results = step(found["samples"], action)
+        found["reward"] = results["reward"] - results["charge"]
         return found["samples"].readings
 
     planner = pytorch_mppi.MPPI(
@@ -56,12 +58,12 @@ def against_pytorch_mppi() -> Iterator[Figure]:
     steps = in_turns(
         {
             "ours": rate(partial(ours.act, state)),
-            "pytorch-mppi": rate(peer(ours, state, imagine)),
-            "pytorch-mppi with our compiled task": rate(peer(ours, state, ours.imagine)),
+            "pytorch-mppi": rate(peer(ours, state, False)),
+            "pytorch-mppi with our compiled task": rate(peer(ours, state, True)),
         }
     )
     for name, values in steps.items():
         yield figure(name, 1000 / values, "ms")
     own, plain, compiled = steps.values()
-    yield figure("ours against pytorch-mppi", own / plain, "x", 1.5)
-    yield figure("the same with our compiled task", own / compiled, "x")
+    yield figure("ours against pytorch-mppi", own / plain, "x")
+    yield figure("the same with our compiled task", own / compiled, "x", 2)

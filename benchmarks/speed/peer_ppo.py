@@ -38,8 +38,6 @@ class Adapter(VecEnv):
     def get_observations(self) -> TensorDict:
         return TensorDict({"policy": self.observation}, [self.num_envs])
 
-    @torch.inference_mode(False)  # which would compile the steps again
-    @torch.no_grad()
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict]:
         step = TensorDict({"action": actions.clone()}, [self.num_envs], self.env.device)
         step, following = self.env.step_and_maybe_reset(step)
@@ -136,4 +134,4 @@ def against_rsl_rl() -> Iterator[Figure]:
     yield figure("rsl-rl's time to it", peer_s, "s")
     yield figure("our iteration", own_iteration, "s")
     yield figure("rsl-rl's iteration", peer_iteration, "s")
-    yield figure("ours against rsl-rl", peer_s / own_s, "x", 1)
+    yield figure("ours against rsl-rl", peer_s / own_s, "x", 2)

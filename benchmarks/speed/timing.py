@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 REPEATS, SECONDS = 5, 1.0
+BASELINE, SLOW_REPEATS = "NRD_BENCH_BASELINE", "NRD_BENCH_REPEATS"  # how a group learns the options
 
 
 class Figure(NamedTuple):
@@ -28,6 +29,11 @@ class Figure(NamedTuple):
 
 def figure(name: str, values: Any, unit: str, target: float | None = None) -> Figure:
     return Figure(name, np.atleast_1d(values).tolist(), unit, target)
+
+
+def repeats(usual: int) -> int:
+    """Of a measurement that takes minutes."""
+    return int(os.environ.get(SLOW_REPEATS) or usual)
 
 
 def in_turns(

@@ -15,10 +15,10 @@ from torch.nn import functional as F
 from ...core.settings import Positive, parse_settings
 from ...core.studies import defaults
 from ...datamodules.episodes import Rows
-from ...models.compiled import Compiled
 from ..plant import LearnedPlant
 from ..rollout import Rollout
-from ..task.protocol import Steps
+from ..steps import Steps
+from ..task.protocol import Steps as Count
 from ..task.state import Cases, State
 from .base import Controller, Setup
 
@@ -34,22 +34,22 @@ class MPPISettings:
     """The section `mppi`. `configs/parts/defaults.yaml` explains each."""
 
     samples: Annotated[int, Field(ge=3, le=65536)]
-    steps: Steps
-    knots: Steps
+    steps: Count
+    knots: Count
     std: Positive
     temperature: Positive
 
 
-def imagine(
-    samples: Rollout, action: Tensor, value: Tensor, alive: Tensor
-) -> tuple[Tensor, Tensor]:
-    """One step of every sample. Rewards add to `value` (K,) until its episode ends."""
+def imagine(samples: Rollout, action: Tensor) -> dict[str, Tensor]:
+    """One step of every sample: its `reward`, whether it `ends` the episode, and a `charge`."""
     outcome, diverged = samples.step(action)
     steps, error = samples.memory["steps"], samples.task.objective.error
-    value = torch.where(alive, (value + outcome.reward).masked_fill(diverged, torch.nan), value)
-    if error is not None:  # charged after a failure too, or failing would pay
-        value = value - ERROR_WEIGHT * error(samples.state) * (steps >= 0)
-    return value, alive & ~(outcome.failed | outcome.succeeded | (steps <= 0))
+    return {
+        "reward": outcome.reward.masked_fill(diverged, torch.nan),
+        "ends": outcome.failed | outcome.succeeded | (steps <= 0),
+        # It goes on after a failure, or failing would pay.
+        "charge": ERROR_WEIGHT * (steps >= 0) * (error(samples.state) if error else 0.0),
+    }
 
 
 def sample_weights(values: Tensor, temperature: float) -> Tensor:
@@ -76,7 +76,7 @@ class MPPI(Controller):
         super().__init__(setup)
         self.settings: MPPISettings = parse_settings(MPPISettings, defaults()["mppi"] | settings)
         self.model, self.task = setup.model, setup.optimised_task
-        self.imagine = Compiled(imagine) if setup.compiled else imagine
+        self.imagine = Steps(imagine, setup.compiled).over
         self.copies = torch.zeros(self.settings.samples, dtype=torch.long, device=self.model.device)
         self.plant = LearnedPlant(self.model, self.settings.samples)
         self.samples: Rollout | None = None
@@ -119,18 +119,16 @@ class MPPI(Controller):
 
     def values(self, state: State, tried: Tensor) -> Tensor:
         """The reward (K,) of each of the plans (H, K, C)."""
-        samples, count = self.samples_at(state), self.settings.samples
-        value, alive = tried.new_zeros(count), tried.new_ones(count, dtype=torch.bool)
-        for action in tried:
-            value, alive = self.imagine(samples, action, value, alive)
-        return value
+        steps = self.imagine(self.samples_at(state), tried)
+        running = steps["ends"].cumsum(0) == steps["ends"]  # up to and with the step that ends it
+        return (steps["reward"].where(running, 0.0) - steps["charge"]).sum(0)
 
     def samples_at(self, state: State) -> Rollout:
         """K copies of `state` in the model. They last until the next call."""
         if self.samples is None or self.samples.cases.tables is not state.tables:
             case = Cases(state.readings, state.memory, state.tables)
             self.samples = Rollout(self.task, self.plant, case, self.settings.samples, noisy=False)
-            for table in state.tables.values():  # a new reference must not recompile
+            for table in state.tables.values():  # on a GPU, a new one must not recompile
                 torch._dynamo.maybe_mark_dynamic(table, 0)
         samples = self.samples
         memory = {key: value[self.copies] for key, value in state.memory.items()}

@@ -6,22 +6,20 @@ Shapes: T steps of a rollout, B environments, C controls.
 
 import time
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 from pydantic import ConfigDict, with_config
 from torch import Tensor
-from torch.utils._pytree import tree_map
 from torchrl.objectives.value.functional import td_lambda_return_estimate
 
 from ...core.errors import require
 from ...core.settings import NotNegative, Share, parse_settings
 from ...core.studies import defaults
-from ...models.compiled import Compiled
 from ...models.soap import Soap
 from ..controllers.base import Setup
-from ..rollout import Rollout
+from ..rollout import Rollout, mean_rewards
+from ..steps import Steps
 from .actor_critic import ActorCritic, PolicySettings
 from .base import Training
 from .differentiable import check_differentiable
@@ -32,7 +30,7 @@ SATURATION_COST = 0.1
 CRITIC_BATCHES = 4
 CRITIC_RATE = 0.005
 
-Steps = dict[str, Tensor]
+Unrolled = dict[str, Tensor]
 """What `Rollout.advance` gives, and the `action`, each as (T, B, size)."""
 
 
@@ -87,14 +85,9 @@ class Gradient(ActorCritic):
             f"gradient.steps is {settings.steps}, and a command arrives after {delay}. Raise it.",
         )
         check_differentiable(rollout.task, training.setup.model, rollout.cases)
-        self.advance = Compiled(Rollout.advance) if self.env.compiled else Rollout.advance
+        self.advance = Steps(Rollout.advance, self.env.compiled, differentiable=True).once
         groups = [{"params": net.parameters()} for net in (self.actor.mean, self.critic)]
         self.optimiser = Soap(groups, settings.learning_rate)
-
-        # It begins at the usual command, since a vehicle that stands on its brake has no gradient.
-        usual, limits = rollout.cases.memory["controls"].mean(0), rollout.task.interface.controls
-        *_, bias = self.actor.mean.parameters()
-        bias.data.copy_(limits.action_for(usual, usual))
         self.ended = torch.ones(settings.num_envs, dtype=torch.bool, device=self.env.device)
         self._restart()
         self.ended.zero_()
@@ -114,18 +107,15 @@ class Gradient(ActorCritic):
             running = done.cumsum(0) == done.long()  # up to and with the step that ends an episode
             self._update(0, self._loss(steps, running), self.settings.learning_rate)
         self._cut_off(requires_grad=False)
-        steps, self.ended = tree_map(Tensor.detach, steps), done.any(0)[:, 0]
-        frames, sums = done.numel(), self.rollout.take_reward_sums()
-        metrics = {
-            "reward": steps["reward"][running].mean().item(),
+        steps, self.ended = {key: each.detach() for key, each in steps.items()}, done.any(0)[:, 0]
+        metrics = mean_rewards(steps, running) | {
             "failures": steps["failed"][running].sum().item(),
             "diverged": steps["diverged"][running].sum().item(),
-            **{f"reward/{name}": total / frames for name, total in sums.items()},
         }
         if self.settings.value_weight:
             metrics["loss_critic"] = self._fit_value(first, steps, running & ~steps["diverged"])
         self.iteration += 1
-        return metrics | {"frames": frames, "seconds": time.perf_counter() - started}
+        return metrics | {"frames": done.numel(), "seconds": time.perf_counter() - started}
 
     @torch.no_grad()
     def _restart(self) -> Tensor:
@@ -135,11 +125,9 @@ class Gradient(ActorCritic):
 
     def _cut_off(self, requires_grad: bool) -> None:
         """Bar the gradient's way to earlier steps."""
-        tensors = self.rollout.tensors()
-        cut = tree_map(partial(_cut, requires_grad=requires_grad), tensors)
-        self.rollout.put(cut | {"reward_sums": tensors["reward_sums"]})
+        self.rollout.put({k: _cut(v, requires_grad) for k, v in self.rollout.tensors().items()})
 
-    def _unrolled(self, observation: Tensor) -> Steps:
+    def _unrolled(self, observation: Tensor) -> Unrolled:
         self._cut_off(requires_grad=True)  # so that the first step compiles like the others
         results = []
         for _ in range(self.settings.steps):
@@ -150,7 +138,7 @@ class Gradient(ActorCritic):
             observation = results[-1]["observation"]
         return {key: torch.stack([each[key] for each in results]) for key in results[0]}
 
-    def _loss(self, steps: Steps, running: Tensor) -> Tensor:
+    def _loss(self, steps: Unrolled, running: Tensor) -> Tensor:
         """Less the discounted return, times 1 - gamma so that values stay near 1."""
         gamma, weight = self.settings.gamma, self.settings.value_weight
         discount = gamma ** torch.arange(len(running), device=running.device)[:, None, None]
@@ -167,7 +155,7 @@ class Gradient(ActorCritic):
             gain = gain + weight * gamma * discount[last, 0] * value
         return -gain.mean()
 
-    def _fit_value(self, first: Tensor, steps: Steps, sound: Tensor) -> float:
+    def _fit_value(self, first: Tensor, steps: Unrolled, sound: Tensor) -> float:
         settings, value, after = self.settings, self.critic.module, steps["observation"]
         rewards, ends = (1 - settings.gamma) * steps["reward"], (steps["done"], steps["terminated"])
         with torch.no_grad():

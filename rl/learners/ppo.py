@@ -1,17 +1,14 @@
-"""PPO, from TorchRL's collector, advantage estimator and loss."""
+"""PPO, from TorchRL's advantage estimator and loss."""
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import torch
 from pydantic import ConfigDict, with_config
-from tensordict import TensorDictBase
+from tensordict import TensorDict, TensorDictBase
 from tensordict.nn import InteractionType, TensorDictModule
 from torch import Tensor
-from torchrl.collectors import Collector
 from torchrl.modules import IndependentNormal, ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
@@ -19,8 +16,10 @@ from torchrl.objectives.value import GAE
 from ...core.errors import require
 from ...core.settings import NotNegative, Positive, Share, parse_settings
 from ...core.studies import defaults
-from ...models.compiled import Compiled
+from ...models.rowwise.loss import Loss
 from ..controllers.base import Setup
+from ..rollout import Rollout, mean_rewards
+from ..steps import Steps
 from ..task.controls import TRAVEL
 from .actor_critic import ActorCritic, Count, PolicySettings
 from .base import Training
@@ -28,6 +27,8 @@ from .base import Training
 MOST_SAMPLES = 1 << 24  # in one iteration
 STEADINESS = 0.06  # the weight of `_unsteadiness` in the loss, for a task's calmness of 1
 STEADIED_ROWS = 512  # of each minibatch
+LEARNED_FROM = "observation", "action", "action_log_prob", "advantage", "value_target"
+LOGGED = "loss_objective", "loss_critic", "kl_approx", "clip_fraction"
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -55,15 +56,9 @@ class PPOSettings(PolicySettings):
         )
 
 
-def advantage_estimator(critic: TensorDictModule, gamma: float, gae_lambda: float) -> GAE:
-    """Bootstraps from the final observation on truncation, and never on termination."""
-    return GAE(
-        gamma=gamma, lmbda=gae_lambda, value_network=critic, vectorized=False, deactivate_vmap=True
-    )
-
-
-def losses_of(loss: ClipPPOLoss, minibatch: TensorDictBase) -> TensorDictBase:
-    return loss(minibatch)
+def advantage_estimator(gamma: float, gae_lambda: float) -> GAE:
+    """Bootstraps from the final `state_value` on truncation, and never on termination."""
+    return GAE(gamma=gamma, lmbda=gae_lambda, value_network=None, vectorized=False, time_dim=0)
 
 
 class PPO(ActorCritic):
@@ -80,40 +75,35 @@ class PPO(ActorCritic):
         training = replace(training, setup=replace(training.setup, task=task.judged_by(rewards)))
         super().__init__(training, settings, settings.initial_std)
         env = self.env
-        policy = ProbabilisticActor(
+        self.policy = ProbabilisticActor(
             TensorDictModule(self.actor, in_keys=["observation"], out_keys=["loc", "scale"]),
             in_keys=["loc", "scale"],
             distribution_class=IndependentNormal,
+            distribution_kwargs={"validate_args": False},
             return_log_prob=True,
             default_interaction_type=InteractionType.RANDOM,
         )
-        self.advantage = advantage_estimator(self.critic, settings.gamma, settings.gae_lambda)
+        self.advantage = advantage_estimator(settings.gamma, settings.gae_lambda)
         self.loss = ClipPPOLoss(
-            policy,
+            self.policy,
             self.critic,
             clip_epsilon=settings.clip,
-            entropy_coeff=settings.entropy,
+            entropy_bonus=False,  # its check for a finite one cannot be compiled
             critic_coeff=1.0,
             loss_critic_type="l2",
-            normalize_advantage=True,
+            reduction="none",
             functional=False,
             log_explained_variance=False,
         )
-        self.compiled_loss = Compiled(losses_of) if env.compiled else losses_of
         self.networks = [self.actor, self.critic]
-        parameters = [p for network in self.networks for p in network.parameters()]
-        self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
-        self.collector = Collector(
-            env,
-            policy,
-            frames_per_batch=settings.num_envs * settings.steps,
-            return_same_td=True,
-            no_cuda_sync=True,  # or it would hand out the batch inside a side stream
-            track_traj_ids=False,
-            trust_policy=True,
-            auto_register_policy_transforms=False,
+        actor, critic = (dict(network.named_parameters()) for network in self.networks)
+        self.optimiser = torch.optim.Adam(
+            [*actor.values(), *critic.values()], settings.learning_rate, fused=True
         )
-        self.batches = iter(self.collector)
+        self.explore = Steps(self._explore, env.compiled, actor | critic, graphs=env.graphs).over
+        self.total_loss = Loss(self._total_loss, actor | critic, env.compiled)
+        self.unsteadiness = Loss(self._unsteadiness, actor, env.compiled)
+        env.reset()
 
     @classmethod
     def check(cls, setup: Setup, **init_args: Any) -> None:
@@ -121,65 +111,91 @@ class PPO(ActorCritic):
 
     def iterate(self) -> dict[str, float]:
         started = time.perf_counter()
-        batch = next(self.batches)
-        after = batch["next"]
-        metrics = {
-            "reward": after["reward"].mean().item(),
-            "failures": after["failed"].sum().item(),
-            "diverged": after["diverged"].sum().item(),
+        steps = self.collect()
+        metrics = mean_rewards(steps, ~steps["diverged"]) | {
+            "failures": steps["failed"].sum().item(),
+            "diverged": steps["diverged"].sum().item(),
+            "frames": steps["done"].numel(),
+            **self._learn(self.samples(steps)),
         }
-        frames, sums = batch.numel(), self.env.running.take_reward_sums()
-        metrics |= {f"reward/{name}": total / frames for name, total in sums.items()}
-        metrics |= self._learn(self.samples(batch)) | {"frames": frames}
         self.iteration += 1
         return metrics | {
             "std": self.actor.log_std.exp().mean().item(),
             "seconds": time.perf_counter() - started,
         }
 
-    def samples(self, batch: TensorDictBase) -> TensorDictBase:
-        """The steps of a batch with their advantages, but for those in which the model diverged."""
-        batch = batch.copy()
-        # Values then stay near 1 whatever the horizon.
-        batch["next", "reward"] = batch["next", "reward"] * (1 - self.settings.gamma)
-        with torch.no_grad():
-            self.advantage(batch)
-        keys = ["observation", "action", "action_log_prob", "advantage", "value_target"]
-        if self.calmness:
-            batch["next_observation"] = batch["next", "observation"]
-            keys.append("next_observation")
-        sound = ~batch["next", "diverged"].flatten()
-        samples = batch.select(*keys).reshape(-1)
-        return samples if sound.all() else samples[sound]
+    def collect(self) -> dict[str, Tensor]:
+        """What `Rollout.advance` gives, with what was seen, done and expected: (T, B, ...)."""
+        env, steps = self.env, self.settings.steps
+        noise = torch.randn(steps, *env.action_spec.shape, device=env.device)
+        return self.explore(env.running, noise, env.draw_cases(steps))
 
-    def _learn(self, samples: TensorDictBase) -> dict[str, float]:
-        settings = self.settings
+    @torch.no_grad()
+    def samples(self, steps: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The steps with their advantages, but for those in which the model diverged."""
+        after = {key: steps[key] for key in ("done", "terminated")} | {
+            "state_value": steps["value_after"],
+            "reward": steps["reward"] * (1 - self.settings.gamma),  # so that values stay near 1
+        }
+        batch = TensorDict({"state_value": steps["value"], "next": after}, steps["done"].shape[:2])
+        samples = {key: steps[key] for key in ("action", "action_log_prob")} | {
+            "observation": steps["seen"],
+            "next": steps["observation"],
+            **self.advantage(batch).select("advantage", "value_target"),
+        }
+        sound = ~steps["diverged"][..., 0]
+        return {k: v.flatten(0, 1) if sound.all() else v[sound] for k, v in samples.items()}
+
+    def _explore(self, rollout: Rollout, noise: Tensor, case: Tensor) -> dict[str, Tensor]:
+        seen = rollout.task.interface.observe(rollout.state)
+        mean, std = self.actor(seen)
+        action = mean + std * noise
+        results = rollout.advance(action)
+        rollout.restart(results["done"][:, 0], case)
+        likelihood = IndependentNormal(mean, std, validate_args=False).log_prob(action)
+        return results | {
+            "seen": seen,
+            "action": action,
+            "action_log_prob": likelihood,
+            "value": self.critic.module(seen),
+            "value_after": self.critic.module(results["observation"]),
+        }
+
+    @torch.no_grad()
+    def _learn(self, samples: dict[str, Tensor]) -> dict[str, float]:
+        """It gives the losses on the last minibatch."""
+        settings, count = self.settings, len(samples["action"])
+        if count < 2 * settings.minibatches:
+            return {}
         self.optimiser.param_groups[0]["lr"] = settings.learning_rate * self.share_left
-        history = defaultdict(list)
-        usual = settings.num_envs * settings.steps // settings.minibatches
-        for _ in range(settings.epochs if len(samples) >= 2 * settings.minibatches else 0):
-            order = torch.randperm(len(samples), device=self.env.device)
+        for _ in range(settings.epochs):
+            order = torch.randperm(count, device=self.env.device)
             for rows in order.tensor_split(settings.minibatches):
                 # Several times quicker than indexing.
-                select = partial(torch.index_select, dim=0, index=rows)
-                # Diverged rows leave odd sizes, each of which would be compiled anew.
-                compute = self.compiled_loss if len(rows) == usual else losses_of
-                minibatch = samples.apply(select, batch_size=rows.shape)
-                assert minibatch is not None
-                losses = compute(self.loss, minibatch)
+                minibatch = {key: samples[key].index_select(0, rows) for key in LEARNED_FROM}
+                std, mean = torch.std_mean(minibatch["advantage"])
+                minibatch["advantage"] = (minibatch["advantage"] - mean) / std.clamp(min=1e-6)
                 self.optimiser.zero_grad()
-                total = losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
+                self.total_loss(*minibatch.values())
                 if self.calmness:
-                    total = total + STEADINESS * self.calmness * self._unsteadiness(minibatch)
-                total.backward()
+                    after = samples["next"].index_select(0, rows[:STEADIED_ROWS])
+                    self.unsteadiness(minibatch["observation"][:STEADIED_ROWS], after)
                 for network in self.networks:
-                    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+                    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 self.optimiser.step()
-                for key in ("loss_objective", "loss_critic", "kl_approx", "clip_fraction"):
-                    history[key].append(losses[key].detach())
-        return {key: torch.stack(values).mean().item() for key, values in history.items()}
+        losses = self._losses(*minibatch.values())
+        return {key: losses[key].mean().item() for key in LOGGED}
 
-    def _unsteadiness(self, minibatch: TensorDictBase) -> Tensor:
+    def _losses(self, *minibatch: Tensor) -> TensorDictBase:
+        rows = dict(zip(LEARNED_FROM, minibatch, strict=True))
+        return self.loss(TensorDict(rows, [len(minibatch[0])]))
+
+    def _total_loss(self, *minibatch: Tensor) -> Tensor:
+        losses = self._losses(*minibatch)
+        bonus = self.settings.entropy * self.actor.log_std.sum()  # a Gaussian's, but for a constant
+        return losses["loss_objective"] + losses["loss_critic"] - bonus
+
+    def _unsteadiness(self, now: Tensor, then: Tensor) -> Tensor:
         """How far the mean action moves in a step, as in CAPS (Mysore et al., 2021)."""
-        now, then = (minibatch[key][:STEADIED_ROWS] for key in ("observation", "next_observation"))
-        return (self.actor.mean(then) - self.actor.mean(now)).abs().sum(-1).mean()
+        change = (self.actor.mean(then) - self.actor.mean(now)).abs().sum(-1)
+        return STEADINESS * self.calmness * change

@@ -8,7 +8,8 @@ import torch
 from nrd.core import native
 from nrd.datamodules.abstraction import Abstraction
 from nrd.models import kernel, load_dynamics
-from nrd.models.dynamics import Architecture, Dynamics
+from nrd.models.dynamics import Architecture, Cache, Dynamics
+from nrd.models.rowwise.scan import Scan
 
 # No size is a multiple of a vector or a tile, and the lags outlast the window.
 AWKWARD = Architecture(width=21, layers=3, heads=3, window=3, lags=4)
@@ -91,15 +92,33 @@ def test_actions_get_their_gradient_from_a_fused_model_too(pair):
     assert_close(ours, theirs, theirs.abs().max())
 
 
-def test_streaming_has_the_gradients_of_autograd_through_resets(pair):
-    states, actions, context = inputs(pair[0], 14)
-    given, gradients = (states[:, 0].requires_grad_(), actions.requires_grad_()), []
-    scale, weights = pair[0].increment_scale.std, torch.randn_like(states)
-    for model in pair:
-        state, cache, total = given[0], model.empty_cache(BATCH), 0
+def test_a_compiled_step_has_the_gradients_of_autograd_through_resets(pair):
+    (eager, fused), (states, actions, context) = pair, inputs(pair[0], 14)
+    scale, weights = eager.increment_scale.std, torch.randn_like(states)
+    given = states[:, 0].requires_grad_(), actions.requires_grad_()
+    empty = fused.empty_cache(BATCH)
+
+    def tables(cache):
+        return dict(enumerate([fused.frozen_network, cache.tokens, *cache.rings]))
+
+    def step(carry, action, context):
+        state, cache = fused.step(
+            carry["state"], action, context, empty._replace(clock=carry["clock"])
+        )
+        return {"state": state, "clock": cache.clock}, {}
+
+    def compiled(state, action, context, cache):
+        carry = {"state": state, "clock": cache.clock}
+        carry, _, rings = scan.differentiable(carry, [action, context], tables(cache))
+        return carry["state"], Cache(carry["clock"], rings[0], rings[1:])
+
+    carry, gradients = {"state": given[0], "clock": empty.clock}, []
+    scan = Scan(step, carry, [actions[:, 0], context[:, 0]], tables(empty), 1 + len(empty.rings))
+    for advance in eager.step, compiled:
+        state, cache, total = given[0], eager.empty_cache(BATCH), 0
         for time in range(14):
             cache = cache.reset(torch.arange(BATCH) == time)
-            state, cache = model.step(state, actions[:, time], context[:, 0], cache)
+            state, cache = advance(state, actions[:, time], context[:, 0], cache)
             total = total + (state / scale * weights[:, time]).sum()
         gradients.append(torch.autograd.grad(total, given))
     for theirs, ours in zip(*gradients, strict=True):
@@ -116,7 +135,7 @@ def test_without_a_compiler_the_model_runs_unfused(monkeypatch, tmp_path, capsys
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.setenv("NRD_CACHE", str(tmp_path))
     monkeypatch.setattr(kernel, "library", kernel.library.__wrapped__)
-    native._fall_back.cache_clear()
+    native.fall_back.cache_clear()
     model = random_model().fuse().fuse()
     assert not model.fused
     assert capsys.readouterr().err.count("need a C++ compiler") == 1

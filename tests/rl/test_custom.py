@@ -12,7 +12,6 @@ import yaml
 from nrd.core.errors import UserError
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
-from nrd.models.compiled import Compiled
 from nrd.rl import load_controller, make_env
 from nrd.rl.task.state import Replay
 from nrd.rl.task.task import build_task
@@ -149,7 +148,7 @@ def test_a_task_of_plain_functions_is_learned_planned_replayed_and_exported(
     for compiled in False, True:
         (env := make_env(run, 4, compiled=compiled)).set_seed(0)
         steps.append(env.step(env.reset().set("action", torch.ones(4, 1)))["next"].to_dict())
-    assert Compiled.available
+    assert env._stepping.scan
     torch.testing.assert_close(*steps, atol=1e-4, rtol=1e-4)
 
 

@@ -92,12 +92,12 @@ def test_cuda_graphs_equal_the_eager_step(study):
     envs = [make_env(study, 64, "cuda", compiled) for compiled in (False, True)]
     actions, observations = 0.3 * envs[0].action_spec.rand([20]), []
     for env in envs:
-        env.set_seed(0)
+        env.in_order = True
         state = env.reset()
         for action in actions:
             _, state = env.step_and_maybe_reset(state.set("action", action))
         observations.append(state["observation"])
-    assert hasattr(envs[1]._advance, "graph") and hasattr(envs[1]._restart, "graph")
+    assert hasattr(envs[1]._both.on_gpu, "graph")
     torch.testing.assert_close(*observations, atol=2e-2, rtol=1e-2)
 
 

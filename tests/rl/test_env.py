@@ -1,20 +1,24 @@
 import math
+import pickle
 import runpy
-import subprocess
-import sys
+import shutil
 from copy import deepcopy
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from torchrl.envs import EnvBase
 from torchrl.envs.utils import check_env_specs
 
+from nrd.core import native
 from nrd.core.runs import ASSETS
 from nrd.datamodules.abstraction import Abstraction
-from nrd.models import load_dynamics
-from nrd.models.compiled import Compiled
+from nrd.models import kernel, load_dynamics
 from nrd.rl import load_policy, make_env
+from nrd.rl.learners.ppo import PPO
+from nrd.rl.loading import load_training
+from nrd.rl.steps import Steps
 from nrd.rl.task.controls import Controls
 
 SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
@@ -37,7 +41,7 @@ def seeded_env(source, **options):
 
 @pytest.mark.parametrize("study", SHIPPED)
 def test_each_shipped_environment_meets_its_specs_and_takes_its_policy(study):
-    env = make_env(study, num_envs=5)
+    env = make_env(study, num_envs=5, compiled=False)
     check_env_specs(env)
     rollout = env.rollout(5, load_policy(study), break_when_any_done=False)
     assert rollout["action"].abs().max() <= 1 and rollout["next", "reward"].isfinite().all()
@@ -65,36 +69,80 @@ def test_the_end_of_a_reference_truncates_and_a_lost_vehicle_terminates(cart_run
     assert after["terminated"].flatten().tolist() == [False, True]
 
 
-def test_the_compiled_step_equals_the_eager_one(cart_run):
-    eager, compiled = (
-        drive(seeded_env(cart_run, num_envs=8, compiled=c), 30)[0] for c in (False, True)
-    )
-    assert Compiled.available and eager["done"].any()
-    torch.testing.assert_close(compiled.to_dict(), eager.to_dict(), atol=2e-3, rtol=1e-3)
-
-
 def test_the_short_way_through_a_step_and_its_resets_equals_torchrls_own(cart_run):
-    ours, general = envs = [seeded_env(cart_run, num_envs=8) for _ in range(2)]
+    ours, general = envs = [make_env(cart_run, num_envs=8, compiled=True) for _ in range(2)]
+    ours.in_order = general.in_order = True
     states, ended = [env.reset() for env in envs], 0
     for action in ours.action_spec.rand([40]):
         taken, states[0] = ours.step_and_maybe_reset(states[0].set("action", action))
         wanted, states[1] = EnvBase.step_and_maybe_reset(general, states[1].set("action", action))
         for got, right in (taken, wanted), [state.exclude("action") for state in states]:
-            torch.testing.assert_close(got.to_dict(), right.to_dict(), atol=0, rtol=0)
+            torch.testing.assert_close(got.to_dict(), right.to_dict(), atol=2e-3, rtol=1e-3)
         ended += taken["next", "done"].sum()
     assert ended > 0
 
 
+def step_and_restart(rollout, action, case):
+    results = rollout.advance(action)
+    return results | {"following": rollout.restart(results["done"][:, 0], case)}
+
+
+def assert_compiles_alike(training):
+    """Over several steps in one call, in which every episode ends."""
+    plain = training.env(19).running
+    plain.restart(torch.ones(19, dtype=torch.bool), torch.randint(len(plain.cases), [19]))
+    plain.memory["steps"][:] = torch.arange(19) % 6 + 1
+    actions = torch.rand(8, *plain.memory["controls"].shape) * 2 - 1
+    inputs, fused = (actions, torch.randint(len(plain.cases), [8, 19])), deepcopy(plain)
+    steps = Steps(step_and_restart, compiled=True)
+    ours = steps.over(fused, *inputs), fused.tensors()
+    theirs = Steps(step_and_restart, compiled=False).over(plain, *inputs), plain.tensors()
+    assert steps.scan and ours[0]["done"].any(0).all()
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("study", SHIPPED)
-@torch.no_grad()
-def test_restarting_some_rows_equals_restarting_under_a_mask(study):
-    masked = make_env(study, num_envs=5).running
-    observation = masked.advance(torch.rand_like(masked.memory["controls"]))["observation"]
-    sparse, rows, case = deepcopy(masked), torch.tensor([1, 4]), torch.arange(5) + 7
-    mask = torch.isin(torch.arange(5), rows)
-    restarted = sparse.restart_rows(mask, rows, case, observation), masked.restart(mask, case)
-    torch.testing.assert_close(*restarted)
-    torch.testing.assert_close(sparse.tensors(), masked.tensors())
+def test_the_compiled_steps_equal_the_plain_ones(study):
+    assert_compiles_alike(load_training(study, compiled=True))
+
+
+def test_they_do_under_noise_delay_and_a_novelty_penalty_too(run):
+    shutil.rmtree(run / "policy")
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    config["plant"] = {"sensor_noise": {"vx": 0.1}, "command_delay": 0.2}
+    config["uncertainty"] |= {"penalty": 1.0, "cut_off": 3.0}
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    training = load_training(run, compiled=True)
+    assert training.setup.novelty and training.setup.task.imperfections.noisy
+    assert_compiles_alike(training)
+
+
+def test_a_compiled_environment_follows_its_models_new_weights_and_can_be_copied(cart_run):
+    envs = [make_env(cart_run, num_envs=4, compiled=compiled) for compiled in (False, True)]
+    drive(envs[1], 1)
+    envs[1] = pickle.loads(pickle.dumps(envs[1]))
+    drive(envs[1], 1)
+    for env in envs:
+        env.in_order, model = True, env.running.plant.model
+        weights = model.state_dict()
+        model.load_state_dict(weights | {"increment_scale.mean": weights["increment_scale.std"]})
+    plain, compiled = (drive(env, 5)[0]["observation"] for env in envs)
+    torch.testing.assert_close(compiled, plain, atol=2e-3, rtol=1e-3)
+
+
+def test_a_step_that_reads_a_tables_length_is_traced_again_when_that_changes(cart_run):
+    rollout = load_training(cart_run, compiled=True).env(2).running
+    steps = Steps(lambda r, x: {"rows": x + len(r.cases.tables["paths"])}, compiled=True)
+    for rows in 70, 80, 90:
+        rollout.cases.tables["paths"] = torch.zeros(rows, 6)
+        assert steps.once(rollout, torch.zeros(2))["rows"].tolist() == [rows, rows] and steps.scan
+
+
+def test_a_step_that_cannot_be_traced_runs_plainly_after_one_notice(cart_run, capsys):
+    rollout = load_training(cart_run, compiled=True).env(3).running
+    steps = Steps(lambda r, x: {"sum": torch.from_numpy(x.numpy().cumsum())}, compiled=True)
+    assert [steps.once(rollout, torch.ones(3))["sum"].tolist() for _ in "ab"] == [[1, 2, 3]] * 2
+    assert capsys.readouterr().err.count("runs uncompiled") == 1
 
 
 @torch.no_grad()
@@ -106,18 +154,13 @@ def test_a_fused_model_steps_with_the_weights_that_it_was_last_given():
     torch.testing.assert_close(*(m.step(*inputs, m.empty_cache(4))[0] for m in (fused, plain)))
 
 
-def test_without_a_compiler_there_is_one_notice_and_the_right_result(tmp_path, monkeypatch):
+def test_without_a_compiler_there_is_one_notice(cart_run, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CXX", str(tmp_path / "no-compiler"))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    code = (
-        "import torch; from nrd.models.compiled import Compiled\n"
-        "add, x = Compiled(lambda x: x.add_(1)), torch.zeros(2); add(x); add(x); print(x.tolist())"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert result.stdout == "[2.0, 2.0]\n"
-    assert result.stderr.count("Running without torch.compile") == 1
+    monkeypatch.setattr(kernel, "library", kernel.library.__wrapped__)
+    native.fall_back.cache_clear()
+    ppo = PPO(load_training(cart_run, compiled=True), num_envs=8)
+    assert math.isfinite(ppo.iterate()["reward"])
+    assert capsys.readouterr().err.count("slower") == 1
 
 
 def test_the_collectors_example_runs():

@@ -8,7 +8,6 @@ import torch
 
 from nrd.core.errors import UserError
 from nrd.models.checkpoint import load_checkpoint, save_checkpoint
-from nrd.models.compiled import Compiled
 from nrd.rl import load_controller
 from nrd.rl.evaluation import run_in_model
 from nrd.rl.learners.gradient import Gradient, tamed
@@ -73,14 +72,17 @@ def test_its_gradient_is_the_slope_of_its_return(slider_run, monkeypatch):
     assert slope.item() == pytest.approx(difference.item(), rel=0.05)
 
 
-def test_the_compiled_step_learns_as_the_eager_one_does(slider_run):
-    learned = []
+@pytest.mark.parametrize("study", ["hmmwv", "m113", "arm"])
+def test_the_compiled_step_has_the_gradient_of_the_plain_one(study):
+    slopes = []
     for compiled in False, True:
         torch.manual_seed(0)
-        learner = small(load_training(slider_run, compiled=compiled), value_weight=1.0)
-        learned.append([learner.iterate()["reward"] for _ in range(3)])
-    assert Compiled.available
-    assert learned[1] == pytest.approx(learned[0], rel=1e-2)
+        learner = small(load_training(study, compiled=compiled), num_envs=19, value_weight=1.0)
+        steps = learner._unrolled(learner._restart())
+        loss = learner._loss(steps, steps["done"].cumsum(0) == steps["done"].long())
+        slopes.append(torch.autograd.grad(loss, learner.actor.mean[-1].weight)[0])
+    assert learner.advance.__self__.scan
+    torch.testing.assert_close(*slopes, atol=2e-3 * slopes[0].abs().max(), rtol=0)
 
 
 def test_one_wild_row_does_not_outweigh_the_others():

@@ -3,13 +3,11 @@ import math
 import pytest
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
 
 from nrd.core.errors import UserError
 from nrd.models.checkpoint import load_checkpoint, save_checkpoint
-from nrd.models.compiled import Compiled
 from nrd.rl.evaluation import run_in_model
-from nrd.rl.learners.ppo import PPO, advantage_estimator, losses_of
+from nrd.rl.learners.ppo import PPO, advantage_estimator
 from nrd.rl.loading import load_training
 
 
@@ -32,18 +30,17 @@ def finite(ppo):
 )
 def test_returns_bootstrap_on_truncation_alone(terminated, truncated, returns):
     def column(*values):
-        return torch.tensor(values).view(1, 2, 1)
+        return torch.tensor(values).view(2, 1, 1)
 
     done = terminated or truncated
     after = {
-        "observation": column(10.0, 20.0),
+        "state_value": column(10.0, 20.0),
         "reward": column(1.0, 2.0),
         "terminated": column(terminated, False),
         "done": column(done, False),
     }
-    batch = TensorDict({"observation": column(0.0, 99.0 if done else 10.0), "next": after}, [1, 2])
-    critic = TensorDictModule(torch.nn.Identity(), ["observation"], ["state_value"])
-    advantage_estimator(critic, gamma=0.5, gae_lambda=1.0)(batch)
+    batch = TensorDict({"state_value": column(0.0, 99.0 if done else 10.0), "next": after}, [2, 1])
+    advantage_estimator(gamma=0.5, gae_lambda=1.0)(batch)
     assert batch["value_target"].flatten().tolist() == returns
 
 
@@ -56,16 +53,21 @@ def test_a_diverged_environment_is_counted_and_kept_out(cart_run):
     assert finite(ppo)
 
 
-def test_the_compiled_loss_learns_as_the_eager_one_does(cart_run):
+def test_compiled_it_learns_as_it_does_plainly(cart_run):
     learned = []
-    for loss in (losses_of, Compiled(losses_of)):
+    for compiled in False, True:
         torch.manual_seed(0)
-        ppo = ppo_of(cart_run, epochs=1)
-        ppo.compiled_loss = loss
+        settings = {"num_envs": 9, "steps": 8, "minibatches": 2, "epochs": 1, "entropy": 0.01}
+        ppo = PPO(load_training(cart_run, compiled=compiled), **settings)
         metrics = ppo.iterate() | {"seconds": 0}
         learned.append((metrics, ppo.actor.log_std, ppo.actor.mean[-1].bias))
-    assert Compiled.available
+    assert ppo.explore.__self__.scan and ppo.total_loss.program and ppo.unsteadiness.program
     torch.testing.assert_close(*learned, atol=1e-4, rtol=1e-3)
+
+
+def test_its_first_update_finds_the_likelihood_that_it_explored_with(cart_run):
+    ppo = ppo_of(cart_run, epochs=1, minibatches=1, learning_rate=1e-12)
+    assert ppo.iterate()["kl_approx"] == pytest.approx(0, abs=1e-5)
 
 
 def test_a_saturated_policy_has_finite_losses(cart_run):
@@ -108,11 +110,11 @@ def test_ppo_learns_to_track(cart_run):
 
 def test_diverged_steps_are_left_out_of_the_loss(cart_run):
     ppo = ppo_of(cart_run)
-    batch = next(ppo.batches).clone()
-    batch["next", "diverged"][2, 3] = True
+    batch = ppo.collect()
+    batch["diverged"][2, 3] = True
     batch["action"][2, 3] = 77.0
     samples = ppo.samples(batch)
-    assert len(samples) == 8 * 8 - 1 and not (samples["action"] == 77).any()
+    assert len(samples["action"]) == 8 * 8 - 1 and not (samples["action"] == 77).any()
 
 
 def test_each_reward_term_is_logged_by_its_name(cart_run):
