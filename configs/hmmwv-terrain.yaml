@@ -21,6 +21,8 @@ model:
   unroll_from: 0.25
 trainer:
   max_epochs: 26
+task:
+  init_args: {calmness: 4}  # with less, its throttle chatters in Chrono
 transfer:
   episodes: 40
   conditions: [flat, soil, bumpy]

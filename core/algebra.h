@@ -40,7 +40,7 @@ struct Upcoming {
     if (next < end) __builtin_prefetch(next, 0, 2), next += 16;
   }
 };
-static thread_local __attribute__((tls_model("initial-exec"))) Upcoming upcoming;
+static thread_local Upcoming upcoming;
 
 // c[m] = start(m) + the sum over k of a(m, k) b[k], a block at a time in registers.
 template <int M, int K, int N, class Start, class Left>

@@ -1,4 +1,4 @@
-"""`torch.compile` with a lasting cache, and plain PyTorch where it cannot be had."""
+"""`torch.compile` for a GPU, with a lasting cache, and plain PyTorch where it cannot be had."""
 
 import os
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ..core.machine import cache_folder
 
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 # Its guards check sizes too.
-OPTIONS: dict[str, Any] = {"cpp.dynamic_threads": True, "size_asserts": False}
+OPTIONS: dict[str, Any] = {"size_asserts": False}
 
 
 class Compiled:

@@ -86,12 +86,8 @@ def _call(function: Any, batch: int, *arguments: Any) -> None:
     function(max(threads, 1), batch, *map(plain, arguments))
 
 
-@torch.library.custom_op("nrd::step", mutates_args=["rings"], device_types="cpu")
-def step(
-    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
-) -> Tensor:
-    """Tokens (B, inputs) to outputs (B, outputs). `rings` holds the tokens', then each layer's."""
-    size, batch = Sizes(*sizes), len(tokens)
+def check_cache(size: Sizes, batch: int, clock: Tensor, rings: list[Tensor]) -> None:
+    """Refuse one that the kernel would write past the end of."""
     shapes = [
         (batch, size.lags, size.inputs),
         *[(batch, size.window, 2 * size.width)] * size.layers,
@@ -99,6 +95,15 @@ def step(
     kinds = [(ring.shape, ring.dtype, ring.is_contiguous()) for ring in rings]
     if kinds != [(shape, torch.float32, True) for shape in shapes] or clock.shape != (batch,):
         raise ValueError(f"The cache is not one of this model for {batch} rows. Use empty_cache.")
+
+
+@torch.library.custom_op("nrd::step", mutates_args=["rings"], device_types="cpu")
+def step(
+    sizes: list[int], network: Tensor, tokens: Tensor, clock: Tensor, rings: list[Tensor]
+) -> Tensor:
+    """Tokens (B, inputs) to outputs (B, outputs). `rings` holds the tokens', then each layer's."""
+    size, batch = Sizes(*sizes), len(tokens)
+    check_cache(size, batch, clock, rings)
     outputs = tokens.new_empty(batch, size.outputs)
     inputs = tokens.contiguous(), clock.long().contiguous()
     _call(library(size).step, batch, network, *inputs, outputs, rings)

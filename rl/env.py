@@ -11,7 +11,7 @@ from torchrl.envs import EnvBase
 from .graphs import pin
 from .plant import LearnedPlant, Plant
 from .rollout import TERM, Rollout
-from .steps import Steps
+from .stepper import Stepper
 from .task.state import Cases
 from .task.task import Task
 
@@ -40,7 +40,7 @@ class TaskEnv(EnvBase):
         task: The same object serves a learned plant and a simulator.
         plant: With `num_envs` rows.
         cases: Each reset draws one at random or, with `in_order`, row i takes case i.
-        compiled: Compile the steps, as `Steps` does. For learned plants only.
+        compiled: Compile the steps, as `Stepper` does. For learned plants only.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class TaskEnv(EnvBase):
         if self.graphs:
             pin(running)
         self._stepping, self._restarting, self._both = (
-            Steps(step, compiled, graphs=self.graphs)
+            Stepper(step, compiled, graphs=self.graphs)
             for step in (_step, _restart, _step_and_restart)
         )
 
@@ -116,7 +116,7 @@ class TaskEnv(EnvBase):
         flags = torch.zeros(len(FLAGS), *self.batch_size, 1, dtype=torch.bool, device=self.device)
         return {"observation": observation, **dict(zip(FLAGS, flags.unbind(), strict=True))}
 
-    def _as_tensordict(self, entries: dict[str, Any]) -> TensorDictBase:
+    def _as_tensordict(self, entries: dict[Any, Any]) -> TensorDictBase:
         """Without the checks of each entry, which would take a tenth of a step."""
         return TensorDict._new_unsafe(entries, self.batch_size, self.device, nested=False)
 

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
 from tensordict.nn import CudaGraphModule
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from .rollout import Rollout
 
@@ -19,16 +21,22 @@ def graphed(step: Callable[..., Any], rollout: Rollout) -> Callable[..., Any]:
 
 def pin(rollout: Rollout) -> None:
     """Give each of its tensors memory of its own, for `in_place` to write to."""
-    rollout.put({key: tensor.clone() for key, tensor in rollout.tensors().items()})
+    rollout.put(*tree_map(torch.clone, (rollout.carry(), rollout.rings())))
 
 
 def in_place(step: Callable[..., Any], rollout: Rollout, *inputs: Tensor) -> Any:
     """A step that leaves the state in the tensors that held it, since a graph knows no others."""
-    pinned = rollout.tensors()
+    pinned = rollout.carry(), rollout.rings()
     results = step(rollout, *inputs)
+    changes: list[tuple[Tensor, Tensor]] = []
+
+    def note(old: Tensor, new: Tensor) -> None:
+        if old is not new:
+            changes.append((old, new.clone()))
+
     # A new value may be another's old tensor, so all are read before any is written.
-    changes = {key: new.clone() for key, new in rollout.tensors().items() if new is not pinned[key]}
-    for key, new in changes.items():
-        pinned[key].copy_(new)
-    rollout.put(pinned)
+    tree_map(note, pinned, (rollout.carry(), rollout.rings()))
+    for old, new in changes:
+        old.copy_(new)
+    rollout.put(*pinned)
     return results

@@ -113,9 +113,8 @@ def load_controller(source: Source, name: str | None = None, trust: bool = False
         setup, controller, Channels.of(run / "model", model.abstraction), uncertainty
     )
     readings, reference = setup.task.interface.example(1)
-    for repeats in 1, 2, 2:  # two lengths show the compiler that it need not know them
-        is_path = setup.task.interface.reference.is_timed
-        live.set_reference(reference[0].repeat(repeats, 1) if is_path else reference[0])
+    live.set_reference(reference[0])
+    for _ in range(3):
         live.act(readings[0])
     live.reset()
     return live

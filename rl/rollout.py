@@ -1,5 +1,7 @@
 """A batch of running episodes: a task on a plant."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -85,26 +87,32 @@ class Rollout:
         observation = self.task.interface.observe(self.state)
         return {"observation": observation} | {k: v[:, None] for k, v in signals.items()}
 
-    def tensors(self) -> dict[str, Tensor]:
-        """Every tensor that a step on a learned plant may replace. Its `rings` come last."""
-        assert isinstance(self.plant, LearnedPlant)
-        cache, found = self.plant.cache, {"readings": self.readings, "command": self.command}
+    def carry(self) -> dict[str, Tensor]:
+        """Every tensor that a step on a learned plant may replace, but for its `rings`."""
+        found = {"readings": self.readings, "command": self.command, "plant": self.learned.readings}
         found |= {f"memory/{key}": value for key, value in self.memory.items()}
         if self.noisy:
             found |= {f"true/{key}": value for key, value in self.true_memory.items()}
-        rings = {f"rings/{index}": ring for index, ring in enumerate([cache.tokens, *cache.rings])}
-        return found | {"plant": self.plant.readings, "clock": cache.clock} | rings
+        return found | {"clock": self.learned.cache.clock}
 
-    def put(self, tensors: dict[str, Tensor]) -> None:
-        """Take these in the place of its `tensors`."""
-        assert isinstance(self.plant, LearnedPlant)
-        self.readings, self.command = tensors["readings"], tensors["command"]
-        self.memory = self.true_memory = {key: tensors[f"memory/{key}"] for key in self.memory}
+    def rings(self) -> list[Tensor]:
+        """Those of the model's cache: the tokens', and then each layer's."""
+        return [self.learned.cache.tokens, *self.learned.cache.rings]
+
+    def put(self, carry: dict[str, Tensor], rings: Sequence[Tensor]) -> None:
+        """Take these in the place of its own."""
+        keys = [name.removeprefix("memory/") for name in carry if name.startswith("memory/")]
+        self.readings, self.command = carry["readings"], carry["command"]
+        self.memory = self.true_memory = {key: carry[f"memory/{key}"] for key in keys}
         if self.noisy:
-            self.true_memory = {key: tensors[f"true/{key}"] for key in self.memory}
-        tokens, *rings = (tensors[f"rings/{i}"] for i in range(1 + len(self.plant.cache.rings)))
-        self.plant.readings = self.true_readings = tensors["plant"]
-        self.plant.cache = Cache(tensors["clock"], tokens, rings)
+            self.true_memory = {key: carry[f"true/{key}"] for key in keys}
+        self.learned.readings = self.true_readings = carry["plant"]
+        self.learned.cache = Cache(carry["clock"], rings[0], list(rings[1:]))
+
+    @property
+    def learned(self) -> LearnedPlant:
+        assert isinstance(self.plant, LearnedPlant)
+        return self.plant
 
 
 def mean_rewards(steps: dict[str, Tensor], counted: Tensor) -> dict[str, float]:

@@ -42,7 +42,7 @@ def breakdown() -> Iterator[Figure]:
         return call
 
     program.scan, step = timed("native", program.scan), timed("step", step)
-    network = partial(timed("network", kernel._call), kernel.library(model.sizes).step, BATCH)
+    network = partial(kernel._call, timed("network", kernel.library(model.sizes).step), BATCH)
     rounds = []
     for _ in range(9):
         spent.clear()

@@ -11,7 +11,7 @@ from nrd.rl.controllers.mppi import MPPI, imagine
 from nrd.rl.loading import load_training
 from nrd.rl.plant import LearnedPlant
 from nrd.rl.rollout import Rollout
-from nrd.rl.steps import Steps
+from nrd.rl.stepper import Stepper
 from nrd.rl.task.state import State
 
 from .chrono import shipped
@@ -23,7 +23,7 @@ LEAD_IN = 20
 def peer(ours: MPPI, state: State, compiled: bool) -> Callable:
     """It plans from `state`. The model's cache lives beside the peer's state."""
     settings, controls, found = ours.settings, len(ours.interface.controls), {}
-    step = Steps(imagine, compiled).once
+    step = Stepper(imagine, compiled).once
 
     def dynamics(_: Tensor, action: Tensor, time: int) -> Tensor:
         if time == 0:

@@ -14,12 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from nrd.core.errors import require
 from nrd.core.machine import cache_folder
+from nrd.datamodules.store import EpisodeStore
 
 from .timing import BASELINE, Figure, afresh, figure, in_turns, repeats
 
-PYTHONS = {"ours": [sys.executable], "the release": [os.environ.get(BASELINE, "python"), "-E"]}
+PYTHONS = {"ours": [sys.executable], "the release": [os.environ.get(BASELINE, ""), "-E"]}
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+SHARED_REFERENCES = 12
 SHORT_GRADIENT = (
     "--transfer.controllers=[gradient]",
     "--gradient.iterations=60",
@@ -29,6 +32,10 @@ SHORT_GRADIENT = (
 
 
 def its_run() -> Path:
+    require(
+        PYTHONS["the release"][0],
+        "Name the release's Python with --baseline, as `make bench` does.",
+    )
     code = "from nrd.core.runs import ASSETS; print(ASSETS)"
     return Path(
         subprocess.check_output([*PYTHONS["the release"], "-c", code], text=True).strip(), "hmmwv"
@@ -119,7 +126,6 @@ def its_policys_error() -> float:
     from dataclasses import replace
 
     from nrd.datamodules.datamodule import load_split
-    from nrd.datamodules.store import EpisodeStore
     from nrd.rl import load_controller
     from nrd.rl.learners.training import validate
     from nrd.rl.loading import load_training, stored_recipe
@@ -152,6 +158,8 @@ def policy() -> Iterator[Figure]:
     yield figure(
         "validation error of the release's shipped policy", level := afresh(its_policys_error), "m"
     )
+    yield figure("that of its new one", errors["the release"], "m")
+    yield figure("that of ours", errors["ours"], "m")
     yield figure("ours is lower by", level / errors["ours"], "x", 1)
     yield from compared("peak memory", peaks, "MB", 1)
 
@@ -170,20 +178,23 @@ def fit() -> Iterator[Figure]:
 
     seconds, errors, peaks = commands_in_turns(train)
     yield from compared("to the model", seconds, "s", 1.5)
-    yield from compared("validation error", errors, "%")
+    yield from compared("validation error", errors, "%", 1)
     yield from compared("peak memory", peaks, "MB", 1)
 
 
 def demo() -> Iterator[Figure]:
-    """Each version's own, with nothing compiled."""
+    """Each version's own, with nothing compiled. The errors are on the same manoeuvres."""
 
     def run(name: str, folder: Path) -> list[float]:
         with empty_caches() as caches:
             started, peak = nrd(name, "run", "--config=demo", f"--out={folder}", **caches)
-        seconds, report = time.time() - started, json.loads((folder / "report.json").read_text())
-        lead = f"transfer/{report['verdict'].get('controller', 'ppo')}-flat-test-0"
-        (entry,) = (entry for entry in report["transfer"] if entry["path"] == lead)
-        return [seconds, entry["metrics"]["rmse_median_m"], entry["metrics"]["rmse_mean_m"], peak]
+            seconds = time.time() - started
+        lead = json.loads((folder / "report.json").read_text())["verdict"].get("controller", "ppo")
+        store = EpisodeStore.open(folder / "transfer" / f"{lead}-flat-test-0")
+        replays = map(store.read, store.select()[:SHARED_REFERENCES])
+        misses = (np.hypot(r["x"] - r["target_x"], r["y"] - r["target_y"]) for r in replays)
+        errors = [np.sqrt(np.mean(miss**2)) for miss in misses]
+        return [seconds, np.median(errors), np.mean(errors), peak]
 
     seconds, medians, means, peaks = commands_in_turns(run)
     yield from compared("the demo", seconds, "s", 2.5)

@@ -4,7 +4,7 @@ study: null  # its name; by default that of the file
 seed: 0  # of fitting and learning
 rate: 20.0  # Hz: of the data, the model and the controller
 device: auto  # for PyTorch: auto (the best one present), cpu, cuda, cuda:1, ...
-compile: true  # use the fused kernel, torch.compile and CUDA graphs
+compile: true  # use native kernels on a CPU, and torch.compile and CUDA graphs on a GPU
 workers: null  # simulator processes; by default one per usable core
 expected_minutes: null  # of a whole run on two cores, to tell the user at the start
 

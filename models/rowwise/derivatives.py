@@ -5,7 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .operations import sign
-from .scalars import Scalar, needed_for
+from .scalars import ARITHMETIC, Scalar, needed_for
+
+
+def _over(numerator: Any, size: Scalar) -> Scalar:
+    """0 where the size is, as PyTorch has it for a norm."""
+    return (size > 0).where(numerator / size, 0)
+
 
 # For each operation, from its result and its arguments, its slope by each of those.
 SLOPES: dict[str, Callable[..., Sequence[Any]]] = {
@@ -15,16 +21,20 @@ SLOPES: dict[str, Callable[..., Sequence[Any]]] = {
     "divide": lambda y, a, b: (1 / b, -y / b),
     "negate": lambda y, x: [-1],
     "abs": lambda y, x: [sign(x)],
-    "sqrt": lambda y, x: [(y > 0).where(0.5 / y, 0)],  # as PyTorch has it for a norm
-    "hypot": lambda y, a, b: (a / y, b / y),
-    "pow": lambda y, x, n: (n * x.apply("pow", n - 1), y * x.apply("log")),
+    "sqrt": lambda y, x: [_over(0.5, y)],
+    "hypot": lambda y, a, b: (_over(a, y), _over(b, y)),
+    "pow": lambda y, x, n: (
+        n.apply("equal", 0).where(0, n * x.apply("pow", n - 1)),
+        x.apply("equal", 0).where(0, y * x.apply("log")),
+    ),
+    "sigmoid": lambda y, x: [y * (1 - y)],
     "sin": lambda y, x: [x.apply("cos")],
     "cos": lambda y, x: [-x.apply("sin")],
     "tan": lambda y, x: [1 + y * y],
     "asin": lambda y, x: [1 / y.apply("cos")],
     "acos": lambda y, x: [-1 / y.apply("sin")],
     "atan": lambda y, x: [1 / (1 + x * x)],
-    "atan2": lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)),
+    "atan2": lambda y, a, b: (_over(b, a * a + b * b), _over(-a, a * a + b * b)),
     "sinh": lambda y, x: [x.apply("cosh")],
     "cosh": lambda y, x: [x.apply("sinh")],
     "tanh": lambda y, x: [1 - y * y],
@@ -81,7 +91,10 @@ def gradients(results: Sequence[Scalar], seeds: Sequence[Scalar]) -> Gradients:
         elif y.op == "where":
             add(y.args[1:], [y.args[0].where(sums[y], zero), y.args[0].where(zero, sums[y])])
         else:
-            add(y.args, [sums[y] * slope for slope in SLOPES[y.op](y, *y.args)])
+            parts = [sums[y] * slope for slope in SLOPES[y.op](y, *y.args)]
+            if y.op not in ARITHMETIC:  # in a branch that was not taken, a slope may be infinite
+                parts = [sums[y].apply("equal", 0).where(0, part) for part in parts]
+            add(y.args, parts)
     return found
 
 

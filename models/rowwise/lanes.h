@@ -73,6 +73,8 @@ APART inline void transpose(const float* from, int from_stride, float* to, int t
   for (int i = 0; i < ROWS; i++) *(Row*)(to + i * to_stride) = square[i];
 }
 
+inline float sigmoidf(float x) { return 1 / (1 + expf(-x)); }
+
 template <auto function, class... Arguments>
 APART Floats each(Arguments... x) {
   Floats y;

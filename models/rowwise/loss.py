@@ -26,11 +26,12 @@ class Loss:
     """
 
     def __init__(
-        self, function: Callable[..., Tensor], parameters: Mapping[str, Tensor], compiled: bool
+        self, function: Callable[..., Tensor], parameters: Sequence[Tensor], compiled: bool
     ) -> None:
-        is_cpu = all(parameter.is_cpu for parameter in parameters.values())
-        self.function = Compiled(function) if compiled and not is_cpu else function
-        self.parameters, self.is_native = dict(parameters), compiled and is_cpu
+        is_cpu = all(parameter.is_cpu for parameter in parameters)
+        self.function, self.on_gpu = function, compiled and not is_cpu
+        self.by_size: dict[int, Compiled] = {}
+        self.parameters, self.is_native = list(parameters), compiled and is_cpu
         self.program: Program | None = None
 
     def __call__(self, *inputs: Tensor) -> None:
@@ -44,14 +45,16 @@ class Loss:
                 fall_back(str(error))
                 self.is_native = False
         if not self.program:
+            if self.on_gpu and not self.by_size:  # any later size would be compiled anew
+                self.by_size[len(inputs[0])] = Compiled(self.function)
             with torch.enable_grad():
-                self.function(*inputs).mean().backward()
+                self.by_size.get(len(inputs[0]), self.function)(*inputs).mean().backward()
             return
-        batch, sizes = len(inputs[0]), [each.numel() for each in self.parameters.values()]
+        batch, sizes = len(inputs[0]), [each.numel() for each in self.parameters]
         sums = torch.zeros(parts_of(batch), len(self.places))
         self.program([], inputs, self.parameters, sums=sums)
         flat = torch.bincount(self.places, sums.sum(0), sum(sizes) + 1).div_(batch)
-        for parameter, part in zip(self.parameters.values(), flat[:-1].split(sizes), strict=True):
+        for parameter, part in zip(self.parameters, flat[:-1].split(sizes), strict=True):
             gradient = part.view_as(parameter)
             parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
 
@@ -65,7 +68,7 @@ class Loss:
 
     def _summing(self, of_tables: Mapping[Scalar, list[Scalar]]) -> list[Scalar]:
         """Nodes that sum the parameters' gradients. It notes the `places` that those belong to."""
-        starts = torch.tensor([0, *(p.numel() for p in self.parameters.values())]).cumsum(0)
+        starts = torch.tensor([0, *(p.numel() for p in self.parameters)]).cumsum(0)
         effects, places, first = [], [], 0
         for use, seeds in of_tables.items():
             table, offset, *strides = use.data if use.op == "load" else use.data[1]

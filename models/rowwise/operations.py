@@ -13,9 +13,9 @@ import torch
 from .scalars import Scalar, Untraceable
 
 LARGEST = torch.finfo(torch.float32).max
-FUNCTIONS = (  # of math.h
+FUNCTIONS = (  # of math.h and lanes.h
     *("sqrt", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
-    *("asinh", "exp", "expm1", "log", "log1p", "erf", "hypot"),
+    *("asinh", "exp", "expm1", "log", "log1p", "erf", "hypot", "sigmoid"),
 )
 
 
@@ -56,7 +56,7 @@ def _divide(a: Scalar, b: Scalar, rounding_mode: str | None = None) -> Scalar:
         return a / b
     a, b = a.graph.promoted(a, b, least="int")
     if a.kind == "float":
-        return (a / b).apply(rounding_mode)
+        return a.graph.node("divide", "float", a, b).apply(rounding_mode)  # `/` may round twice
     towards_zero = a.graph.node("quotient", "int", a, b)
     is_above = (sign(a - towards_zero * b) * sign(b) < 0) & (rounding_mode == "floor")
     return towards_zero - is_above
@@ -110,7 +110,6 @@ POINTWISE: dict[str, Callable[..., Scalar]] = {
     "clamp_min": maximum,
     "clamp_max": minimum,
     "relu": lambda x: (x <= 0).where(0, x),
-    "sigmoid": lambda x: 0.5 + 0.5 * (0.5 * x).apply("tanh"),
     "lerp": lambda a, b, weight: a + weight * (b - a),
     "eq": lambda a, b: a.apply("equal", b),
     "ne": lambda a, b: ~a.apply("equal", b),

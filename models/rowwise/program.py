@@ -2,7 +2,7 @@
 
 import ctypes
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from .tables import Tables
 SOURCE = Path(__file__).with_name("scan.cpp")
 LEAST_ROWS, PARTS_FOR_A_THREAD = 16, 4
 # Further passes make such long and straight code slow to compile, and no quicker.
-OPTIMISATION = "-O1", "-fexpensive-optimizations", "-ftree-loop-vectorize", "-fipa-ra"
+OPTIMISATION = "-O1", "-fexpensive-optimizations", "-ftree-vectorize"
 
 
 class Layout(NamedTuple):
@@ -49,8 +49,7 @@ class Program:
     ) -> None:
         source = Source(scalars, effects)
         self.carry, self.inputs, self.results, self.sizes = carry, inputs, results, source.sizes
-        self.names, self.constants = tables.names, tables.constants
-        self.identity = source.text, array("f", source.floats).tobytes(), source.sizes
+        self.text, self.constants = source.text, tables.constants
         groups = {"CARRIED": carry, "TAKES": [*carry, *inputs], "GIVES": [*carry, *results]}
         counts = {name: sum(each.shape.numel() for each in group) for name, group in groups.items()}
         self.scan = compiled(SOURCE, counts, source.text, OPTIMISATION)[0].scan
@@ -61,13 +60,13 @@ class Program:
         self.floats = array("f", source.floats)
         counted = len(carry), len(inputs), len(results)
         parts = _address(self.buffers), *counted, _address(self.floats), *_network(source.scalars)
-        self.program = array("Q", parts)
+        self.program = array("Q", parts)  # the fields of `Program` in scan.cpp
 
     def __call__(
         self,
         carry: Sequence[Tensor],
         inputs: Sequence[Tensor],
-        shared: Mapping[str, Tensor],
+        shared: Sequence[Tensor],
         steps: int | None = None,
         sums: Tensor | None = None,
     ) -> list[Tensor]:
@@ -87,9 +86,8 @@ class Program:
             *(torch.empty(*rows, *shape, dtype=dtype) for shape, dtype in self.results),
         ]
         data = array("Q", [tensor.data_ptr() for tensor in (*given, *found)])
-        tables = [*(shared[name] for name in self.names), *self.constants]
-        pointers = array("Q", [table.data_ptr() for table in tables])
-        sizes = array("i", [len(shared[n]) if isinstance(n, str) else n for n in self.sizes])
+        pointers = array("Q", [table.data_ptr() for table in (*shared, *self.constants)])
+        sizes = array("i", [n if table is None else len(shared[table]) for n, table in self.sizes])
         summed, place = (0, 0) if sums is None else (sums.shape[1], sums.data_ptr())
         parts = parts_of(batch)
         counts = min(torch.get_num_threads(), parts), parts, batch, 1 if steps is None else steps

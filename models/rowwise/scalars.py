@@ -1,6 +1,6 @@
 """A graph of one row's scalars. Equal expressions are one node, and trivial ones are none."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
@@ -10,6 +10,7 @@ COMPARISONS = "less", "at_most", "equal"
 LOGIC = "and", "or", "not"
 ARITHMETIC = "add", "subtract", "multiply", "negate", "abs"
 """These keep integers. Any further operation is a function of floats."""
+NEUTRAL = {"add": 0, "or": 0, "multiply": 1, "and": 1}  # their operands may be swapped
 
 
 class Untraceable(Exception):
@@ -20,8 +21,14 @@ class Untraceable(Exception):
 class Scalar:
     """A node. Python's operators make further ones, but for `==`, which tells nodes apart.
 
-    Beside the pure operations there are an `input`, a `constant`, a table's `size`, a `load` from
-    one, and the `item` of a `product` or of the `network`. An `unknown` one must come to nothing.
+    Beside the pure operations, there are these, with their `data`:
+
+    - `input` (its number), `constant` (its value), and `real`, which is 1 in each true row.
+    - `size` (a `Size`), and `load` (a `Place`), which is at a further offset.
+    - `product` (its count of results, with its weights' table, offset and two strides), and
+      `network` and `network_backward` (that count, with the `Sizes`). An `item` is one result.
+    - `sum` and `sum_products` (their offset in the sums, with their count of gradients).
+    - `unknown` (the reason), which no result may come from.
     """
 
     graph: "Graph"
@@ -115,7 +122,7 @@ class Graph:
             raise Untraceable("it works on the bits of a number")
         if op == "divide" and last.op == "constant" and last.data:
             return first * (1 / last.data)
-        if (neutral := {"add": 0, "or": 0, "multiply": 1, "and": 1}.get(op)) is not None:
+        if (neutral := NEUTRAL.get(op)) is not None:
             if first.is_constant(neutral) or last.is_constant(neutral):
                 return last if first.is_constant(neutral) else first
             args.sort(key=lambda each: each.number)
@@ -132,3 +139,13 @@ def needed_for(results: Iterable[Scalar]) -> list[Scalar]:
             found.add(scalar)
             waiting += scalar.args
     return sorted(found, key=lambda scalar: scalar.number)
+
+
+def fingerprint(results: Sequence[Scalar]) -> list[int]:
+    """Equal for two graphs that compute the same, in whichever order they were built."""
+    hashes: dict[Scalar, int] = {}
+    for scalar in needed_for(results):
+        args = [hashes[arg] for arg in scalar.args]
+        args = sorted(args) if scalar.op in NEUTRAL else args
+        hashes[scalar] = hash((scalar.op, scalar.kind, repr(scalar.data), *args))
+    return [hashes[scalar] for scalar in results]

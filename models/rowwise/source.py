@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .scalars import Scalar, needed_for
+from .tables import Size
 
 TYPES = {"bool": "Ints", "int": "Ints", "float": "Floats"}  # true has all its bits set
 ELEMENTS = {"bool": "bool", "int": "int64_t", "float": "float"}
@@ -33,12 +34,12 @@ class Source:
 
     Attributes:
         floats: Its constants.
-        sizes: Each a table's length, or the name of a shared table that has it.
+        sizes: The lengths of the tables that it looks rows up in.
     """
 
     def __init__(self, results: Sequence[Scalar], effects: Sequence[Scalar] = ()) -> None:
         self.floats: list[float] = []
-        self.sizes: list[str | int] = []
+        self.sizes: list[Size] = []
         self.scalars = needed_for([*results, *effects])
         self.names = {scalar: f"v{number}" for number, scalar in enumerate(self.scalars)}
         lines = [self._statement(scalar) for scalar in self.scalars]

@@ -1,7 +1,8 @@
 """The tensors that all rows read, and that compiled code reaches through pointers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 from torch import Tensor
 from torch.nn import Parameter
@@ -10,18 +11,25 @@ Place = tuple[int, int]
 """A table's number, and an element's offset in it."""
 
 
+class Size(NamedTuple):
+    """A fixed length, or that of a shared table."""
+
+    length: int = 0
+    table: int | None = None
+
+
 class Tables:
     """The `shared` ones come first, and are given anew with each call. The others are constants."""
 
-    def __init__(self, shared: Mapping[str, Tensor]) -> None:
-        self.names, self.tensors = list(shared), list(shared.values())
+    def __init__(self, shared: Sequence[Tensor]) -> None:
+        self.shared, self.tensors = list(shared), list(shared)
 
     @property
     def constants(self) -> list[Tensor]:
-        return self.tensors[len(self.names) :]
+        return self.tensors[len(self.shared) :]
 
     def is_shared(self, view: Tensor) -> bool:
-        return any(_holds(table, view) for table in self.tensors[: len(self.names)])
+        return any(_holds(table, view) for table in self.shared)
 
     def places(self, view: Tensor, shape: Sequence[int]) -> list[Place]:
         """Of the elements within `shape` of a table's view. A new table is noted as a constant."""
@@ -39,12 +47,12 @@ class Tables:
             for index in product(*steps)
         ]
 
-    def size(self, view: Tensor) -> str | int:
-        """A view's length or, where that is a shared table's and may change, that table's name."""
-        for name, table in zip(self.names, self.tensors, strict=False):
+    def size(self, view: Tensor) -> Size:
+        """Of a view's first axis."""
+        for number, table in enumerate(self.shared):
             if _holds(table, view) and len(view) == len(table):
-                return name
-        return len(view)
+                return Size(table=number)
+        return Size(len(view))
 
 
 def _holds(table: Tensor, view: Tensor) -> bool:

@@ -1,9 +1,9 @@
-"""Follows PyTorch's operations on a batch of two rows, and notes those on the first as scalars.
+"""Follows PyTorch's operations on a tiny batch, and notes those on one of its rows as scalars.
 
-The second row is `unknown`, which shows up any result that depends on other rows.
+The other rows are `unknown`, which shows up any result that depends on them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate
 from typing import Any
@@ -19,7 +19,6 @@ from .operations import POINTWISE, REDUCTIONS, maximum, minimum
 from .scalars import Graph, Scalar, Untraceable
 from .tables import Tables
 
-ROWS = 2
 DTYPES = {"bool": torch.bool, "int": torch.long, "float": torch.float32}
 MOST_SCALARS = 60_000  # beyond them, compiling takes longer than it saves
 FEW_WEIGHTS = 128  # a product with no more is written out
@@ -34,7 +33,7 @@ class Traced(Tensor):
     """A tensor with the numbers of scalars in place of values. Views share them, as they should."""
 
     numbers: Tensor
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(cls: Any, numbers: Tensor, kind: str) -> "Traced":
@@ -66,26 +65,32 @@ class Tracer(TorchDispatchMode):
     Args:
         shared: Tensors that all rows read, and whose values are not known yet. Any other tensor
             is a constant.
+        rows: Of the batch.
+        row: The one that it follows.
         differentiable: Refuse what hides from autograd, since its gradient would come out wrong.
     """
 
-    def __init__(self, shared: Mapping[str, Tensor], differentiable: bool = False) -> None:
+    def __init__(
+        self, shared: Sequence[Tensor], rows: int = 2, row: int = 0, differentiable: bool = False
+    ) -> None:
         super().__init__()
         self.graph, self.tables, self.differentiable = Graph(), Tables(shared), differentiable
+        self.rows, self.row = rows, row
         self.inputs: list[Scalar] = []
 
     def input(self, shape: Sequence[int], dtype: torch.dtype) -> Traced:
-        """A further input (ROWS, *shape)."""
+        """A further input (rows, *shape)."""
         kind, first, count = kind_of(dtype), len(self.inputs), torch.Size(shape).numel()
         self.inputs += [self.graph.node("input", kind, data=first + i) for i in range(count)]
-        others = [self.graph.unknown(kind, OTHER_ROWS)] * count
-        return self._tensor(self.inputs[first:] + others, (ROWS, *shape), kind)
+        rows = [[self.graph.unknown(kind, OTHER_ROWS)] * count] * self.rows
+        rows[self.row] = self.inputs[first:]
+        return self._tensor([scalar for row in rows for scalar in row], (self.rows, *shape), kind)
 
     def row_of(self, tensor: Tensor) -> list[Scalar]:
-        """The scalars of a result's first row."""
-        if tensor.shape[:1] != (ROWS,):
+        """The scalars of a result, in the row that it follows."""
+        if tensor.shape[:1] != (self.rows,):
             raise Untraceable(OTHER_ROWS)
-        return self._scalars(self._numbers(tensor)[0])
+        return self._scalars(self._numbers(tensor)[self.row])
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = op.overloadpacket.__name__, kwargs or {}
@@ -212,7 +217,7 @@ class Tracer(TorchDispatchMode):
 
     def _on_cumsum(self, x: Tensor, dim: int, dtype: None = None) -> Any:
         with self:
-            return torch.stack(list(accumulate(x.unbind(dim), initial=0))[1:], dim)
+            return torch.stack(list(accumulate((x + 0).unbind(dim))), dim)
 
     def _extreme(self, combine: Callable[..., Scalar], x: Tensor, *along: Any) -> Any:
         values = self._reduced(combine, None, x, *along)
@@ -269,4 +274,4 @@ class Tracer(TorchDispatchMode):
                 "network", size.outputs, time, *self._scalars(token), data=size
             )
         ]
-        return self._tensor(scalars, (ROWS, size.outputs), "float")
+        return self._tensor(scalars, (self.rows, size.outputs), "float")

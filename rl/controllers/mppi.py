@@ -17,8 +17,8 @@ from ...core.studies import defaults
 from ...datamodules.episodes import Rows
 from ..plant import LearnedPlant
 from ..rollout import Rollout
-from ..steps import Steps
-from ..task.protocol import Steps as Count
+from ..stepper import Stepper
+from ..task.protocol import Steps
 from ..task.state import Cases, State
 from .base import Controller, Setup
 
@@ -34,8 +34,8 @@ class MPPISettings:
     """The section `mppi`. `configs/parts/defaults.yaml` explains each."""
 
     samples: Annotated[int, Field(ge=3, le=65536)]
-    steps: Count
-    knots: Count
+    steps: Steps
+    knots: Steps
     std: Positive
     temperature: Positive
 
@@ -76,7 +76,7 @@ class MPPI(Controller):
         super().__init__(setup)
         self.settings: MPPISettings = parse_settings(MPPISettings, defaults()["mppi"] | settings)
         self.model, self.task = setup.model, setup.optimised_task
-        self.imagine = Steps(imagine, setup.compiled).over
+        self.imagine = Stepper(imagine, setup.compiled).over
         self.copies = torch.zeros(self.settings.samples, dtype=torch.long, device=self.model.device)
         self.plant = LearnedPlant(self.model, self.settings.samples)
         self.samples: Rollout | None = None
@@ -125,12 +125,13 @@ class MPPI(Controller):
 
     def samples_at(self, state: State) -> Rollout:
         """K copies of `state` in the model. They last until the next call."""
-        if self.samples is None or self.samples.cases.tables is not state.tables:
+        if self.samples is None:
             case = Cases(state.readings, state.memory, state.tables)
             self.samples = Rollout(self.task, self.plant, case, self.settings.samples, noisy=False)
-            for table in state.tables.values():  # on a GPU, a new one must not recompile
-                torch._dynamo.maybe_mark_dynamic(table, 0)
         samples = self.samples
+        samples.cases = Cases(samples.cases.start, samples.cases.memory, state.tables)
+        for table in state.tables.values():  # on a GPU, a new reference must not recompile
+            torch._dynamo.maybe_mark_dynamic(table, 0)
         memory = {key: value[self.copies] for key, value in state.memory.items()}
         samples.memory = samples.true_memory = memory
         samples.readings = self.plant.readings = state.readings[self.copies]

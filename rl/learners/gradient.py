@@ -6,11 +6,13 @@ Shapes: T steps of a rollout, B environments, C controls.
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from pydantic import ConfigDict, with_config
 from torch import Tensor
+from torch.utils._pytree import tree_map
 from torchrl.objectives.value.functional import td_lambda_return_estimate
 
 from ...core.errors import require
@@ -19,7 +21,7 @@ from ...core.studies import defaults
 from ...models.soap import Soap
 from ..controllers.base import Setup
 from ..rollout import Rollout, mean_rewards
-from ..steps import Steps
+from ..stepper import Stepper
 from .actor_critic import ActorCritic, PolicySettings
 from .base import Training
 from .differentiable import check_differentiable
@@ -85,7 +87,7 @@ class Gradient(ActorCritic):
             f"gradient.steps is {settings.steps}, and a command arrives after {delay}. Raise it.",
         )
         check_differentiable(rollout.task, training.setup.model, rollout.cases)
-        self.advance = Steps(Rollout.advance, self.env.compiled, differentiable=True).once
+        self.advance = Stepper(Rollout.advance, self.env.compiled, differentiable=True).once
         groups = [{"params": net.parameters()} for net in (self.actor.mean, self.critic)]
         self.optimiser = Soap(groups, settings.learning_rate)
         self.ended = torch.ones(settings.num_envs, dtype=torch.bool, device=self.env.device)
@@ -125,7 +127,8 @@ class Gradient(ActorCritic):
 
     def _cut_off(self, requires_grad: bool) -> None:
         """Bar the gradient's way to earlier steps."""
-        self.rollout.put({k: _cut(v, requires_grad) for k, v in self.rollout.tensors().items()})
+        cut = partial(_cut, requires_grad=requires_grad)
+        self.rollout.put(*tree_map(cut, (self.rollout.carry(), self.rollout.rings())))
 
     def _unrolled(self, observation: Tensor) -> Unrolled:
         self._cut_off(requires_grad=True)  # so that the first step compiles like the others

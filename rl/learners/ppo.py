@@ -19,7 +19,7 @@ from ...core.studies import defaults
 from ...models.rowwise.loss import Loss
 from ..controllers.base import Setup
 from ..rollout import Rollout, mean_rewards
-from ..steps import Steps
+from ..stepper import Stepper
 from ..task.controls import TRAVEL
 from .actor_critic import ActorCritic, Count, PolicySettings
 from .base import Training
@@ -96,13 +96,11 @@ class PPO(ActorCritic):
             log_explained_variance=False,
         )
         self.networks = [self.actor, self.critic]
-        actor, critic = (dict(network.named_parameters()) for network in self.networks)
-        self.optimiser = torch.optim.Adam(
-            [*actor.values(), *critic.values()], settings.learning_rate, fused=True
-        )
-        self.explore = Steps(self._explore, env.compiled, actor | critic, graphs=env.graphs).over
-        self.total_loss = Loss(self._total_loss, actor | critic, env.compiled)
-        self.unsteadiness = Loss(self._unsteadiness, actor, env.compiled)
+        parameters = [*self.actor.parameters(), *self.critic.parameters()]
+        self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+        self.explore = Stepper(self._explore, env.compiled, parameters, graphs=env.graphs).over
+        self.total_loss = Loss(self._total_loss, parameters, env.compiled)
+        self.unsteadiness = Loss(self._unsteadiness, [*self.actor.parameters()], env.compiled)
         env.reset()
 
     @classmethod

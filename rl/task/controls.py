@@ -150,17 +150,19 @@ class Controls(nn.Module):
 
     def change(self, state: State) -> Tensor:
         """A term: the sum of the controls' squared steps, as shares of their half ranges."""
-        return (2 * control_steps(state) / (self.high - self.low)).square().sum(-1)
+        return self._scaled_steps(state).square().sum(-1)
 
     def travel(self, state: State) -> Tensor:
         """A term: the sum of the steps' sizes, in half ranges. Unlike `change`, it charges a small
         jitter as much as one move of the same length."""
-        steps = 2 * control_steps(state) / (self.high - self.low)
-        return ((steps.square() + SMALL_STEP**2).sqrt() - SMALL_STEP).sum(-1)
+        return ((self._scaled_steps(state).square() + SMALL_STEP**2).sqrt() - SMALL_STEP).sum(-1)
 
     def effort(self, state: State) -> Tensor:
         """A term: the sum of the controls' squared steps, as shares of their rate limits."""
         return (control_steps(state) / self.largest_step).square().sum(-1)
+
+    def _scaled_steps(self, state: State) -> Tensor:
+        return 2 * control_steps(state) / (self.high - self.low)
 
 
 def control_steps(state: State) -> Tensor:

@@ -96,10 +96,9 @@ class PathTracking(Task):
         routes = [find_file(name) for name in paths]
         success_error = success_error or 3 * tolerance
         arguments = interface, seconds, min_distance, success_error, training_max_error, routes
-        protocol = PathProtocol(*arguments)
-        if start_offset is not None:
-            offset = parse_settings(Displacement, start_offset, "task.init_args.start_offset.")
-            protocol = ComebackProtocol(offset, *arguments)
+        where = "task.init_args.start_offset."
+        offset = None if start_offset is None else parse_settings(Displacement, start_offset, where)
+        protocol = ComebackProtocol(offset, *arguments) if offset else PathProtocol(*arguments)
         super().__init__(interface, objective, protocol)
 
 

@@ -9,7 +9,7 @@ from nrd.core import native
 from nrd.datamodules.abstraction import Abstraction
 from nrd.models import kernel, load_dynamics
 from nrd.models.dynamics import Architecture, Cache, Dynamics
-from nrd.models.rowwise.scan import Scan
+from nrd.models.rowwise.scan import Scan, Shared
 
 # No size is a multiple of a vector or a tile, and the lags outlast the window.
 AWKWARD = Architecture(width=21, layers=3, heads=3, window=3, lags=4)
@@ -99,9 +99,9 @@ def test_a_compiled_step_has_the_gradients_of_autograd_through_resets(pair):
     empty = fused.empty_cache(BATCH)
 
     def tables(cache):
-        return dict(enumerate([fused.frozen_network, cache.tokens, *cache.rings]))
+        return Shared([fused.frozen_network, cache.tokens, *cache.rings])
 
-    def step(carry, action, context):
+    def step(_, carry, action, context):
         state, cache = fused.step(
             carry["state"], action, context, empty._replace(clock=carry["clock"])
         )
@@ -109,11 +109,11 @@ def test_a_compiled_step_has_the_gradients_of_autograd_through_resets(pair):
 
     def compiled(state, action, context, cache):
         carry = {"state": state, "clock": cache.clock}
-        carry, _, rings = scan.differentiable(carry, [action, context], tables(cache))
+        carry, _, rings = scan.differentiable(tables(cache), carry, [action, context])
         return carry["state"], Cache(carry["clock"], rings[0], rings[1:])
 
     carry, gradients = {"state": given[0], "clock": empty.clock}, []
-    scan = Scan(step, carry, [actions[:, 0], context[:, 0]], tables(empty), 1 + len(empty.rings))
+    scan = Scan(step, tables(empty), carry, [actions[:, 0], context[:, 0]], differentiable=True)
     for advance in eager.step, compiled:
         state, cache, total = given[0], eager.empty_cache(BATCH), 0
         for time in range(14):

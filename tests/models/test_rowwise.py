@@ -1,5 +1,6 @@
 """Compiled row-wise code against PyTorch's own operations and autograd."""
 
+import random
 from functools import partial
 
 import pytest
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 from nrd.models.rowwise.loss import Loss
 from nrd.models.rowwise.operations import FUNCTIONS
 from nrd.models.rowwise.scalars import Untraceable
-from nrd.models.rowwise.scan import Scan
+from nrd.models.rowwise.scan import Scan, Shared
 
 BATCH = 37  # no multiple of a vector
 GENERATOR = torch.Generator().manual_seed(0)
@@ -37,6 +38,8 @@ SMOOTH = {
     "powers": lambda x, n: x.abs() ** 1.7 + 2**x + (1 + x * x).rsqrt() + x.abs() ** 0.5,
     "limits": lambda x, n: x.clamp(-0.5, 1) + x.clamp(max=x[:, :1] + 1) + x.minimum(x.flip(1) / 2),
     "layers": lambda x, n: F.silu(x) + F.softplus(x) + x.sigmoid() + x.relu() + x.softmax(1),
+    "far out": lambda x, n: F.softplus(x, beta=90) + F.elu(90 * x) + (9 * x).sigmoid().log(),
+    "at zero": lambda x, n: (0 * x).atan2(0 * x) + x.relu() ** torch.arange(4),
     "losses": lambda x, n: F.huber_loss(x, x.roll(1, 1), reduction="none") + F.elu(x),
     "reductions": lambda x, n: x.norm(dim=1) + x.mean(-1) + x.amax(1) + x.min(1).values + x.prod(1),
     "soft maximum": lambda x, n: x.logsumexp(1),
@@ -51,6 +54,7 @@ SMOOTH = {
 }
 EXACT = {
     "integers": lambda x, n: torch.stack([n % 3, n // 2, n.div(-2, rounding_mode="trunc"), -n], 1),
+    "whole multiples": lambda x, n: (41.0 * n) % 41,
     "logic": lambda x, n: ((x > 0) & ~(x >= 1) | (x == x[:, :1])) ^ (n != 2)[:, None],
     "any and all": lambda x, n: (x > 0).any(1).logical_or((x < 1).all(1)) * FLAGS[n, 0],
     "counts": lambda x, n: (x > 0).sum(1) + (n > 0),
@@ -61,7 +65,7 @@ EXACT = {
 
 
 def stepping(functions):
-    return lambda carry, *given: (carry, {name: f(*given) for name, f in functions.items()})
+    return lambda _, carry, *given: (carry, {name: f(*given) for name, f in functions.items()})
 
 
 def inputs():
@@ -70,8 +74,8 @@ def inputs():
 
 def test_values_and_gradients_are_pytorchs():
     (x, n), carry = inputs(), {"unused": torch.zeros(BATCH)}
-    scan = Scan(stepping(SMOOTH), carry, [x, n], {}, rings=0)
-    found = scan.differentiable(carry, [x.requires_grad_(), n], {})[1]
+    scan = Scan(stepping(SMOOTH), Shared(), carry, [x, n], differentiable=True)
+    found = scan.differentiable(Shared(), carry, [x.requires_grad_(), n])[1]
     for name, function in SMOOTH.items():
         ours, theirs = found[name], function(x, n)
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4, msg=name)
@@ -85,22 +89,20 @@ def test_values_and_gradients_are_pytorchs():
 def test_integers_logic_and_nan_are_exact():
     x, n = inputs()
     x[:3, 0] = torch.tensor([torch.nan, torch.inf, -torch.inf])
-    found = Scan(stepping(EXACT), {}, [x, n], {})({}, [x, n], {})[1]
+    found = Scan(stepping(EXACT), Shared(), {}, [x, n])(Shared(), {}, [x, n])[1]
     wanted = {name: function(x, n) for name, function in EXACT.items()}
     torch.testing.assert_close(found, wanted, atol=0, rtol=0, equal_nan=True)
 
 
 def test_a_carry_goes_through_the_steps_and_a_shared_table_may_change():
-    shared = {"table": torch.ones(3)}
-
-    def step(carry, growth):
-        value = carry["value"] * growth + shared["table"][carry["time"]]
+    def step(shared, carry, growth):
+        value = carry["value"] * growth + shared.tables["table"][carry["time"]]
         return {"value": value, "time": carry["time"] + 1}, {"value": value}
 
     carry = {"value": torch.zeros(BATCH), "time": torch.zeros(BATCH, dtype=torch.long)}
-    scan = Scan(step, carry, [torch.ones(BATCH)], shared)
-    longer = {"table": torch.tensor([1.0, 0.0, 0.0, 0.0, 5.0])}
-    last, results = scan(carry, [torch.full((6, BATCH), 2.0)], longer, steps=6)
+    scan = Scan(step, Shared(tables={"table": torch.ones(3)}), carry, [torch.ones(BATCH)])
+    longer = Shared(tables={"table": torch.tensor([1.0, 0.0, 0.0, 0.0, 5.0])})
+    last, results = scan(longer, carry, [torch.full((6, BATCH), 2.0)], steps=6)
     assert results["value"].T.tolist() == [[1, 2, 4, 8, 21, 47]] * BATCH  # it stays on the last row
     assert last["time"].tolist() == [6] * BATCH and not carry["time"].any()
 
@@ -115,6 +117,10 @@ class Straight(torch.autograd.Function):
     [
         (lambda x, n: x - x.mean(0), "other rows"),
         (lambda x, n: x.flip(0), "other rows"),
+        (lambda x, n: x - x[0], "other rows"),
+        (lambda x, n: x / len(x), "length"),
+        (lambda x, n: n + torch.arange(len(n)), "row's number"),
+        (lambda x, n: x * random.random(), "chance"),
         (lambda x, n: x + torch.randn(4), "random"),
         (lambda x, n: x if x[0, 0] > 0 else -x, "value in Python"),
         (lambda x, n: x.sort().values, "aten.sort"),
@@ -126,7 +132,7 @@ class Straight(torch.autograd.Function):
 )
 def test_what_it_would_get_wrong_is_refused(function, reason):
     with pytest.raises(Untraceable, match=reason):
-        Scan(stepping({"result": function}), {}, inputs(), {}, rings=0)
+        Scan(stepping({"result": function}), Shared(), {}, inputs(), differentiable=True)
 
 
 @pytest.mark.parametrize("sizes", [(5, 3, 1), (19, 33, 20)])
@@ -139,7 +145,7 @@ def test_a_losss_gradient_is_autograds(sizes):
         return (network(x) - y).square().sum(1) + second.bias.abs().sum()
 
     wanted = torch.autograd.grad(2 * squares(x, y).mean(), network.parameters())
-    loss = Loss(squares, dict(network.named_parameters()), compiled=True)
+    loss = Loss(squares, [*network.parameters()], compiled=True)
     loss(x, y)
     loss(x, y)
     assert loss.program

@@ -78,12 +78,14 @@ def test_mppi_tries_its_plans_on_the_models_device(cart_run):
 def test_steps_in_place_equal_plain_ones_and_keep_their_addresses(cart_run, plant):
     plain = rollout_on("cpu", cart_run, plant=plant)
     pin(pinned := deepcopy(plain))
-    addresses = [tensor.data_ptr() for tensor in tree_leaves(pinned.tensors())]
+    addresses = [tensor.data_ptr() for tensor in tree_leaves((pinned.carry(), pinned.rings()))]
     for _ in range(25):
         inputs = 2 * torch.rand(4, 2) - 1, torch.randint(len(plain.cases), [4])
         results = in_place(step_and_restart, pinned, *inputs)
         torch.testing.assert_close(results, step_and_restart(plain, *inputs), atol=0, rtol=0)
-    assert [tensor.data_ptr() for tensor in tree_leaves(pinned.tensors())] == addresses
+    assert [
+        tensor.data_ptr() for tensor in tree_leaves((pinned.carry(), pinned.rings()))
+    ] == addresses
 
 
 @needs_cuda

@@ -18,7 +18,7 @@ from nrd.models import kernel, load_dynamics
 from nrd.rl import load_policy, make_env
 from nrd.rl.learners.ppo import PPO
 from nrd.rl.loading import load_training
-from nrd.rl.steps import Steps
+from nrd.rl.stepper import Stepper
 from nrd.rl.task.controls import Controls
 
 SHIPPED = sorted(path.parent.parent.name for path in ASSETS.glob("*/policy/best.pt"))
@@ -94,9 +94,13 @@ def assert_compiles_alike(training):
     plain.memory["steps"][:] = torch.arange(19) % 6 + 1
     actions = torch.rand(8, *plain.memory["controls"].shape) * 2 - 1
     inputs, fused = (actions, torch.randint(len(plain.cases), [8, 19])), deepcopy(plain)
-    steps = Steps(step_and_restart, compiled=True)
-    ours = steps.over(fused, *inputs), fused.tensors()
-    theirs = Steps(step_and_restart, compiled=False).over(plain, *inputs), plain.tensors()
+    steps = Stepper(step_and_restart, compiled=True)
+    ours = steps.over(fused, *inputs), fused.carry(), fused.rings()
+    theirs = (
+        Stepper(step_and_restart, compiled=False).over(plain, *inputs),
+        plain.carry(),
+        plain.rings(),
+    )
     assert steps.scan and ours[0]["done"].any(0).all()
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
 
@@ -130,17 +134,39 @@ def test_a_compiled_environment_follows_its_models_new_weights_and_can_be_copied
     torch.testing.assert_close(compiled, plain, atol=2e-3, rtol=1e-3)
 
 
-def test_a_step_that_reads_a_tables_length_is_traced_again_when_that_changes(cart_run):
+def test_a_step_that_reads_a_tables_length_stays_right_when_that_changes(cart_run):
     rollout = load_training(cart_run, compiled=True).env(2).running
-    steps = Steps(lambda r, x: {"rows": x + len(r.cases.tables["paths"])}, compiled=True)
-    for rows in 70, 80, 90:
+    steps = Stepper(lambda r, x: {"rows": x + len(r.cases.tables["paths"])}, compiled=True)
+    for rows in 70, 80:
         rollout.cases.tables["paths"] = torch.zeros(rows, 6)
-        assert steps.once(rollout, torch.zeros(2))["rows"].tolist() == [rows, rows] and steps.scan
+        assert steps.once(rollout, torch.zeros(2))["rows"].tolist() == [rows, rows]
+
+
+def test_it_follows_a_change_of_the_actions_type_of_a_reward_and_of_the_cases(cart_run):
+    found = []
+    for compiled in False, True:
+        env = make_env(cart_run, num_envs=4, compiled=compiled)
+        env.in_order, running = True, env.running
+        _, state = env.step_and_maybe_reset(env.reset().set("action", torch.zeros(4, 2).long()))
+        running.task.objective.rewards["added"] = running.task.interface.controls.change, 9.0
+        running.cases = running.cases.select([5, 6, 7, 8])
+        running.memory["steps"][:] = 2
+        found.append(drive(env, 4, state)[0].to_dict())
+    assert env._both.scan
+    torch.testing.assert_close(*found, atol=2e-3, rtol=1e-3)
+
+
+def test_a_cache_of_another_batch_is_refused(cart_run):
+    env = make_env(cart_run, num_envs=4, compiled=True)
+    state = drive(env, 1)[1]
+    env.running.plant.cache = env.running.plant.model.empty_cache(1)
+    with pytest.raises(ValueError, match="for 4 rows"):
+        drive(env, 1, state)
 
 
 def test_a_step_that_cannot_be_traced_runs_plainly_after_one_notice(cart_run, capsys):
     rollout = load_training(cart_run, compiled=True).env(3).running
-    steps = Steps(lambda r, x: {"sum": torch.from_numpy(x.numpy().cumsum())}, compiled=True)
+    steps = Stepper(lambda r, x: {"sum": torch.from_numpy(x.numpy().cumsum())}, compiled=True)
     assert [steps.once(rollout, torch.ones(3))["sum"].tolist() for _ in "ab"] == [[1, 2, 3]] * 2
     assert capsys.readouterr().err.count("runs uncompiled") == 1
 

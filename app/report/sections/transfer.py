@@ -152,20 +152,18 @@ def overview(group: list[Trial]) -> Figure:
     for trial in group:
         spread.ecdf(trial.scores, **styles[trial])
     spread.set(title="Share of episodes at or below", xlabel=score.label)
-    spread.legend(loc="lower right")
+    figure.legend(*spread.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     if wide:
         plots.log_scale(spread, "x")
 
     if twins:
         gap, limits = all_axes[-1], (scores.min(), scores.max())
         for real, twin in twins:
-            style = {"color": styles[real]["color"], "label": real.controller}
             promised, seen = shared_scores([twin, real])
-            gap.scatter(promised, seen, s=12, alpha=0.7, **style)
+            gap.scatter(promised, seen, s=12, alpha=0.7, color=styles[real]["color"])
         gap.plot(limits, limits, color=plots.GREY, linewidth=0.8)
         gap.set(title=f"{score.label} of each episode")
         gap.set(xlabel="in the model", ylabel="in the simulator")
-        gap.legend(loc="lower right")
         if wide:
             plots.log_scale(gap, "x")
             plots.log_scale(gap, "y")
