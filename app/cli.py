@@ -32,7 +32,7 @@ STAGE_COMMANDS = {
     "train-policy": "train the learners of transfer.controllers in the frozen model",
     "transfer": "replay the controllers in the simulator, and update the report",
     "report": "write report.html and report.json again",
-    "export": "write the model and the policy as ONNX files",
+    "export": "write the model and the policy as ONNX, C, FMUs or a CasADi function",
     "compare": "run named variants of a study over several seeds, and set them side by side",
     "abstract": "search the recorded channels for the smallest abstraction that predicts well",
     "refine": "replay the policy in the simulator, learn from the replays, and repeat",
@@ -109,6 +109,13 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--trust", action="store_true", help="allow code that a run of someone else's names")
     if name == "export":
         add("--controller", metavar="NAME", help="the policy (default: the first one listed)")
+        add(
+            "--format",
+            dest="formats",
+            default="onnx",
+            metavar="A,B",
+            help="any of onnx (the default), c, fmu and casadi",
+        )
     if name in SIMULATING:
         add("--ray", metavar="ADDRESS", help="simulate on a Ray cluster: HOST:PORT, auto or local")
     if name == "abstract":
@@ -162,7 +169,9 @@ def run_study(request: Resolved, options: argparse.Namespace) -> None:
             commands.print_plan(request)
         else:
             own = {
-                key: getattr(options, key) for key in ("ckpt_path", "controller") if key in options
+                key: getattr(options, key)
+                for key in ("ckpt_path", "controller", "formats")
+                if key in options
             }
             known = commands.COMMANDS | {"compare": compare.compare, "refine": refine.refine}
             known[command](request, **own)

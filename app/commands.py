@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from ..core.console import duration, notice
-from ..core.errors import check_known, require, require_extra
+from ..core.errors import check_known, require
 from ..core.machine import usable_cores
 from ..core.studies import escaped, to_yaml, unescaped
 from ..core.trust import LIGHTNING_KEYS, require_trust
 from ..datamodules.store import EpisodeStore
 from ..models.fit import Fit, best_error, read_matching, read_to_resume
+from ..rl.deploy.forms import check_forms
 from ..rl.loading import holds_a_policy
 from .checks import check_study
 from .lightning import with_lightning_overrides
@@ -161,9 +162,9 @@ def report(request: Resolved) -> None:
         report_on(run)
 
 
-def export(request: Resolved, controller: str | None = None) -> None:
+def export(request: Resolved, controller: str | None = None, formats: str = "onnx") -> None:
     """Export the model, with the named policy or else the first listed one that is trained."""
-    require_extra("onnx", "nrd export", "onnx", "onnxscript")
+    check_forms(forms := list(dict.fromkeys(name.strip() for name in formats.lower().split(","))))
     run = Run(request)
     check_known("trained controller", filter(None, [controller]), run.controllers, "--controller")
     with working(run, "export", [], [run.data, run.model, run.policy]):
@@ -178,7 +179,7 @@ def export(request: Resolved, controller: str | None = None) -> None:
         controller = trained[0] if trained else None
         run.graph.require([run.model])
         verdict = judge(readable(run), controller) if controller else None
-        result = run.export(controller, verdict)
+        result = run.export(controller, verdict, forms)
         run.graph.check([result], "export")
         build(run, "export", [result], "as asked")
 

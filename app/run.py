@@ -208,11 +208,13 @@ class Run:
             self.study, trials, needs, uses if "controller" in needs else {}, self.resources
         )
 
-    def export(self, controller: str | None, verdict: Config | None) -> Result:
+    def export(
+        self, controller: str | None, verdict: Config | None, forms: Sequence[str] = ()
+    ) -> Result:
         policy = self.controllers.get(controller or "")
         needs = {"model": self.model} | ({"controller": policy} if policy else {})
         return export.export(
-            needs, {"controller": controller, "verdict": verdict}, self.study.study
+            needs, {"controller": controller, "verdict": verdict}, self.study.study, forms
         )
 
     def held_export(self) -> Result:

@@ -187,6 +187,28 @@ class Dynamics(nn.Module):
             future.append(state)
         return torch.stack(future, dim=1)
 
+    def linearise(
+        self, state: Tensor, action: Tensor, context: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """A (S, S) and B (S, A) of the next state, for a robot that has held a state and an action.
+
+        They are the derivatives by those held values, so the robot's whole past changes with them.
+        """
+        roles, like = self.abstraction, self.token_scale.mean
+        given = state, action, () if context is None else context
+        state, action, held = (torch.as_tensor(values).to(like) for values in given)
+        sizes = len(roles.state), len(roles.action), len(roles.context)
+        if (shapes := [tuple(x.shape) for x in (state, action, held)]) != [(n,) for n in sizes]:
+            raise ValueError(
+                f"linearise takes a state, an action and a context of {sizes} numbers. "
+                f"It got the shapes {shapes}."
+            )
+
+        def following(state: Tensor, action: Tensor) -> Tensor:
+            return self(*(values[None, None] for values in (state, action, held)))[0][0, 0]
+
+        return torch.autograd.functional.jacobian(following, (state, action))
+
     def recover(self, start: Tensor, states: Tensor) -> Tensor:
         """Recovered channels (B, H, R) from theirs now and the states from now on (B, 1 + H, S)."""
         return self.recovery(start, states[..., self.recovery_inputs], self.dt)

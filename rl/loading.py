@@ -87,7 +87,7 @@ def load_training(
     recipe = _recipe(run, spec, bool(stamp and stamp.complete), trust)
     model = open_model(run / "model", compiled, trust).to(choose_device(device))
     episodes = load_split(EpisodeStore.open(run / "data"), model.abstraction, "train", ENOUGH_ROWS)
-    uncertainty = _uncertainty(run, model) if _settings(recipe).is_used else None
+    uncertainty = run_uncertainty(run, model) if _settings(recipe).is_used else None
     return Training(setup_of(recipe, model, uncertainty, compiled), episodes)
 
 
@@ -106,7 +106,7 @@ def load_controller(source: Source, name: str | None = None, trust: bool = False
     is_timed = getattr(controller_class(recipe), "is_timed", False)
     compiled = is_timed and stored_study(run)["compile"]
     model = open_model(run / "model", compiled, trust)
-    uncertainty = _uncertainty(run, model)
+    uncertainty = run_uncertainty(run, model)
     setup = setup_of(recipe, model, uncertainty, compiled)
     controller = build_controller(recipe, setup, folder)
     live = LiveController(
@@ -196,7 +196,7 @@ def _settings(recipe: Mapping[str, Any]) -> UncertaintySettings:
     return UncertaintySettings(True, given.get("penalty"), given.get("cut_off"))
 
 
-def _uncertainty(run: Path, model: Dynamics) -> Uncertainty | None:
+def run_uncertainty(run: Path, model: Dynamics) -> Uncertainty | None:
     """The run's estimate or, if it has made none, one of where its data ends."""
     if (stamp := Stamp.read(run / "uncertainty")) and stamp.complete:
         return open_uncertainty(run / "uncertainty", model)

@@ -12,7 +12,7 @@ import torch
 
 from .scalars import Scalar, Untraceable
 
-LARGEST = torch.finfo(torch.float32).max
+LARGEST = {"float": torch.finfo(torch.float32).max, "double": torch.finfo(torch.float64).max}
 FUNCTIONS = (  # of math.h and lanes.h
     *("sqrt", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
     *("asinh", "exp", "expm1", "log", "log1p", "erf", "hypot", "sigmoid"),
@@ -29,7 +29,7 @@ def maximum(a: Scalar, b: Scalar) -> Scalar:
 
 
 def is_nan(x: Scalar) -> Scalar:
-    return ~x.apply("equal", x) if x.kind == "float" else x.graph.constant(False)
+    return ~x.apply("equal", x) if x.is_floating else x.graph.constant(False)
 
 
 def sign(x: Scalar) -> Scalar:
@@ -42,21 +42,23 @@ def _clamp(x: Scalar, min: Scalar | None = None, max: Scalar | None = None) -> S
 
 
 def _nan_to_num(x: Scalar, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Scalar:
-    above, below = posinf or LARGEST, neginf or -LARGEST  # a node is never false
-    finite = (x > LARGEST).where(above, (x < -LARGEST).where(below, x))
-    return is_nan(x).where(nan or 0.0, finite) if x.kind == "float" else x
+    if not x.is_floating:
+        return x
+    most = LARGEST[x.kind]
+    above, below = posinf or most, neginf or -most  # a node is never false
+    return is_nan(x).where(nan or 0.0, (x > most).where(above, (x < -most).where(below, x)))
 
 
 def _rounded(name: str, x: Scalar) -> Scalar:
-    return x.apply(name) if x.kind == "float" else x
+    return x.apply(name) if x.is_floating else x
 
 
 def _divide(a: Scalar, b: Scalar, rounding_mode: str | None = None) -> Scalar:
     if rounding_mode is None:
         return a / b
     a, b = a.graph.promoted(a, b, least="int")
-    if a.kind == "float":
-        return a.graph.node("divide", "float", a, b).apply(rounding_mode)  # `/` may round twice
+    if a.is_floating:
+        return a.graph.node("divide", a.kind, a, b).apply(rounding_mode)  # `/` may round twice
     towards_zero = a.graph.node("quotient", "int", a, b)
     is_above = (sign(a - towards_zero * b) * sign(b) < 0) & (rounding_mode == "floor")
     return towards_zero - is_above
@@ -114,7 +116,7 @@ POINTWISE: dict[str, Callable[..., Scalar]] = {
     "eq": lambda a, b: a.apply("equal", b),
     "ne": lambda a, b: ~a.apply("equal", b),
     "isnan": is_nan,
-    "isfinite": lambda x: x.apply("abs") <= LARGEST,
+    "isfinite": lambda x: x.apply("abs") <= LARGEST.get(x.kind, LARGEST["float"]),
     "nan_to_num": _nan_to_num,
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
@@ -124,7 +126,7 @@ POINTWISE: dict[str, Callable[..., Scalar]] = {
     "masked_fill": lambda x, mask, value: mask.where(value.to(x.kind), x),
     "copy": lambda x, source, *_: source.to(x.kind),
     "fill": lambda x, value: value.to(x.kind),
-    "detach": lambda x: x.apply("detach") if x.kind == "float" else x,
+    "detach": lambda x: x.apply("detach") if x.is_floating else x,
 }
 
 REDUCTIONS: dict[str, tuple[Callable[[Any, Any], Scalar], Any]] = {  # each with its start

@@ -3,14 +3,15 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
-from typing import Any
+from typing import Any, NamedTuple
 
-KINDS = "bool", "int", "float"  # in the order of promotion
+KINDS = {"bool": bool, "int": int, "float": float, "double": float}  # in the order of promotion
 COMPARISONS = "less", "at_most", "equal"
 LOGIC = "and", "or", "not"
 ARITHMETIC = "add", "subtract", "multiply", "negate", "abs"
 """These keep integers. Any further operation is a function of floats."""
 NEUTRAL = {"add": 0, "or": 0, "multiply": 1, "and": 1}  # their operands may be swapped
+DECISIVE = {"or": True, "and": False}
 
 
 class Untraceable(Exception):
@@ -27,6 +28,7 @@ class Scalar:
     - `size` (a `Size`), and `load` (a `Place`), which is at a further offset.
     - `product` (its count of results, with its weights' table, offset and two strides), and
       `network` and `network_backward` (that count, with the `Sizes`). An `item` is one result.
+    - `call` (its count of results, with its `Routine`), and that routine's `argument`s.
     - `sum` and `sum_products` (their offset in the sums, with their count of gradients).
     - `unknown` (the reason), which no result may come from.
     """
@@ -37,6 +39,10 @@ class Scalar:
     kind: str
     args: tuple["Scalar", ...]
     data: Any
+
+    @property
+    def is_floating(self) -> bool:
+        return KINDS[self.kind] is float
 
     def apply(self, op: str, *others: Any) -> "Scalar":
         return self.graph.apply(op, self, *others)
@@ -67,13 +73,20 @@ class Scalar:
         if kind == self.kind:
             return self
         if self.op == "constant":
-            return self.graph.constant({"bool": bool, "int": int, "float": float}[kind](self.data))
+            return self.graph.node("constant", kind, data=KINDS[kind](self.data))
         if self.kind == "bool":
             return self.where(*(self.graph.constant(value).to(kind) for value in (1, 0)))
         return ~self.apply("equal", 0) if kind == "bool" else self.graph.node("cast", kind, self)
 
     def is_constant(self, value: float) -> bool:
         return self.op == "constant" and self.data == value
+
+
+class Routine(NamedTuple):
+    """A part of the graph that is called with other scalars in place of its `arguments`."""
+
+    arguments: tuple[Scalar, ...]
+    results: tuple[Scalar, ...]
 
 
 class Graph:
@@ -103,14 +116,16 @@ class Graph:
         kind = "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
         return self.node("constant", kind, data=value)
 
-    def items(self, op: str, count: int, *args: Scalar, data: Hashable) -> list[Scalar]:
-        """The `count` floats that an operation gives."""
-        whole = self.node(op, "floats", *args, data=(count, data))
-        return [self.node("item", "float", whole, data=index) for index in range(count)]
+    def items(
+        self, op: str, count: int, *args: Scalar, data: Hashable, kind: str = "float"
+    ) -> list[Scalar]:
+        """The `count` results of an operation."""
+        whole = self.node(op, "array", *args, data=(count, data))
+        return [self.node("item", kind, whole, data=index) for index in range(count)]
 
     def promoted(self, *operands: Any, least: str = "bool") -> list[Scalar]:
         scalars = [self.constant(each) for each in operands]
-        kind = max(least, *(each.kind for each in scalars), key=KINDS.index)
+        kind = max(least, *(each.kind for each in scalars), key=list(KINDS).index)
         return [each.to(kind) for each in scalars]
 
     def apply(self, op: str, *operands: Any) -> Scalar:
@@ -120,6 +135,10 @@ class Graph:
         first, last = args[0], args[-1]
         if op in LOGIC and first.kind != "bool":
             raise Untraceable("it works on the bits of a number")
+        if op in DECISIVE and any(each.is_constant(DECISIVE[op]) for each in args):
+            return self.constant(DECISIVE[op])
+        if op in COMPARISONS and first is last and first.op != "unknown" and first.kind == "int":
+            return self.constant(op != "less")
         if op == "divide" and last.op == "constant" and last.data:
             return first * (1 / last.data)
         if (neutral := NEUTRAL.get(op)) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .scalars import Scalar, needed_for
+from .scalars import Scalar, Untraceable, needed_for
 from .tables import Size
 
 TYPES = {"bool": "Ints", "int": "Ints", "float": "Floats"}  # true has all its bits set
@@ -48,13 +48,15 @@ class Source:
 
     def _statement(self, scalar: Scalar) -> str:
         name = self.names[scalar]
+        if scalar.kind == "double":
+            raise Untraceable("it computes in float64")
         if scalar.kind == "effect":
             (first, count), args = scalar.data, [self.names[arg] for arg in scalar.args]
             if scalar.op == "sum":
                 return f"*(Floats*)(tile.sums + {first}) += {args[0]};"
             arrays = f"{_array(args[:-count])}, {_array(args[-count:])}"
             return f"sum_products<{len(args) - count}, {count}>({arrays}, tile.sums + {first});"
-        if scalar.kind == "floats":
+        if scalar.kind == "array":
             count, data = scalar.data
             return f"Floats {name}[{count}]; {self._call(scalar, name, count, data)};"
         return f"{TYPES[scalar.kind]} {name} = {self._expression(scalar)};"

@@ -47,6 +47,12 @@ class Tables:
             for index in product(*steps)
         ]
 
+    def matrix(self, place: tuple[int, int, int, int], rows: int, columns: int) -> Tensor:
+        """The weights of a `product`, given their table, offset and strides."""
+        number, offset, *strides = place
+        table = self.tensors[number]
+        return table.as_strided([rows, columns], strides, table.storage_offset() + offset)
+
     def size(self, view: Tensor) -> Size:
         """Of a view's first axis."""
         for number, table in enumerate(self.shared):

@@ -15,11 +15,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .. import kernel
+from .indexing import BY_SELECTION
 from .operations import POINTWISE, REDUCTIONS, maximum, minimum
 from .scalars import Graph, Scalar, Untraceable
 from .tables import Tables
 
-DTYPES = {"bool": torch.bool, "int": torch.long, "float": torch.float32}
+DTYPES = {"bool": torch.bool, "int": torch.long, "float": torch.float32, "double": torch.float64}
 MOST_SCALARS = 60_000  # beyond them, compiling takes longer than it saves
 FEW_WEIGHTS = 128  # a product with no more is written out
 MOVES = (  # they only place the elements of their first argument
@@ -57,6 +58,10 @@ def kind_of(dtype: torch.dtype) -> str:
 
 def _only_views(op: Any) -> bool:
     return op.is_view and not op._can_decompose()  # or else it may copy, as `reshape` does
+
+
+def _is_computed_index(tensor: Tensor) -> bool:
+    return isinstance(tensor, Traced) and tensor.dtype == torch.long
 
 
 class Tracer(TorchDispatchMode):
@@ -112,6 +117,9 @@ class Tracer(TorchDispatchMode):
             return self._pointwise(POINTWISE[name], *args, **kwargs)
         if name in REDUCTIONS:
             return self._reduced(*REDUCTIONS[name], *args, **kwargs)
+        if name in BY_SELECTION and ("arg" in name or any(map(_is_computed_index, tensors[1:]))):
+            with self:
+                return BY_SELECTION[name](*args, **kwargs)
         if rule := getattr(self, f"_on_{name}", None):
             return rule(*args, **kwargs)
         if op._can_decompose():  # as happens to it before it gets here, but for inside this method
@@ -148,11 +156,13 @@ class Tracer(TorchDispatchMode):
             zero, places = self.graph.constant(0), self.tables.places(tensor, tensor.shape)
             scalars = [self.graph.node("load", kind_of(tensor.dtype), zero, data=p) for p in places]
         else:
-            scalars = [self.graph.constant(value) for value in tensor.flatten().tolist()]
+            values, kind = tensor.flatten().tolist(), kind or self._kind(tensor)
+            scalars = [self.graph.constant(value) for value in values]
         return self._tensor([s.to(kind or s.kind) for s in scalars], tensor.shape, "int").numbers
 
     def _kind(self, tensor: Tensor) -> str:
-        return "float" if tensor.is_floating_point() else kind_of(tensor.dtype)
+        is_a_number = tensor.ndim == 0 and not isinstance(tensor, Traced)  # it promotes nothing
+        return "float" if is_a_number and tensor.is_floating_point() else kind_of(tensor.dtype)
 
     # Families of operations
 

@@ -5,143 +5,80 @@ Each takes and returns a flat `memory` (B, size). A row of zeros begins an episo
 
 import json
 import logging
-import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import onnxruntime
 import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
 from ...core.files import FORMAT
-from ...models.dynamics import Cache, Dynamics
-from ..plant import LARGEST_READING, predict_readings
-from ..task.interface import Interface
-from ..task.state import Memory, State
+from ..task.state import filled
+from .model_step import ModelStep, Packing
+from .policy_step import PolicyStep
+from .step import OWN, ControlStep
+from .subject import Files, Subject
 
 EXAMPLE_BATCH = 3
 OPSET, IR_VERSION = 18, 8  # what ONNX Runtime has read since 1.14
 LARGEST_POSITION = 1e5  # m; further out, float32 has lost the centimetres
 
 
-class Packing:
-    """Between a memory's tensors and one float32 matrix, in which counts to 2^24 are exact."""
+class PackedPolicy(nn.Module):
+    """Takes the episode's whole reference, and counts its rows itself.
 
-    def __init__(self, like: Memory) -> None:
-        self.kinds = {key: (value.shape[1:], value.dtype) for key, value in like.items()}
-        self.sizes = [shape.numel() for shape, _ in self.kinds.values()]
-
-    def pack(self, memory: Memory) -> Tensor:
-        parts = zip(self.kinds, self.sizes, strict=True)
-        return torch.cat([memory[key].float().reshape(-1, size) for key, size in parts], dim=1)
-
-    def unpack(self, matrix: Tensor) -> Memory:
-        parts = zip(self.kinds.items(), matrix.split(self.sizes, dim=1), strict=True)
-        return {key: part.reshape(-1, *shape).to(dtype) for (key, (shape, dtype)), part in parts}
-
-
-class ModelStep(nn.Module):
-    """Readings and a command to the readings one step later."""
-
-    outputs = ("next_readings", "next_memory")
-
-    def __init__(self, model: Dynamics) -> None:
-        super().__init__()
-        self.model, self.packing = model, Packing(self._named(model.empty_cache(1)))
-        self.period = math.lcm(model.architecture.window, model.architecture.lags)
-
-    def forward(self, readings: Tensor, command: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        clock, tokens, *rings = self.packing.unpack(memory.clone()).values()
-        readings, cache = predict_readings(
-            self.model, readings, command, Cache(clock, tokens, rings)
-        )
-        # Once the rings are full, only the clock's phase matters, so it never outgrows float32.
-        clock = cache.clock.minimum(self.period + cache.clock % self.period)
-        return readings, self.packing.pack(self._named(cache._replace(clock=clock)))
-
-    def example(self) -> dict[str, Tensor]:
-        roles = self.model.abstraction
-        sizes = len(roles.readings), len(roles.action), sum(self.packing.sizes)
-        names = "readings", "command", "memory"
-        return {n: torch.zeros(EXAMPLE_BATCH, size) for n, size in zip(names, sizes, strict=True)}
-
-    @staticmethod
-    def _named(cache: Cache) -> Memory:
-        rings = {f"ring{layer}": ring for layer, ring in enumerate(cache.rings)}
-        return {"clock": cache.clock, "tokens": cache.tokens, **rings}
-
-
-class PolicyStep(nn.Module):
-    """Readings and the episode's whole reference to a command, within the task's limits.
-
-    An input that is not finite is a fault. The controls then go to their safe values, the first
-    column of `next_memory` is 1, and the rest of it goes on from the last sound readings.
+    The first column of `next_memory` is 1 on a fault, and the second has the status's bits.
     """
 
     outputs = ("command", "next_memory")
 
-    def __init__(self, interface: Interface, policy: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, policy: PolicyStep) -> None:
         super().__init__()
-        self.interface, self.policy = interface, policy
-        readings, reference = interface.example(1)
-        case = interface.reference.cases(reference, readings, interface.controls.low[None])
-        flags = dict.fromkeys(["fault", "started"], torch.ones(1, dtype=torch.bool))
-        memory = interface.begin(case, readings).memory
-        self.packing = Packing(flags | memory | {"readings": readings})
-        aimed = interface.reference.targets.values() if interface.reference.is_position else []
-        names = interface.abstraction.readings
-        self.largest = torch.tensor(
-            [LARGEST_POSITION if n in aimed else LARGEST_READING for n in names]
-        )
+        self.policy, step = policy, policy.step
+        self.packing = Packing(dict.fromkeys(["fault", "status"], torch.zeros(1)) | step.like)
+        self.is_position = torch.zeros_like(step.is_position)
+        self.is_position[step.aimed] = step.reference.is_position
 
     def forward(
         self, readings: Tensor, reference: Tensor, last_command: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor]:
-        interface, limits, before = (
-            self.interface,
-            self.interface.controls,
-            self.packing.unpack(memory),
-        )
-        started, last = before["started"][:, None], limits.from_command(last_command)
-        usual = limits.on_fault.where(limits.on_fault.isfinite(), (limits.low + limits.high) / 2)
-        has_command = _is_sound(last_command, LARGEST_READING)
-        last = last.where(has_command, before["controls"].where(started, usual))
-        is_sound = has_command & _is_sound(readings, self.largest)
-        if interface.reference.targets:
-            is_sound = is_sound & _is_sound(reference.flatten(1), LARGEST_READING)
-        readings = readings.where(is_sound, before["readings"])
+        step, known = self.policy.step, self.packing.unpack(memory)
+        known = step.take_over({key: known[key] for key in step.like}, last_command)
+        is_coarse = self.is_position & (readings.abs() > LARGEST_POSITION)
+        table = reference if step.reference.is_timed else reference[:, None]
+        rows = filled(readings, table.shape[1])
 
-        case, command = (
-            interface.reference.cases(reference, readings, last),
-            limits.to_command(last),
-        )
-        going_on = interface.advance(
-            State(readings, before | {"controls": last}, case.tables, command)
-        )
-        begun = before | interface.begin(case, readings).memory
-        # Chosen while packed, because ONNX Runtime's Where takes no booleans.
-        packed = self.packing.pack(going_on.memory).where(started, self.packing.pack(begun))
-        state = State(readings, self.packing.unpack(packed), case.tables, command)
-        applied = interface.actuate(state, self.policy(interface.observe(state)))
+        def target_at(index: Tensor) -> Tensor:
+            if not step.aimed:
+                return readings[:, :0].double()
+            flat = index.unsqueeze(-1).flatten(1).clamp(min=0).minimum(rows[:, None] - 1)
+            found = table.gather(1, flat[..., None].expand(-1, -1, table.shape[2]))
+            return found.double().view(*index.shape, -1)
 
-        applied["controls"] = applied["controls"].where(is_sound, limits.safe(last))
-        flags = {"fault": ~is_sound[:, 0], "started": (started | is_sound)[:, 0]}
-        after = state.memory | applied | flags | {"readings": readings}
-        return limits.to_command(applied["controls"]), self.packing.pack(after).nan_to_num(0, 0, 0)
+        readings = readings.masked_fill(is_coarse, torch.nan).double()
+        command, status, known = self.policy(
+            known, readings, target_at, rows, known[OWN + "next_row"]
+        )
+        return command, self.packing.pack(
+            known | {"fault": status > 0, "status": status}
+        ).nan_to_num(0, 0, 0)
 
-    def example(self) -> dict[str, Tensor]:
-        readings, reference = self.interface.example(EXAMPLE_BATCH)
+    def example(self, batch: int) -> dict[str, Tensor]:
+        interface = self.policy.step.interface
+        readings, reference = interface.example(batch)
         return {
             "readings": readings,
-            **({"reference": reference} if self.interface.reference.targets else {}),
-            "last_command": torch.zeros(EXAMPLE_BATCH, len(self.interface.abstraction.action)),
-            "memory": torch.zeros(EXAMPLE_BATCH, sum(self.packing.sizes)),
+            **({"reference": reference} if interface.reference.targets else {}),
+            "last_command": torch.zeros(batch, len(interface.abstraction.action)),
+            "memory": torch.zeros(batch, sum(self.packing.sizes)),
         }
 
 
-class PolicyStepWithoutReference(PolicyStep):
-    """The step of a task that follows nothing."""
+class PackedPolicyWithoutReference(PackedPolicy):
+    """Of a task that follows nothing."""
 
     def forward(  # type: ignore[override]
         self, readings: Tensor, last_command: Tensor, memory: Tensor
@@ -149,29 +86,55 @@ class PolicyStepWithoutReference(PolicyStep):
         return super().forward(readings, readings[:, :0], last_command, memory)
 
 
-def model_onnx(model: Dynamics, metadata: Mapping[str, Any]) -> bytes:
-    """The content of `model.onnx`."""
-    return _to_onnx(ModelStep(model), {**metadata, "history": model.architecture.history})
+def files(subject: Subject) -> Files:
+    """`model.onnx` and `policy.onnx`. Their users take the `origin` off themselves."""
+    history, run = subject.model.architecture.history, subject.free_run
+    found = {"model.onnx": _to_onnx(subject.model_step, subject.metadata | {"history": history})}
+    step, readings = _Session(found["model.onnx"]), [run.readings[0]]
+    for command in run.commands:
+        readings.append(step(readings=readings[-1], command=command))
+    subject.check_model("model.onnx", np.array(readings[1:]))
+    return found | ({"policy.onnx": _policy(subject)} if subject.live else {})
 
 
-def policy_onnx(
-    interface: Interface, policy: Callable[[Tensor], Tensor], metadata: Mapping[str, Any]
-) -> bytes:
-    """The content of `policy.onnx`, for a network from observations to actions."""
-    targets, origin = interface.reference.targets, dict(metadata.get("origin", {}))
-    origin |= {name: origin[channel] for name, channel in targets.items() if channel in origin}
-    step = (PolicyStep if targets else PolicyStepWithoutReference)(interface, policy)
-    return _to_onnx(step, {**metadata, "origin": origin, "reference": list(targets), "fault": 0})
+def _policy(subject: Subject) -> bytes:
+    assert (live := subject.live)
+    local = ControlStep(live.model, live.task, {}, live.uncertainty, live.used)
+    kind = PackedPolicy if live.targets else PackedPolicyWithoutReference
+    origin = dict(subject.channels.origin)
+    origin |= {
+        name: origin[channel] for name, channel in subject.targets.items() if channel in origin
+    }
+    metadata = subject.policy_metadata | {"origin": origin, "used": live.used, "fault": 0}
+    content = _to_onnx(kind(PolicyStep(local, subject.policy_step.network)), metadata)
+
+    step, episode, commands, statuses = _Session(content), subject.episode, [], []
+    reference = episode.reference if metadata["is_timed"] else episode.reference[0]
+    given = {"reference": reference} if live.targets else {}
+    unknown = np.full(len(live.actions), np.nan)
+    for readings, last in zip(episode.readings, [unknown, *episode.commands], strict=False):
+        commands.append(step(readings=readings, last_command=last, **given))
+        statuses.append(step.memory[0, 1])
+    subject.check_policy("policy.onnx", np.array(commands), np.array(statuses))
+    return content
 
 
-def _is_sound(values: Tensor, largest: Tensor | float) -> Tensor:
-    """(B, 1): whether all of a row is below `largest`, which NaN is not."""
-    return (values.abs() < largest).float().amin(-1, keepdim=True) > 0
+class _Session:
+    """Steps a file for one robot."""
+
+    def __init__(self, content: bytes) -> None:
+        self.session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        self.memory = np.zeros((1, self.session.get_inputs()[-1].shape[1]), np.float32)
+
+    def __call__(self, **inputs: np.ndarray) -> np.ndarray:
+        rows = {name: value.astype(np.float32)[None] for name, value in inputs.items()}
+        output, self.memory = self.session.run(None, rows | {"memory": self.memory})
+        return output[0]
 
 
-def _to_onnx(step: ModelStep | PolicyStep, metadata: Mapping[str, Any]) -> bytes:
+def _to_onnx(step: ModelStep | PackedPolicy, metadata: Mapping[str, Any]) -> bytes:
     """Serialise a step. The batch and a reference's length stay free, and metadata is JSON."""
-    inputs, batch = step.example(), Dim("batch")
+    inputs, batch = step.example(EXAMPLE_BATCH), Dim("batch")
     free = {
         name: {0: batch, 1: Dim("steps", min=2)} if value.ndim == 3 else {0: batch}
         for name, value in inputs.items()

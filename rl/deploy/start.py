@@ -1,58 +1,101 @@
-"""Where the controls stand when a controller takes over a robot and is not told."""
+"""Where the controls stand when a controller takes over a robot, and where they go on a fault."""
+
+import math
+from collections.abc import Collection
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...datamodules.episodes import Rows
 from ...models.dynamics import Dynamics
-from ...models.uncertainty import Uncertainty
-from ..task.controls import Controls
+from ..task.controls import Controls, Limits
+from ..task.terms import reading_scale
 
-LEVELS = 201
-SWEEPS = 2
 CLEARLY_BETTER = 4.0
-LARGEST_NOVELTY = 2.0
 
 
-def starting_controls(
-    model: Dynamics, controls: Controls, readings: Tensor, uncertainty: Uncertainty | None
-) -> Tensor:
-    """The controls (1, C) that a robot at `readings` (1, R) is taken to be under.
+class Start(nn.Module):
+    """The controls (B, C) that a robot at some readings (B, R) is taken to be under.
 
     A servo stands at its joint, and any other control is idle or, where no idle value is known, at
-    its mean in the data. If the model says that this would jolt the robot, then the controls that
-    cannot jump start at the values that hold it as it is.
+    its mean in the data. If the linearised model says that this would jolt the robot, then the
+    controls that cannot jump start at the values that hold it as it is.
+
+    Args:
+        used: The readings that it may look at, beside the servos' joints.
     """
+
+    def __init__(self, model: Dynamics, controls: Controls, used: Collection[str]) -> None:
+        super().__init__()
+        roles, limits, usual = (
+            model.abstraction,
+            controls.limits.values(),
+            usual_controls(model, controls),
+        )
+        self.controls, self.span = controls, controls.high - controls.low
+        self.resting = torch.tensor(
+            [_resting(*each) for each in zip(limits, usual.tolist(), strict=True)]
+        )
+        self.joints = [each.follows and roles.readings.index(each.follows) for each in limits]
+        self.free = [bool(each.rate and not each.follows) for each in limits]
+
+        # A line says nothing of an angle that wraps.
+        self.seen = seen = roles.indices(
+            [n for n in roles.state if n in used and n not in roles.angles]
+        )
+        mean, command = (
+            Rows.split(reading_scale(model)[:1], roles),
+            controls.to_command(usual[None]),
+        )
+        a, b = model.linearise(mean.state[0], command[0], mean.context[0])
+        following = model.rollout(mean.state[None], command[None], mean.context)[0, 0]
+        # All three in typical steps.
+        typical = model.increment_scale.std[seen, None]
+        self.drift = (following - mean.state[0])[seen] / typical[:, 0]
+        self.by_state = (a - torch.eye(len(a)))[seen][:, seen] / typical
+        self.by_command = b[seen] / typical
+        self.state, self.command = mean.state[:, seen], command
+        # The least squares of the change and of the way from the guess.
+        shares = torch.tensor(self.free) / controls.spread.abs().sum(1)
+        slopes = self.by_command @ controls.spread.T * shares
+        self.remedy = torch.linalg.solve(slopes.T @ slopes + (self.span**-2).diag(), -slopes.T)
+
+    def forward(self, readings: Tensor) -> Tensor:
+        zeros, low, high = torch.zeros_like(readings[:, 0]), self.controls.low, self.controls.high
+        pairs = zip(self.joints, self.resting, strict=True)
+        columns = [zeros + rest if joint is None else readings[:, joint] for joint, rest in pairs]
+        guess = torch.stack(columns, dim=-1).clamp(low, high)
+        if not (self.seen and any(self.free)):
+            return guess
+        drift = self.drift + (readings[:, self.seen] - self.state) @ self.by_state.T
+
+        def change(controls: Tensor) -> Tensor:
+            return drift + (self.controls.to_command(controls) - self.command) @ self.by_command.T
+
+        best = (guess + change(guess) @ self.remedy.T).clamp(low, high)
+        left = torch.cat([change(best), (best - guess) / self.span], dim=-1).square().sum(-1)
+        is_jolt = change(guess).square().sum(-1) > (CLEARLY_BETTER * left).clamp(min=1)
+        return best.where(is_jolt[:, None], guess)
+
+
+def usual_controls(model: Dynamics, controls: Controls) -> Tensor:
+    """Their mean (C,) in the training data."""
     roles, mean = model.abstraction, model.token_scale.mean
     end = len(mean) - len(roles.context)
-    guess, free = controls.from_command(mean[None, end - len(roles.action) : end]), []
-    for index, limits in enumerate(controls.limits.values()):
-        if limits.follows:
-            guess[0, index] = readings[0, roles.readings.index(limits.follows)]
-        elif limits.idle is not None:
-            guess[0, index] = limits.idle
-        if limits.rate and not limits.follows:
-            free.append(index)
-    guess = guess.clamp(controls.low, controls.high)
+    return controls.from_command(mean[end - len(roles.action) : end])
 
-    def jolt(tried: Tensor) -> Tensor:
-        """The squared change of the state in typical steps, plus a pull towards the guess."""
-        now = Rows.split(readings.expand(len(tried), -1), roles)
-        cache = model.empty_cache(len(tried))
-        state, _ = model.step(now.state, controls.to_command(tried), now.context, cache)
-        change = (state - now.state) / model.increment_scale.std
-        moved = (tried - guess) / (controls.high - controls.low)
-        return change.square().sum(-1) + moved.square().sum(-1)
 
-    best = guess
-    for index in free * SWEEPS:
-        tried = best.repeat(LEVELS, 1)
-        tried[:, index] = controls.low[index].lerp(
-            controls.high[index], torch.linspace(0, 1, LEVELS)
-        )
-        best = tried[jolt(tried).argmin()][None]
-    row = torch.cat([readings, controls.to_command(best)], dim=-1)
-    is_known = uncertainty is not None and uncertainty.novelty(row) < LARGEST_NOVELTY
-    return (
-        best if is_known and jolt(guess) > max(1.0, CLEARLY_BETTER * jolt(best).item()) else guess
-    )
+def safe_controls(model: Dynamics, controls: Controls) -> Tensor:
+    """What each control (C,) goes to on a fault, as `Limits` explains; NaN if it stays."""
+    values = []
+    for (name, limits), usual in zip(
+        controls.limits.items(), usual_controls(model, controls).tolist(), strict=True
+    ):
+        is_pedal = "/" in name or limits.idle in (limits.low, limits.high)
+        stays = limits.safe is None and (limits.follows or (limits.relative and not is_pedal))
+        values.append(math.nan if stays else _resting(limits, usual))
+    return torch.tensor(values)
+
+
+def _resting(limits: Limits, usual: float) -> float:
+    return usual if limits.idle is None else limits.idle

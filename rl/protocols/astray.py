@@ -30,13 +30,8 @@ def led_astray(cases: Cases, path: TimedPath, generator: torch.Generator) -> Cas
     ]
     cases, memory = moved(cases, path, torch.stack(offsets, -1)), cases.memory
     rows = (late * LATEST * memory["steps"] * (chosen & (is_late < 0.3))).long()
-    changes = {
-        "cursor": memory["cursor"] + rows,
-        "steps": memory["steps"] - rows,
-        "late": rows.float(),
-        "max_error": memory["max_error"].where(~chosen, path.max_error),
-    }
-    return Cases(cases.start, memory | changes, cases.tables)
+    max_error = memory["max_error"].where(~chosen, path.max_error)
+    return path.delayed(Cases(cases.start, memory | {"max_error": max_error}, cases.tables), rows)
 
 
 def moved(cases: Cases, path: TimedPath, offsets: Tensor) -> Cases:

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, with_config
 from torch import Tensor, nn
 
 from ...models.kinematics import ArmTip, wrap
+from ...models.rowwise.routines import routine
 
 PROBES_PER_LINK = (6, 6, 2)
 WRIST_ANGLES = 11
@@ -54,6 +55,9 @@ class ArmGeometry(nn.Module):
 
     def clearance(self, joints: Tensor) -> Tensor:
         """(...,): the least gap to the ground, the vehicle, or between hand and upper arm."""
+        return routine(self._clearance, joints)[..., 0]
+
+    def _clearance(self, joints: Tensor) -> Tensor:
         links = self.arm.links(joints)
         reach, height = (links.mT @ self.probes).unbind(-2)
         height = height + self.arm.shoulder_height
@@ -66,7 +70,7 @@ class ArmGeometry(nn.Module):
         nearest = to_vehicle.minimum(height - self.ground).amin(-1)
         upper, tip = links[..., 0, :], links.sum(-2)
         foot = upper * ((tip * upper).sum(-1, keepdim=True) / self.arm.lengths[0] ** 2).clamp(0, 1)
-        return nearest.minimum((tip - foot).norm(dim=-1) - self.radius) - self.radius
+        return nearest.minimum((tip - foot).norm(dim=-1) - self.radius)[..., None] - self.radius
 
     def solve(self, goal: Tensor, low: Tensor, high: Tensor, margin: float) -> Tensor:
         """Joints (N, 4) between `low` and `high` that put the tip at `goal` (N, 3).
@@ -96,4 +100,4 @@ class ArmGeometry(nn.Module):
         tight = [(2 * margin - self.clearance(share * joints)).clamp(min=0) for share in shares]
         unsafe = 20 * (tight[0] - margin).clamp(min=0) + sum(tight)
         cost = 200 * miss + 3 * unsafe + 0.2 * joints.square().sum(-1)
-        return joints[torch.arange(goal.shape[0]), cost.argmin(1)]
+        return joints.gather(1, cost.argmin(1)[:, None, None].expand(-1, 1, joints.shape[-1]))[:, 0]

@@ -53,7 +53,7 @@ class TimedChannels(Reference):
     def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
         cursor = torch.arange(start.shape[0]) * values.shape[1]
         steps = filled(start, values.shape[1] - 1)
-        return self.along(values.flatten(0, 1).float(), cursor, steps, start, controls)
+        return self.along(values.flatten(0, 1), cursor, steps, start, controls)
 
     def advance(self, state: State) -> Memory:
         return {"cursor": (state.memory["cursor"] + 1).minimum(state.memory["end"])}
@@ -84,6 +84,6 @@ class HeldChannels(TimedChannels):
 
     def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
         cursor = torch.arange(start.shape[0])
-        cases = self.along(values.float(), cursor, filled(start, 0), start, controls)
+        cases = self.along(values, cursor, filled(start, 0), start, controls)
         cases.memory["steps"] = filled(start, ENDLESS)
         return cases

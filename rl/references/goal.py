@@ -63,7 +63,6 @@ class PlanarGoal(PlanarReference):
         return (state.memory["distance"] < self.tolerance) & (is_slow | ~state.memory["stop"])
 
     def lost(self, state: State) -> Tensor:
-        """A failure."""
         return state.memory["distance"] > self.max_distance
 
     def progress(self, state: State) -> Tensor:

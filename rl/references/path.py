@@ -11,15 +11,15 @@ from torch import Tensor
 
 from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
+from ..task.interface import Lookup
 from ..task.state import Cases, Memory, State, filled
 from ..task.terms import squash
 from .path_geometry import ACCELERATION, CURVATURE, SPEED, path_table
 from .planar import PlanarReference
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
-FASTEST_CATCH_UP = 4.0  # rows a step
+FASTEST_CATCH_UP = 4  # rows a step
 TINY = 1e-4  # m
-COVERED = -1  # the table's column of the distance from the path's start
 
 
 class Bearing(NamedTuple):
@@ -35,7 +35,7 @@ class TimedPath(PlanarReference):
     """All paths stand in one table, `paths`, and an episode's `cursor` runs along it to its `end`.
 
     A vehicle that falls behind would cut corners to reach its target. So a controller is shown the
-    path from a point that waits for it, and that is then `late` by some rows.
+    path from a point that waits for it, and that is then `late` by some rows, or a `lag` in m.
 
     Args:
         tolerance: In m, the unit of `error`.
@@ -59,9 +59,17 @@ class TimedPath(PlanarReference):
 
     def table(self, positions: Tensor) -> Tensor:
         """The rows of the table for positions (..., T, 2), and as many more as are previewed."""
-        table = path_table(positions, self.dt, self.preview_steps + 1)
-        covered = (table[..., SPEED, None].double() * self.dt).cumsum(-2)
-        return torch.cat([table, covered.float()], dim=-1)
+        return path_table(positions, self.dt, self.preview_steps + 1)
+
+    def table_rows(self, target_at: Lookup, index: Tensor, rows: Tensor) -> Tensor:
+        around, last = index[..., None] + torch.arange(-2, 3), rows[..., None] - 1
+        first = around.clamp(min=0).minimum(last - 1)
+        here, there = target_at(first), target_at(first + 1)
+        positions = here + (around - first)[..., None] * (there - here)  # straight on at the ends
+        row = path_table(positions, self.dt, 0)[..., 2, :]
+        # At the start the table's differences are one-sided, and these would be half of them.
+        is_halved = (index == 0)[..., None] & (torch.arange(row.shape[-1]) > SPEED)
+        return (2 * row).where(is_halved, row)
 
     def along(
         self, table: Tensor, cursor: Tensor, steps: Tensor, start: Tensor, controls: Tensor
@@ -69,7 +77,7 @@ class TimedPath(PlanarReference):
         """Cases that follow `table` from the rows `cursor` (N,), for `steps` (N,)."""
         memory = {"cursor": cursor, "end": cursor + steps, "steps": steps, "controls": controls}
         memory["max_error"] = torch.full_like(start[:, 0], self.max_error)
-        memory["late"] = torch.zeros_like(start[:, 0])
+        memory["late"] = memory["lag"] = torch.zeros_like(start[:, 0])
         return Cases(start, memory, {"paths": table})
 
     def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
@@ -77,6 +85,14 @@ class TimedPath(PlanarReference):
         cursor = torch.arange(start.shape[0]) * tables.shape[1]
         steps = filled(start, values.shape[1] - 1)
         return self.along(tables.flatten(0, 1), cursor, steps, start, controls)
+
+    def delayed(self, cases: Cases, rows: Tensor) -> Cases:
+        """The same starts, with each target already some `rows` (N,) further on."""
+        covered = (cases.tables["paths"][:, SPEED].double() * self.dt).cumsum(0)
+        memory, cursor = cases.memory, cases.memory["cursor"]
+        lag = (covered[cursor + rows] - covered[cursor]).float()
+        moved = {"cursor": cursor + rows, "steps": memory["steps"] - rows}
+        return Cases(cases.start, memory | moved | {"late": rows.float(), "lag": lag}, cases.tables)
 
     def placed(self, case: Cases, readings: Tensor) -> Cases:
         planned, actual = case.start[0, self.pose], readings[0, self.pose]
@@ -94,7 +110,20 @@ class TimedPath(PlanarReference):
         shown = self.bearing(state._replace(memory={"cursor": cursor, "late": late}))
         too_far = ((shown.along - self.leash) / shown.step).nan_to_num(0.0)  # `late` is an index
         waited = too_far.clamp(min=-FASTEST_CATCH_UP).minimum(cursor - before)
-        return {"cursor": cursor, "late": (late + waited).clamp(min=0)}
+        later = (late + waited).clamp(min=0)
+        # The lag is kept up step by step, so that a step reads few rows however long it is.
+        run = state.tables["paths"][cursor, SPEED] * self.dt * (cursor - before)
+        lag = state.memory["lag"] + run - self._covered(state, -late, cursor - before - later)
+        return {"cursor": cursor, "late": later, "lag": lag.where(later > 0, 0.0)}
+
+    def _covered(self, state: State, start: Tensor, end: Tensor) -> Tensor:
+        """The way in m between two nearby places (B,), each in rows after the cursor."""
+        first = start.detach().floor()[:, None] + torch.arange(FASTEST_CATCH_UP + 2).to(
+            start.device
+        )
+        shares = (end[:, None] - first).clamp(0, 1) - (start[:, None] - first).clamp(0, 1)
+        rows = state.memory["cursor"][:, None] + first.long().clamp(max=0) + 1
+        return (state.tables["paths"][rows, SPEED] * shares).sum(-1) * self.dt
 
     def target(self, state: State) -> Tensor:
         return state.tables["paths"][state.memory["cursor"], :2]
@@ -126,8 +155,7 @@ class TimedPath(PlanarReference):
 
     def lag(self, state: State) -> Tensor:
         """From the shown point to the target along the path, in m."""
-        shown = self.ahead(state, self.preview[:1])[:, 0, COVERED]
-        return state.tables["paths"][state.memory["cursor"], COVERED] - shown
+        return state.memory["lag"]
 
     def distance(self, state: State) -> Tensor:
         """To the shown point, in m."""
@@ -143,7 +171,7 @@ class TimedPath(PlanarReference):
         return self.bearing(state).beside.abs() / self.tolerance
 
     def lost(self, state: State) -> Tensor:
-        """A failure. Being late on the line is none."""
+        """Being late on the line is not being lost."""
         return self.distance(state) > state.memory["max_error"]
 
     def is_overdue(self, state: State) -> Tensor:

@@ -24,7 +24,7 @@ def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
     They are along the way of travel, so the speed is positive also where a vehicle reverses.
     The `extra_rows` after the end, which only the preview sees, go on at the last velocity.
     """
-    last, before = positions[..., -1:, :], positions[..., -2:-1, :]
+    dtype, last, before = positions.dtype, positions[..., -1:, :], positions[..., -2:-1, :]
     onwards = last + torch.arange(1, extra_rows + 1)[:, None] * (last - before)
     positions = torch.cat([positions, onwards], dim=-2).double()
     velocity = derivative(positions, dt)
@@ -32,7 +32,7 @@ def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
     speed = velocity.square().sum(-1, keepdim=True).sqrt()
     turning = velocity[..., :1] * acceleration[..., 1:] - velocity[..., 1:] * acceleration[..., :1]
     curvature = turning / speed.clamp(min=SLOWEST_TURN) ** 3
-    return torch.cat([positions, speed, derivative(speed, dt), curvature], dim=-1).float()
+    return torch.cat([positions, speed, derivative(speed, dt), curvature], dim=-1).to(dtype)
 
 
 def cross_track_error(path: np.ndarray, reference: np.ndarray, dt: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """From a controller's action, in [-1, 1], to a command within the robot's limits."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,8 +30,8 @@ class Limits:
         rate: The largest change per second.
         relative: The action is a share of that rate, and not a place between `low` and `high`.
         follows: For a position servo, the channel that it drives to the commanded value.
-        safe: What it goes to on a fault. By default that is 0, but a servo, a relative control
-            and one whose range lies far from 0 stay where they are.
+        safe: What it goes to on a fault. By default that is 0 or, for a range that lies far from 0,
+            its mean in the data. A servo stays where it is, as does a relative control but a pedal.
     """
 
     low: float
@@ -50,11 +49,6 @@ class Limits:
         nearest = min(max(0.0, self.low), self.high)
         return nearest if abs(nearest) <= NEAR_ZERO * (self.high - self.low) else None
 
-    @property
-    def on_fault(self) -> float | None:
-        """The value to go to on a fault, or none to stay."""
-        return self.safe if self.relative or self.follows else self.idle
-
 
 class Controls(nn.Module):
     """The outputs of a controller, and their limits.
@@ -71,7 +65,6 @@ class Controls(nn.Module):
     high: Tensor
     largest_step: Tensor
     relative: Tensor
-    on_fault: Tensor
     spread: Tensor
     floor: Tensor
 
@@ -105,7 +98,6 @@ class Controls(nn.Module):
             "high": [each.high for each in limits],
             "largest_step": [(each.rate or 1e9) * dt for each in limits],
             "relative": [each.relative for each in limits],
-            "on_fault": [math.nan if each.on_fault is None else each.on_fault for each in limits],
             "spread": spread,
             "floor": floor,
         }.items():
@@ -126,11 +118,6 @@ class Controls(nn.Module):
         """The action that moves the controls towards `wanted` as fast as the limits allow."""
         relative = (wanted - last) / self.largest_step
         return torch.where(self.relative, relative, self.scaled(wanted)).clamp(-1, 1)
-
-    def safe(self, last: Tensor) -> Tensor:
-        """The controls after one more step of a fault."""
-        change = (self.on_fault - last).nan_to_num(0.0)
-        return last + change.clamp(-self.largest_step, self.largest_step)
 
     def scaled(self, controls: Tensor) -> Tensor:
         """From `low` and `high` to -1 and 1."""

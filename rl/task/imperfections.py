@@ -47,14 +47,16 @@ class Imperfections(nn.Module):
 
     def prepare(self, memory: Memory) -> Memory:
         """Give cases what they lack for `sense` and `arriving`."""
-        controls, added = memory["controls"], {}
-        if self.delay:
-            added["in_flight"] = controls[:, None].repeat(1, self.delay, 1)
+        added = self.queue(controls := memory["controls"])
         if self.noisy:
             generator = torch.Generator().manual_seed(0)
             rows = torch.randint(NOISE_ROWS, (len(controls),), generator=generator)
             added["noise_row"] = rows.to(controls.device)
         return added | memory
+
+    def queue(self, controls: Tensor) -> Memory:
+        """What `arriving` needs, for a robot that has long been under `controls` (B, C)."""
+        return {"in_flight": controls[:, None].repeat(1, self.delay, 1)} if self.delay else {}
 
     def sense(self, memory: Memory, readings: Tensor) -> Tensor:
         """The readings (B, R) with this step's noise."""

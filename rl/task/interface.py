@@ -4,7 +4,7 @@ One control step is `advance`, `observe` and `actuate`, in training, in a replay
 and in an export alike.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +18,15 @@ from .terms import History, context_terms, modules_of
 OBSERVATION_LIMIT = 10.0
 EXAMPLE_STEPS = 41
 
+Lookup = Callable[[Tensor], Tensor]
+"""From the numbers (B, ...) of some rows to those rows (B, ..., columns)."""
+
 
 class Reference(nn.Module):
     """What a robot is asked to follow or reach. This base class asks for nothing.
+
+    It may keep a user's targets in one table, whose first columns they are. A case's `cursor` then
+    runs along that table to its `end`. A timed reference must do so.
 
     Attributes:
         targets: For each name of a user's reference, the reading that it is the target of.
@@ -44,6 +50,13 @@ class Reference(nn.Module):
         """
         return Cases(start, {"steps": filled(start, ENDLESS), "controls": controls}, {})
 
+    def table_rows(self, target_at: Lookup, index: Tensor, rows: Tensor) -> Tensor:
+        """The rows `index` of the table for targets of so many `rows`, from a few of those alone.
+
+        An export reads the table this way, so that its step costs the same for any length.
+        """
+        return target_at(index)
+
     def placed(self, case: Cases, readings: Tensor) -> Cases:
         """One case, for a robot that turns out to begin at `readings` (1, R)."""
         return case
@@ -59,6 +72,10 @@ class Reference(nn.Module):
     def target(self, state: State) -> Tensor:
         """The present targets (B, targets)."""
         return state.readings[:, :0]
+
+    def lost(self, state: State) -> Tensor:
+        """A failure (B,): the robot is too far from its target for a controller to go on."""
+        return torch.zeros_like(state.memory["steps"], dtype=torch.bool)
 
     def is_overdue(self, state: State) -> Tensor:
         """Whether an episode that ended now would have failed for being late, as (B,)."""

@@ -1,0 +1,105 @@
+"""A policy's whole step as one function of tensors, from which each of its exports is derived."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...models.rowwise.routines import Trace, routine, trace
+from ..task.interface import EXAMPLE_STEPS, Lookup, Reference
+from ..task.state import Memory
+from .step import FAULTS, ControlStep, Followed, is_finite
+
+MEMORY, TAKEN_OVER = "memory/", "taken_over/"  # before the names of a trace's tensors
+
+
+class LazyTable:
+    """Stands for a reference's table, and computes only the rows that are asked for.
+
+    Attributes:
+        is_sound: (B,), whether all of those were finite.
+    """
+
+    def __init__(
+        self, reference: Reference, target_at: Lookup, rows: Tensor, origin: Tensor
+    ) -> None:
+        self.reference, self.target_at, self.rows, self.origin = reference, target_at, rows, origin
+        self.is_sound = torch.ones_like(rows, dtype=torch.bool)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        index, columns = key if isinstance(key, tuple) else (key, slice(None))
+        shape = -1, *[1] * (index.ndim - 1)
+        rows = routine(self._rows, torch.stack([index, self.rows.view(shape).expand_as(index)], -1))
+        self.is_sound = self.is_sound & is_finite(rows).flatten(1).all(-1)
+        size = self.origin.shape[1]
+        targets = rows[..., :size] - self.origin.view(*shape, size)
+        return torch.cat([targets, rows[..., size:]], dim=-1).float()[..., columns]
+
+    def _rows(self, places: Tensor) -> Tensor:
+        return self.reference.table_rows(self.target_at, *places.unbind(-1))
+
+
+class PolicyStep(nn.Module):
+    """A `ControlStep` around a network from observations to actions."""
+
+    def __init__(self, step: ControlStep, network: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.step, self.network = step, network
+
+    def forward(
+        self, memory: Memory, readings: Tensor, target_at: Lookup, rows: Tensor, now: Tensor
+    ) -> tuple[Tensor, Tensor, Memory]:
+        """The command (B, A), the bits (B,) of the `FAULTS`, and the next memory."""
+        step = self.step
+        followed = Followed(
+            target_at, lambda o: LazyTable(step.reference, target_at, rows, o), rows, now
+        )
+        state, faults = step.sense(memory, readings, followed)
+        action = self.network(step.interface.observe(state))
+        tables: list[Any] = list(state.tables.values())
+        for table in tables:
+            faults["bad_reference"] = faults["bad_reference"] | ~table.is_sound
+        command, memory = step.apply(state, action, faults)
+        bits = torch.stack([faults[name] * (1 << bit) for bit, name in enumerate(FAULTS)], dim=-1)
+        return command, bits.sum(-1), memory
+
+    @cached_property
+    def traced(self) -> Trace:
+        """`forward` and `take_over`. The reference (rows, targets) is the trace's shared table."""
+        step, count = self.step, torch.zeros(1, dtype=torch.long)
+        reference = torch.zeros(EXAMPLE_STEPS, len(step.aimed), dtype=torch.double)
+
+        def target_at(index: Tensor) -> Tensor:
+            return reference[index.clamp(min=0)] if step.aimed else index.double()[:, None][:, :0]
+
+        def both(given: dict[str, Tensor]) -> dict[str, Tensor]:
+            memory = {key: given[MEMORY + key] for key in step.like}
+            command, status, after = self(
+                memory, given["readings"], target_at, given["rows"], given["now"]
+            )
+            taken = step.take_over(memory, given["command"])
+            results = {MEMORY + key: value for key, value in after.items()}
+            results |= {TAKEN_OVER + key: value for key, value in taken.items()}
+            return results | {"command": command, "status": status}
+
+        like = {"readings": step.origin[None], "command": step.controls.floor[None].double()}
+        like |= {"rows": count, "now": count} | {MEMORY + k: v for k, v in step.like.items()}
+        return trace(both, like, [reference])
+
+    @cached_property
+    def sources(self) -> set[tuple[str, int]]:
+        """The elements of the trace's inputs on which any later command or status depends."""
+        outputs, found = self.traced.outputs, set[tuple[str, int]]()
+        results = [*outputs["command"], *outputs["status"]]
+        while (more := self.traced.sources(results)) != found:
+            results += [outputs[name][i] for name, i in more - found if name.startswith(MEMORY)]
+            found = more
+        return found
+
+    @property
+    def used(self) -> list[str]:
+        """The readings among its `sources`."""
+        names = self.step.interface.abstraction.readings
+        return [name for index, name in enumerate(names) if ("readings", index) in self.sources]
