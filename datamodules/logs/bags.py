@@ -3,7 +3,6 @@
 import shutil
 import sqlite3
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +11,11 @@ from rosbags.interfaces import Connection, MessageDefinitionFormat
 from rosbags.typesys.store import Typestore
 
 from ...core.errors import UserError
-from .arrays import append_arrow
-from .messages import leaves, message_files, typestore_of
-from .names import split_unit
+from .messages import message_files, record_of, typestore_of
 from .notes import Notes
 from .options import ReadOptions
-from .table import LARGEST_EXACT, Column, Table
+from .records import Record, RecordWriter
+from .table import Table
 
 BULKY = {
     *(f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "LaserScan")),
@@ -35,12 +33,10 @@ class Topic:
     """Gathers messages, and writes them to its table a chunk at a time."""
 
     def __init__(self, name: str, bag: Table, files: list[Path], notes: Notes) -> None:
-        self.table = bag.sibling(origin=f"{bag.origin} ({name})", group=split_unit(name)[0])
-        self.received = self.table.received = self.table.add("received (s)")
-        self.files, self.notes = files, notes
+        self.table, self.received = bag.topic(name, "received (s)")
+        self.files, self.writer = files, RecordWriter(self.table, notes)
         self.types: dict[int, Typestore] = {}
-        self.columns: dict[str, Column] = {}
-        self.pending: list[tuple[int, dict[str, Any]]] = []
+        self.pending: list[tuple[int, Record]] = []
 
     def add(self, connection: Connection, nanoseconds: int, raw: bytes, is_ros1: bool) -> None:
         """Take one message. One that cannot be decoded is a fault of this topic alone."""
@@ -51,7 +47,7 @@ class Topic:
                 self.types[connection.id] = typestore_of(connection, self.files)
             types = self.types[connection.id]
             deserialize = types.deserialize_ros1 if is_ros1 else types.deserialize_cdr
-            row = dict(leaves("", deserialize(raw, connection.msgtype), types))
+            row = record_of(deserialize(raw, connection.msgtype), types)
         except Exception as error:  # rosbags generates its decoders, which fail in many ways
             self.table.fault = _undecodable(self.table, connection, error)
             return
@@ -62,25 +58,13 @@ class Topic:
     def flush(self) -> None:
         if self.table.fault or not self.pending:
             return
-        start, rows = self.received.rows, [row for _, row in self.pending]
+        rows = [row for _, row in self.pending]
         self.received.append(np.array([moment / 1e9 for moment, _ in self.pending]))
         self.pending = []
         try:
-            for name in dict.fromkeys(name for row in rows for name in row):
-                if name not in self.columns:
-                    self.columns[name] = self.table.add(name)
-                self.columns[name].pad(start)
-                cells = _as_array([row.get(name) for row in rows])
-                append_arrow(self.columns[name], cells, self.table, self.notes)
-            self.table.end_chunk(self.received.rows)
+            self.writer.append(rows)
         except UserError as error:
             self.table.fault = str(error)
-
-
-def _as_array(values: list[Any]) -> pa.Array:
-    if any(isinstance(value, int) and abs(value) >= LARGEST_EXACT for value in values):
-        values = [None if value is None else str(value) for value in values]  # they fit no one type
-    return pa.array(values)
 
 
 def _undecodable(table: Table, connection: Connection, error: Exception) -> str:

@@ -1,18 +1,16 @@
 """The types of a bag's messages, and their fields. Needs the rosbags extra."""
 
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rosbags.interfaces import Connection, MessageDefinitionFormat, Nodetype
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from ...core.errors import UserError, require
 from ...core.files import decode
-from .table import DEEPEST_NESTING, WIDEST_LIST
+from .records import Record, leaves
 
 TIMES = ("builtin_interfaces/msg/Time", "builtin_interfaces/msg/Duration")
 IDL_SEPARATOR = "=" * 80 + "\nIDL: "
@@ -69,18 +67,13 @@ def _look_up(name: str, files: list[Path], types: dict[str, Any]) -> None:
             _look_up(detail, files, types)
 
 
-def leaves(name: str, value: Any, types: Typestore, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The numbers and texts within a message, by their dotted names."""
-    if depth > DEEPEST_NESTING:
-        raise UserError(f"its messages are nested over {DEEPEST_NESTING} deep")
-    if isinstance(value, list | np.ndarray):
-        if len(value) <= WIDEST_LIST:
-            for index, item in enumerate(value if isinstance(value, list) else value.tolist()):
-                yield from leaves(f"{name}_{index}", item, types, depth + 1)
-    elif not hasattr(value, "__msgtype__"):
-        yield name, value
-    elif value.__msgtype__ in TIMES:
-        yield f"{name} (s)", value.sec + value.nanosec / 1e9
-    else:
-        for field, _ in types.fielddefs[value.__msgtype__][1]:
-            yield from leaves(f"{name}.{field}", getattr(value, field), types, depth + 1)
+def record_of(message: Any, types: Typestore) -> Record:
+    def fields(value: Any) -> list[tuple[str, Any]] | None:
+        if not hasattr(value, "__msgtype__"):
+            return None
+        if value.__msgtype__ in TIMES:
+            return [(" (s)", value.sec + value.nanosec / 1e9)]
+        names = (name for name, _ in types.fielddefs[value.__msgtype__][1])
+        return [(f".{name}", getattr(value, name)) for name in names]
+
+    return dict(leaves(message, fields))

@@ -124,7 +124,7 @@ class Column:
 
 @dataclass(eq=False)
 class Table:
-    """Columns that share their rows: a file, or a topic of a bag."""
+    """Columns that share their rows: a file, or a topic of a bag or ULog."""
 
     origin: str
     """How messages name it."""
@@ -138,7 +138,7 @@ class Table:
     lines: Column | None = None
     """The line of each row, in a text file."""
     received: Column | None = None
-    """When each message reached the recorder, in a bag."""
+    """The time of each message of a topic, in s, on the clock that all topics share."""
     has_names: bool = True
     fault: str | None = None
     """Why it could not be read. It matters only if one of its columns is asked for."""
@@ -150,6 +150,12 @@ class Table:
     def sibling(self, **changes: object) -> "Table":
         """An empty table of the same file."""
         return replace(self, **{"columns": [], "breaks": list(self.breaks), **changes})  # type: ignore[arg-type]
+
+    def topic(self, name: str, clock: str) -> tuple["Table", Column]:
+        """An empty table for one topic of this file, and its column `received`, headed `clock`."""
+        table = self.sibling(origin=f"{self.origin} ({name})", group=split_unit(name)[0])
+        table.received = table.add(clock)
+        return table, table.received
 
     def blank_column(self) -> Column:
         return Column(self.scratch / uuid4().hex, group=self.group, table=self)
