@@ -1,25 +1,18 @@
 """CSV and its relatives."""
 
 import csv
-import gzip
-import io
-import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from ...core.errors import UserError, require
-from ...core.files import ENCODINGS
 from .cells import append_cells, is_value
-from .formats import refuse_foreign
 from .layout import (
     COMMENT,
-    LONGEST_LINE,
     Layout,
     Row,
     find_layout,
@@ -31,7 +24,6 @@ from .notes import Notes
 from .options import ReadOptions
 from .table import CHUNK_CELLS, Table
 
-HEAD_BYTES = 1 << 16
 SAMPLE_LINES = 300
 SAMPLE_CHARACTERS = 500_000
 """A sample of long lines ends here, once it has `FEWEST_SAMPLE_LINES`."""
@@ -41,52 +33,25 @@ FEWEST_CHUNK_ROWS = 500
 MOST_CHUNK_CHARACTERS = 1 << 26
 
 
-def read_delimited(path: Path, table: Table, options: ReadOptions, notes: Notes) -> None:
-    """Fill `table` from a text file."""
+def read_delimited(
+    lines: Iterator[str], path: Path, table: Table, options: ReadOptions, notes: Notes
+) -> None:
+    """Fill `table` from the lines of the file at `path`."""
     try:
-        with _open_text(path, table.origin) as file:
-            lines = _lines(file, table)
-            sample = _sample(lines, table)
-            layout = find_layout(sample, table.origin, options.separator_mark, options.decimal)
-            _add_columns(table, layout, options.names_for(path), notes)
-            rows = _rows(chain(sample, lines), layout, table, notes)
-            table.lines = table.blank_column()
-            while chunk := _chunk(rows, max(CHUNK_CELLS // layout.width, FEWEST_CHUNK_ROWS)):
-                table.lines.append(np.array(list(chunk)))
-                _append_rows(table, "".join(chunk.values()), layout)
-                table.end_chunk(table.lines.rows)
-    except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowInvalid) as error:
+        sample = _sample(lines, table)
+        layout = find_layout(sample, table.origin, options.separator_mark, options.decimal)
+        _add_columns(table, layout, options.names_for(path), notes)
+        rows = _rows(chain(sample, lines), layout, table, notes)
+        table.lines = table.blank_column()
+        while chunk := _chunk(rows, max(CHUNK_CELLS // layout.width, FEWEST_CHUNK_ROWS)):
+            table.lines.append(np.array(list(chunk)))
+            _append_rows(table, "".join(chunk.values()), layout)
+            table.end_chunk(table.lines.rows)
+    except (csv.Error, pa.ArrowInvalid) as error:
         raise UserError(
             f"Cannot read {table.origin} beyond row {table.rows}: {error}. "
             "Check that the file is whole, and that its quotes are closed."
         ) from None
-
-
-def _open_text(path: Path, origin: str) -> io.TextIOWrapper:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
-        head = file.read(HEAD_BYTES)
-    refuse_foreign(head, origin)
-    if len(head) == HEAD_BYTES:  # it may end within a character
-        head = head.rstrip(bytes(range(128, 256)))
-    encodings = [*ENCODINGS, "utf_16_le", "utf_16_be", "utf_32"]
-    match = charset_normalizer.from_bytes(head, cp_isolation=encodings, threshold=1.0).best()
-    if match is None:
-        raise UserError(f"{origin} is not a text file. Give CSV, Parquet, .npz or a ROS bag.")
-    return io.TextIOWrapper(opener(path, "rb"), match.encoding, errors="replace")
-
-
-def _lines(file: io.TextIOWrapper, table: Table) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
-        # A file whose logger lost power may end in any number of zeros.
-        if len(line) == LONGEST_LINE and not line.endswith("\0"):
-            raise UserError(
-                f"{table.origin}, line {number} has over {LONGEST_LINE:,} characters. "
-                "Write one sample to a line."
-            )
-        if number % CHUNK_CELLS == 0:
-            table.check_size(rows=number // 2)  # some writers leave every other line blank
-        yield line.lstrip("\ufeff")
 
 
 def _sample(lines: Iterator[str], table: Table) -> list[str]:

@@ -7,12 +7,14 @@ from ...core.errors import UserError
 
 BAGS = (".bag", ".mcap", ".db3", ".db3.zstd", ".mcap.zstd")
 PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".gz", ".npz", *PARQUET, *BAGS)
+JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
+TEXT = (".csv", ".tsv", ".txt", ".dat", ".log", ".gz", *JSON_LINES)
+SUFFIXES = (*TEXT, ".npz", *PARQUET, *BAGS)
 PAPERS = ("readme", "license", "licence", "notes")
+GIVE_A_LOG = "Give CSV, JSON lines, Parquet, .npz or a ROS bag."
 CONVERT = "Convert it to CSV or Parquet"
 FOREIGN = [
-    (rb'\s*\{\s*"[^\n]*\}\s*\n\s*\{', "JSON Lines", CONVERT),
-    (rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[', "JSON", CONVERT),
+    (rb'\s*\[\s*(\{\s*"|\[)', "a JSON array", "Write one object to a line, as jq -c '.[]' does"),
     (rb"\s*<(?s:.{0,1000})gpx", "a GPX track", CONVERT),
     (rb"\s*<(\?xml|!DOCTYPE|html)", "XML or HTML", CONVERT),
     (rb"\w+:(?s:.{0,4000})\n---\r?\n\w+:", "YAML, as a topic is echoed", "Echo it as CSV"),
@@ -47,6 +49,11 @@ def is_bag(path: Path) -> bool:
             has_suffix(file, BAGS) for file in path.iterdir()
         )
     return has_suffix(path, BAGS)
+
+
+def is_json_lines(path: Path, first_line: str) -> bool:
+    """Loggers also write them to .json, .log and .txt."""
+    return has_suffix(path, JSON_LINES) or bool(re.match(r'\s*\{\s*("|$)', first_line))
 
 
 def is_log_file(path: Path) -> bool:

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import tee
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -11,12 +12,14 @@ from ...core.errors import UserError, require, require_extra, unknown
 from .arrays import read_npz, read_parquet
 from .choice import Choice, endings, matches
 from .delimited import read_delimited
-from .formats import PARQUET, has_suffix, is_bag, is_log_file, log_files
+from .formats import GIVE_A_LOG, PARQUET, has_suffix, is_bag, is_json_lines, is_log_file, log_files
 from .joints import sort_by_name
+from .json_lines import read_json_lines
 from .names import key, split_unit
 from .notes import Notes, some
 from .options import ReadOptions
 from .table import Column, Table
+from .text import open_lines
 from .times import join_split_times
 
 MOST_LISTED = 40
@@ -179,7 +182,7 @@ def _where_logs_are(folder: Path) -> str:
             if is_bag(file.parent):
                 return f"Name the bags below it: {runs}/"
             return f"Name the runs below it, as folders ({runs}/) or files ({runs}/*{file.suffix})."
-    return "Give CSV, Parquet, .npz or ROS bags."
+    return GIVE_A_LOG
 
 
 def _read_file(path: Path, blank: Table, options: ReadOptions, notes: Notes) -> list[Table]:
@@ -193,5 +196,16 @@ def _read_file(path: Path, blank: Table, options: ReadOptions, notes: Notes) -> 
     if has_suffix(path, PARQUET):
         read_parquet(path, blank, notes)
     else:
-        read_delimited(path, blank, options, notes)
+        _read_text(path, blank, options, notes)
     return [blank]
+
+
+def _read_text(path: Path, table: Table, options: ReadOptions, notes: Notes) -> None:
+    with open_lines(path, table) as file:
+        lines, ahead = tee(file)
+        first = next(filter(str.strip, ahead), "")
+        del ahead  # or it would keep every line in memory
+        if is_json_lines(path, first):
+            read_json_lines(lines, table, notes)
+        else:
+            read_delimited(lines, path, table, options, notes)

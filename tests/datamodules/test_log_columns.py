@@ -72,7 +72,7 @@ GPX = '<?xml version="1.0"?>\n<gpx version="1.1"><trk><trkpt lat="45.1" lon="7.2
 MISTAKES = {
     r"'Ts' stays at 0.1.*--rate 10": {"u": U, "v": V, "Ts": [0.1] + [""] * 199},
     "clock 'time' is too coarse": {"time": [f"{1.7e9 + t:.8e}" for t in T], "v": V, "u": U},
-    "seems to be JSON Lines": "".join(json.dumps({"time": t, "v": 1}) + "\n" for t in T),
+    "seems to be a JSON array": json.dumps([{"time": t, "v": 1} for t in T]),
     "seems to be a GPX track": GPX,
 }
 
