@@ -9,9 +9,9 @@ BAGS = (".bag", ".mcap", ".db3", ".db3.zstd", ".mcap.zstd")
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".log", ".gz", *JSON_LINES)
-SUFFIXES = (*TEXT, ".npz", *PARQUET, *BAGS)
+SUFFIXES = (*TEXT, ".npz", ".ulg", *PARQUET, *BAGS)
 PAPERS = ("readme", "license", "licence", "notes")
-GIVE_A_LOG = "Give CSV, JSON lines, Parquet, .npz or a ROS bag."
+GIVE_A_LOG = "Give CSV, JSON lines, Parquet, .npz, a ROS bag or a ULog."
 CONVERT = "Convert it to CSV or Parquet"
 FOREIGN = [
     (rb'\s*\[\s*(\{\s*"|\[)', "a JSON array", "Write one object to a line, as jq -c '.[]' does"),
@@ -23,7 +23,7 @@ FOREIGN = [
     (rb"\xd0\xcf\x11\xe0", "an Excel workbook", "Save it as CSV"),
     (rb"MATLAB \d\.\d MAT", "a MATLAB file", CONVERT),
     (rb"\x89HDF", "HDF5", CONVERT),
-    (rb"ULog\x01", "a PX4 ULog", "Convert it with ulog2csv"),
+    (rb"ULog\x01", "a PX4 ULog", "End its name with .ulg"),
     (rb"\xa3\x95\x80", "an ArduPilot log", CONVERT),
     (rb"MDF {5}", "an ASAM MDF file", CONVERT),
     (rb"ARROW1", "an Arrow or Feather file", CONVERT),

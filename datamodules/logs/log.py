@@ -191,6 +191,11 @@ def _read_file(path: Path, blank: Table, options: ReadOptions, notes: Notes) -> 
         from .bags import read_bag
 
         return read_bag(path, blank, options, notes)
+    if has_suffix(path, (".ulg",)):
+        require_extra("ulog", f"The ULog {blank.origin}", "pyulog")
+        from .ulog import read_ulog
+
+        return read_ulog(path, blank, notes)
     if has_suffix(path, (".npz",)):
         return read_npz(path, blank, notes)
     if has_suffix(path, PARQUET):

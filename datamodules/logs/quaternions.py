@@ -78,15 +78,16 @@ def _names_from(stem: str, log: Log) -> list[str]:
 def _by_name(parts: list[Column]) -> list[Column] | None:
     """The parts as x, y, z and w, if their names tell which is which."""
     for endings in ("xyzw", EULER_PARAMETERS):
-        named = [p for ending in endings for p in parts if _ends_in(p.name, ending)]
-        if len(named) == 4 and all(map(_ends_in, (p.name for p in named), endings)):
+        named = [p for ending in endings for p in parts if _ends_in(p, ending)]
+        if len(named) == 4 and all(map(_ends_in, named, endings)):
             return named
     return None
 
 
-def _ends_in(name: str, ending: str) -> bool:
+def _ends_in(part: Column, ending: str) -> bool:
     before = "(?<![a-pr-z])" if ending in EULER_PARAMETERS else ""  # `rot_e0`, but not `pose0`
-    return bool(re.search(f"{before}{ending}$", name, re.IGNORECASE))
+    names = [part.name, *part.aliases]
+    return any(re.search(f"{before}{ending}$", name, re.IGNORECASE) for name in names)
 
 
 def _chunks(parts: list[Column], rows: range) -> Iterator[tuple[range, np.ndarray]]:

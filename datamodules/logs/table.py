@@ -37,7 +37,7 @@ class Column:
     heading: str = ""
     """As the file has it."""
     aliases: list[str] = field(default_factory=list)
-    """The names of the file's columns that this one was made from."""
+    """Its other names, such as those of the file's columns that it was made from."""
     rows: int = 0
     filled: int = 0
     largest: float = 0.0
