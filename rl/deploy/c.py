@@ -21,8 +21,7 @@ from .subject import Files, Subject, rendered
 
 def files(subject: Subject) -> Files:
     """The folder `c`."""
-    if not (live := subject.live):
-        raise UserError("Only a policy is exported as C, and this run has none. Train one first.")
+    live = subject.controller
     episode, used = subject.episode, live.step.used
     described = {"format": FORMAT, **subject.policy_metadata, "readings": live.used}
     del described["origin"]  # the code takes it off itself
@@ -47,7 +46,7 @@ def files(subject: Subject) -> Files:
 
 def policy_sources(subject: Subject) -> Files:
     """`policy.h` and `policy.c`. Of the memory they keep only what a later step reads."""
-    assert (live := subject.live)
+    live = subject.controller
     policy, counts, places = subject.policy_step, Counter[str](), {}
     (taken, given, tables), sources = policy.traced, policy.sources
     for name, index in sorted(each for each in sources if each[0].startswith(MEMORY)):
@@ -91,7 +90,7 @@ def compiled(sources: Files, target: Path, options: Sequence[str] = ()) -> Path:
     except (OSError, subprocess.CalledProcessError) as error:
         cause = str(getattr(error, "stderr", error)).strip()[:500]
         raise UserError(
-            f"This export needs a C compiler, to check itself. Install one, or name it in CC: {cause}"
+            f"This export needs a C compiler for its check. Install one, or name it in CC: {cause}"
         ) from None
     return target
 

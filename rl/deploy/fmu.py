@@ -77,7 +77,7 @@ def _model(subject: Subject) -> bytes:
 
 
 def _policy(subject: Subject) -> bytes:
-    assert (live := subject.live)
+    live = subject.controller
     units, episode, reference = subject.channels.units, subject.episode, live.interface.reference
     goal = (
         [] if reference.is_timed else zip(reference.columns, subject.targets.values(), strict=True)

@@ -7,6 +7,7 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from torch.export import Dim
 from ...core.files import FORMAT
 from ..task.state import filled
 from .model_step import ModelStep, Packing
-from .policy_step import PolicyStep
-from .step import OWN, ControlStep
+from .policy_step import LazyTable, PolicyStep
+from .step import OWN, ControlStep, Followed
 from .subject import Files, Subject
 
 EXAMPLE_BATCH = 3
@@ -48,23 +49,24 @@ class PackedPolicy(nn.Module):
         step, known = self.policy.step, self.packing.unpack(memory)
         known = step.take_over({key: known[key] for key in step.like}, last_command)
         is_coarse = self.is_position & (readings.abs() > LARGEST_POSITION)
-        table = reference if step.reference.is_timed else reference[:, None]
-        rows = filled(readings, table.shape[1])
-
-        def target_at(index: Tensor) -> Tensor:
-            if not step.aimed:
-                return readings[:, :0].double()
-            flat = index.unsqueeze(-1).flatten(1).clamp(min=0).minimum(rows[:, None] - 1)
-            found = table.gather(1, flat[..., None].expand(-1, -1, table.shape[2]))
-            return found.double().view(*index.shape, -1)
-
-        readings = readings.masked_fill(is_coarse, torch.nan).double()
-        command, status, known = self.policy(
-            known, readings, target_at, rows, known[OWN + "next_row"]
+        values = reference.double()
+        targets = values if step.reference.is_timed else values[:, None]
+        tables = (
+            step.reference.cases(values, readings, known["controls"]).tables if step.tables else {}
         )
-        return command, self.packing.pack(
-            known | {"fault": status > 0, "status": status}
-        ).nan_to_num(0, 0, 0)
+
+        def table_from(origin: Tensor) -> LazyTable:
+            (table,) = tables.values()
+            return LazyTable(
+                partial(_rows_at, table.view(origin.shape[0], -1, table.shape[-1])), origin
+            )
+
+        rows, now = filled(readings, targets.shape[1]), known[OWN + "next_row"]
+        followed = Followed(partial(_rows_at, targets), table_from, rows, now)
+        readings = readings.masked_fill(is_coarse, torch.nan).double()
+        command, status, known = self.policy(known, readings, followed)
+        flags = {"fault": status > 0, "status": status}
+        return command, self.packing.pack(known | flags).nan_to_num(0, 0, 0)
 
     def example(self, batch: int) -> dict[str, Tensor]:
         interface = self.policy.step.interface
@@ -86,6 +88,14 @@ class PackedPolicyWithoutReference(PackedPolicy):
         return super().forward(readings, readings[:, :0], last_command, memory)
 
 
+def _rows_at(tables: Tensor, index: Tensor) -> Tensor:
+    """Of each robot's own table (B, rows, columns)."""
+    if not tables.shape[-1]:
+        return tables[:, 0]
+    robots = torch.arange(tables.shape[0]).view(-1, *[1] * (index.ndim - 1))
+    return tables[robots, index.clamp(0, tables.shape[1] - 1)]
+
+
 def files(subject: Subject) -> Files:
     """`model.onnx` and `policy.onnx`. Their users take the `origin` off themselves."""
     history, run = subject.model.architecture.history, subject.free_run
@@ -98,7 +108,7 @@ def files(subject: Subject) -> Files:
 
 
 def _policy(subject: Subject) -> bytes:
-    assert (live := subject.live)
+    live = subject.controller
     local = ControlStep(live.model, live.task, {}, live.uncertainty, live.used)
     kind = PackedPolicy if live.targets else PackedPolicyWithoutReference
     origin = dict(subject.channels.origin)

@@ -1,14 +1,15 @@
 """A policy's whole step as one function of tensors, from which each of its exports is derived."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ...models.rowwise.routines import Trace, routine, trace
-from ..task.interface import EXAMPLE_STEPS, Lookup, Reference
+from ..task.interface import EXAMPLE_STEPS, Lookup
 from ..task.state import Memory
 from .step import FAULTS, ControlStep, Followed, is_finite
 
@@ -16,29 +17,23 @@ MEMORY, TAKEN_OVER = "memory/", "taken_over/"  # before the names of a trace's t
 
 
 class LazyTable:
-    """Stands for a reference's table, and computes only the rows that are asked for.
+    """Stands for a reference's table, as seen from an `origin` (B, targets), and looks rows up.
 
     Attributes:
-        is_sound: (B,), whether all of those were finite.
+        is_sound: (B,), whether all the rows that it gave were finite.
     """
 
-    def __init__(
-        self, reference: Reference, target_at: Lookup, rows: Tensor, origin: Tensor
-    ) -> None:
-        self.reference, self.target_at, self.rows, self.origin = reference, target_at, rows, origin
-        self.is_sound = torch.ones_like(rows, dtype=torch.bool)
+    def __init__(self, rows_at: Lookup, origin: Tensor) -> None:
+        self.rows_at, self.origin, self.is_sound = rows_at, origin, torch.tensor(True)
 
     def __getitem__(self, key: Any) -> Tensor:
         index, columns = key if isinstance(key, tuple) else (key, slice(None))
-        shape = -1, *[1] * (index.ndim - 1)
-        rows = routine(self._rows, torch.stack([index, self.rows.view(shape).expand_as(index)], -1))
+        rows = self.rows_at(index)
         self.is_sound = self.is_sound & is_finite(rows).flatten(1).all(-1)
-        size = self.origin.shape[1]
-        targets = rows[..., :size] - self.origin.view(*shape, size)
-        return torch.cat([targets, rows[..., size:]], dim=-1).float()[..., columns]
-
-    def _rows(self, places: Tensor) -> Tensor:
-        return self.reference.table_rows(self.target_at, *places.unbind(-1))
+        origin = F.pad(self.origin, (0, rows.shape[-1] - self.origin.shape[1]))
+        return (rows - origin.view(-1, *[1] * (index.ndim - 1), rows.shape[-1])).float()[
+            ..., columns
+        ]
 
 
 class PolicyStep(nn.Module):
@@ -49,13 +44,13 @@ class PolicyStep(nn.Module):
         self.step, self.network = step, network
 
     def forward(
-        self, memory: Memory, readings: Tensor, target_at: Lookup, rows: Tensor, now: Tensor
+        self, memory: Memory, readings: Tensor, followed: Followed
     ) -> tuple[Tensor, Tensor, Memory]:
-        """The command (B, A), the bits (B,) of the `FAULTS`, and the next memory."""
+        """The command (B, A), the bits (B,) of the `FAULTS`, and the next memory.
+
+        The table of the reference that is `followed` must be a `LazyTable`.
+        """
         step = self.step
-        followed = Followed(
-            target_at, lambda o: LazyTable(step.reference, target_at, rows, o), rows, now
-        )
         state, faults = step.sense(memory, readings, followed)
         action = self.network(step.interface.observe(state))
         tables: list[Any] = list(state.tables.values())
@@ -74,11 +69,18 @@ class PolicyStep(nn.Module):
         def target_at(index: Tensor) -> Tensor:
             return reference[index.clamp(min=0)] if step.aimed else index.double()[:, None][:, :0]
 
+        def table_rows(places: Tensor) -> Tensor:
+            return step.reference.table_rows(target_at, *places.unbind(-1))
+
         def both(given: dict[str, Tensor]) -> dict[str, Tensor]:
-            memory = {key: given[MEMORY + key] for key in step.like}
-            command, status, after = self(
-                memory, given["readings"], target_at, given["rows"], given["now"]
-            )
+            memory, rows = {key: given[MEMORY + key] for key in step.like}, given["rows"]
+
+            def rows_at(index: Tensor) -> Tensor:
+                counts = rows.view(-1, *[1] * (index.ndim - 1)).expand_as(index)
+                return routine(table_rows, torch.stack([index, counts], dim=-1))
+
+            followed = Followed(target_at, partial(LazyTable, rows_at), rows, given["now"])
+            command, status, after = self(memory, given["readings"], followed)
             taken = step.take_over(memory, given["command"])
             results = {MEMORY + key: value for key, value in after.items()}
             results |= {TAKEN_OVER + key: value for key, value in taken.items()}

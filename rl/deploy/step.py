@@ -103,7 +103,7 @@ class ControlStep(nn.Module):
         return (self.low < readings) & (readings < self.high)
 
     def take_over(self, memory: Memory, command: Tensor) -> Memory:
-        """The memory of a robot whose last command (B, A) was this one, unless that is not finite."""
+        """The memory of a robot whose last command (B, A) was this one, if that is finite."""
         is_sound = is_finite(command).all(-1)
         controls = self.controls.from_command(command.float()).where(
             is_sound[:, None], memory["controls"]
@@ -114,7 +114,7 @@ class ControlStep(nn.Module):
         }
 
     def sense(self, memory: Memory, readings: Tensor, followed: Followed) -> tuple[State, Faults]:
-        """The state at some readings (B, R), and each fault (B,). Its memory holds the step's too."""
+        """The state at some readings (B, R), with the step's whole memory, and each fault (B,)."""
         own = {key.removeprefix(OWN): value for key, value in memory.items() if OWN in key}
         is_near = self.is_plausible(readings)
         faults = {
@@ -200,7 +200,7 @@ def is_finite(values: Tensor) -> Tensor:
 
 
 def _either(mask: Tensor, chosen: Callable[[], Any], other: Callable[[], Any]) -> Any:
-    """Row by row, a tensor or a memory of `chosen` where `mask` (B,) is true, or else of `other`."""
+    """Row by row, the tensor or memory of `chosen` where `mask` (B,) is true, or of `other`."""
     if type(mask) is Tensor and not torch.compiler.is_exporting() and len(mask) == 1:
         return chosen() if mask else other()
 

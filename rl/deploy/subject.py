@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ...core.errors import require
+from ...core.errors import UserError, require
 from ...datamodules.episodes import Rows
 from ...models.dynamics import Dynamics
 from ...models.loading import Channels
@@ -63,10 +63,18 @@ class Subject:
     def model_step(self) -> ModelStep:
         return ModelStep(self.model)
 
+    @property
+    def controller(self) -> LiveController:
+        if self.live is None:
+            raise UserError(
+                "That format holds a policy alone, and this run has none. Train one first."
+            )
+        return self.live
+
     @cached_property
     def policy_step(self) -> PolicyStep:
-        assert self.live and isinstance(self.live.controller, Policy)
-        return PolicyStep(self.live.step, self.live.controller.network)
+        assert isinstance(self.controller.controller, Policy)
+        return PolicyStep(self.controller.step, self.controller.controller.network)
 
     @property
     def targets(self) -> dict[str, str]:
@@ -91,14 +99,13 @@ class Subject:
 
     @property
     def policy_metadata(self) -> dict[str, Any]:
-        assert self.live
         return (
             self.metadata
             | self.about
             | {
-                "task": self.live.task.name,
+                "task": self.controller.task.name,
                 "reference": list(self.targets),
-                "is_timed": self.live.interface.reference.is_timed,
+                "is_timed": self.controller.interface.reference.is_timed,
                 "status": {name: 1 << bit for bit, name in enumerate(FAULTS)},
             }
         )
@@ -125,7 +132,7 @@ class Subject:
     @cached_property
     def episode(self) -> Episode:
         """The controller's, as it meets the readings of the `free_run`, and some faults."""
-        assert (live := self.live)
+        live = self.controller
         readings, names = self.free_run.readings.copy(), live.readings
         ahead = readings[2:, [names.index(name) for name in self.targets.values()]]
         reference = ahead if live.interface.reference.is_timed else ahead[-1:]
@@ -146,7 +153,7 @@ class Subject:
         return TOLERANCE * ((controls.high - controls.low) @ controls.spread.abs()).double().numpy()
 
     def check_model(self, file: str, readings: Any) -> None:
-        """Refuse an export whose readings (T, R) after each step are not those of the `free_run`."""
+        """Refuse an export whose readings (T, R) after each step are not the `free_run`'s."""
         expected, std = self.free_run.readings[1:], reading_scale(self.model)[1].numpy()
         _require_same(file, abs(readings - expected) <= MODEL_TOLERANCE * (std + abs(expected)))
 
@@ -163,6 +170,6 @@ def rendered(template: str, **values: Any) -> bytes:
 def _require_same(file: str, is_same: np.ndarray) -> None:
     require(
         is_same.all(),
-        f"{file} differs from Python at step {is_same.all(1).argmin()} of its check, so nothing was "
-        "written. A term of your own must depend on its channels alone. If all do, report this.",
+        f"{file} differs from Python at step {is_same.all(1).argmin()} of its check. Nothing "
+        "was written. A term of your own must depend on its channels alone; if all do, report it.",
     )

@@ -138,8 +138,9 @@ class TimedPath(PlanarReference):
         table, place = state.tables["paths"], rows - state.memory["late"][:, None]
         whole = place.detach().floor()
         first = state.memory["cursor"][:, None] + whole.long()
-        change = table[first + 1] - table[first]
-        return table[first] + (place - whole)[..., None] * change, change
+        here = table[first]
+        change = table[first + 1] - here
+        return here + (place - whole)[..., None] * change, change
 
     def bearing(self, state: State) -> Bearing:
         """How the shown point lies from the vehicle."""
