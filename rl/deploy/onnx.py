@@ -7,7 +7,6 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,22 +50,23 @@ class PackedPolicy(nn.Module):
         is_coarse = self.is_position & (readings.abs() > LARGEST_POSITION)
         values = reference.double()
         targets = values if step.reference.is_timed else values[:, None]
-        tables = (
-            step.reference.cases(values, readings, known["controls"]).tables if step.tables else {}
-        )
+        rows, now = filled(readings, targets.shape[1]), known[OWN + "next_row"]
+
+        def target_at(index: Tensor) -> Tensor:
+            return targets[torch.arange(index.shape[0]), index] if step.aimed else values
 
         def table_from(origin: Tensor) -> LazyTable:
-            (table,) = tables.values()
+            cases = step.reference.cases(values, readings, known["controls"])
+            (table,), first = cases.tables.values(), cases.memory["cursor"]
             return LazyTable(
-                partial(_rows_at, table.view(origin.shape[0], -1, table.shape[-1])), origin
+                lambda i: table[first.view(-1, *[1] * (i.ndim - 1)) + i.clamp(min=0)], origin
             )
 
-        rows, now = filled(readings, targets.shape[1]), known[OWN + "next_row"]
-        followed = Followed(partial(_rows_at, targets), table_from, rows, now)
-        readings = readings.masked_fill(is_coarse, torch.nan).double()
-        command, status, known = self.policy(known, readings, followed)
+        followed = Followed(target_at, table_from, rows, now)
+        sensed = readings.masked_fill(is_coarse, torch.nan).double()
+        command, status, after = self.policy(known, sensed, followed)
         flags = {"fault": status > 0, "status": status}
-        return command, self.packing.pack(known | flags).nan_to_num(0, 0, 0)
+        return command, self.packing.pack(after | flags).nan_to_num(0, 0, 0)
 
     def example(self, batch: int) -> dict[str, Tensor]:
         interface = self.policy.step.interface
@@ -86,14 +86,6 @@ class PackedPolicyWithoutReference(PackedPolicy):
         self, readings: Tensor, last_command: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor]:
         return super().forward(readings, readings[:, :0], last_command, memory)
-
-
-def _rows_at(tables: Tensor, index: Tensor) -> Tensor:
-    """Of each robot's own table (B, rows, columns)."""
-    if not tables.shape[-1]:
-        return tables[:, 0]
-    robots = torch.arange(tables.shape[0]).view(-1, *[1] * (index.ndim - 1))
-    return tables[robots, index.clamp(0, tables.shape[1] - 1)]
 
 
 def files(subject: Subject) -> Files:
