@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ..core.console import duration, notice
 from ..core.errors import check_known, require
+from ..core.files import Config
 from ..core.machine import usable_cores
 from ..core.studies import escaped, to_yaml, unescaped
 from ..core.trust import LIGHTNING_KEYS, require_trust
 from ..datamodules.store import EpisodeStore
 from ..models.fit import Fit, best_error, read_matching, read_to_resume
 from ..rl.deploy.forms import check_forms
-from ..rl.loading import holds_a_policy
+from ..rl.loading import holds_a_policy, task_options
 from .checks import check_study
 from .lightning import with_lightning_overrides
 from .report.verdict import judge
@@ -162,10 +163,12 @@ def report(request: Resolved) -> None:
         report_on(run)
 
 
-def export(request: Resolved, controller: str | None = None, formats: str = "onnx") -> None:
+def export(
+    request: Resolved, controller: str | None = None, formats: str = "onnx", task: str | None = None
+) -> None:
     """Export the model, with the named policy or else the first listed one that is trained."""
     check_forms(forms := list(dict.fromkeys(name.strip() for name in formats.lower().split(","))))
-    run = Run(request)
+    run, options = Run(request), task_options(request.config, task)
     check_known("trained controller", filter(None, [controller]), run.controllers, "--controller")
     with working(run, "export", [], [run.data, run.model, run.policy]):
         listed = [spec.name for spec in (*run.study.listed, run.study.lead_policy)]
@@ -179,7 +182,8 @@ def export(request: Resolved, controller: str | None = None, formats: str = "onn
         controller = trained[0] if trained else None
         run.graph.require([run.model])
         verdict = judge(readable(run), controller) if controller else None
-        result = run.export(controller, verdict, forms)
+        settings: Config = {"controller": controller, "verdict": verdict}
+        result = run.export(settings | ({"options": options} if options else {}), forms)
         run.graph.check([result], "export")
         build(run, "export", [result], "as asked")
 

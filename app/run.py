@@ -208,19 +208,15 @@ class Run:
             self.study, trials, needs, uses if "controller" in needs else {}, self.resources
         )
 
-    def export(
-        self, controller: str | None, verdict: Config | None, forms: Sequence[str] = ()
-    ) -> Result:
-        policy = self.controllers.get(controller or "")
+    def export(self, settings: Config, forms: Sequence[str] = ()) -> Result:
+        policy = self.controllers.get(settings["controller"] or "")
         needs = {"model": self.model} | ({"controller": policy} if policy else {})
-        return export.export(
-            needs, {"controller": controller, "verdict": verdict}, self.study.study, forms
-        )
+        return export.export(needs, settings, self.study.study, forms)
 
     def held_export(self) -> Result:
         """Of the controller that the run last exported."""
         settings = stamp.settings if (stamp := Stamp.read(self.folder / "export")) else {}
-        return self.export(settings.get("controller"), settings.get("verdict"))
+        return self.export({"controller": None, "verdict": None} | settings)
 
     def _replays(self, trial: Trial, count: int, uses: dict[str, Result]) -> Result:
         study, own = self.study, self.controllers.get(trial.controller)

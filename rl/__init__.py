@@ -4,7 +4,7 @@ from .controllers.base import Controller, Setup
 from .controllers.classical import Classical
 from .env import TaskEnv
 from .learners.base import Learner, Training
-from .loading import load_controller, load_policy, make_env
+from .loading import load_controller, load_policy, make_env, make_gym_env
 from .plant import LearnedPlant, Plant
 from .task.state import State
 from .task.task import Task
@@ -23,4 +23,5 @@ __all__ = [
     "load_controller",
     "load_policy",
     "make_env",
+    "make_gym_env",
 ]

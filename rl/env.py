@@ -102,15 +102,18 @@ class TaskEnv(EnvBase):
         results = self._stepping.once(self.running, tensordict["action"].detach().contiguous())
         return self._as_tensordict(results)
 
-    @torch.no_grad()
     def _reset(self, tensordict: TensorDictBase | None, **_: object) -> TensorDictBase:
         mask = None if tensordict is None else tensordict.get("_reset", None)
+        return self._as_tensordict(self._begun(self.restart(mask)))
+
+    @torch.no_grad()
+    def restart(self, mask: Tensor | None) -> Tensor:
+        """Begin anew the rows of `mask` (B, ...), or all. Gives every row's observation."""
         # A reset of all rows is rare, and not worth compiling.
         restart = _restart if mask is None and not self.graphs else self._restarting.once
         if mask is None:
             mask = torch.ones(self.batch_size, dtype=torch.bool, device=self.device)
-        observation = restart(self.running, mask.flatten(), self.draw_cases())["observation"]
-        return self._as_tensordict(self._begun(observation))
+        return restart(self.running, mask.flatten(), self.draw_cases())["observation"]
 
     def _begun(self, observation: Tensor) -> dict[str, Tensor]:
         flags = torch.zeros(len(FLAGS), *self.batch_size, 1, dtype=torch.bool, device=self.device)

@@ -14,11 +14,12 @@ from tensordict.nn import TensorDictModule
 
 from ..core.classes import instantiate, load_class
 from ..core.console import notice
-from ..core.errors import check_known, require
+from ..core.errors import check_known, require, require_extra
 from ..core.files import Config
 from ..core.remembered import stored_study
 from ..core.runs import command_for, find_run
 from ..core.stamps import Stamp
+from ..core.studies import merge
 from ..core.trust import require_trust
 from ..datamodules.datamodule import ENOUGH_ROWS, load_split
 from ..datamodules.store import EpisodeStore
@@ -77,6 +78,16 @@ def make_env(
     return load_training(source, device, compiled, trust).env(num_envs)
 
 
+def make_gym_env(source: Source, num_envs: int | None = None, **options: Any) -> Any:
+    """`make_env` as a Gymnasium `Env` or, with `num_envs`, as a `VectorEnv`. It takes the same."""
+    require_extra("gym", "make_gym_env", "gymnasium")
+    from .gym import LearnedEnv, LearnedVectorEnv
+
+    if num_envs is None:
+        return LearnedEnv(make_env(source, 1, **options))
+    return LearnedVectorEnv(make_env(source, num_envs, **options))
+
+
 def load_training(
     source: Source, device: str | torch.device = "cpu", compiled: bool = False, trust: bool = False
 ) -> Training:
@@ -91,18 +102,23 @@ def load_training(
     return Training(setup_of(recipe, model, uncertainty, compiled), episodes)
 
 
-def load_controller(source: Source, name: str | None = None, trust: bool = False) -> LiveController:
+def load_controller(
+    source: Source, name: str | None = None, trust: bool = False, task: str | None = None
+) -> LiveController:
     """A controller for your own loop, already warmed up.
 
     Args:
         name: `ppo`, `mppi`, `classical` or one of the study's `controllers`; by default the first
             of `transfer.controllers` that is a trained policy.
         trust: Allows code that the run names, and that you have never run.
+        task: One of the study's named `tasks`.
     """
     run = find_run(source)
     spec = find_spec(run, name)
     folder = run / spec.folder if spec.folder else None
     recipe = _recipe(run, spec, bool(folder and Stamp.read(folder)), trust)
+    require_trust(options := task_options(stored_study(run), task), run, trust)
+    recipe = with_options(recipe, options)
     is_timed = getattr(controller_class(recipe), "is_timed", False)
     compiled = is_timed and stored_study(run)["compile"]
     model = open_model(run / "model", compiled, trust)
@@ -130,6 +146,17 @@ def setup_of(
         assert uncertainty is not None
         novelty = Novelty(uncertainty, settings)
     return Setup(model, build_task(recipe["task"], model).to(model.device), novelty, compiled)
+
+
+def task_options(config: Config, name: str | None) -> Config:
+    """Those of one of a study's named `tasks`; with no name, none."""
+    check_known("task", filter(None, [name]), config["tasks"])
+    return config["tasks"].get(name, {})
+
+
+def with_options(recipe: Config, options: Config) -> Config:
+    """The recipe with some of its task's arguments changed."""
+    return merge(recipe, {"task": {"init_args": options}}) if options else recipe
 
 
 def controller_class(recipe: Mapping[str, Any]) -> Any:

@@ -10,7 +10,7 @@ from ...rl.controllers.base import Setup
 from ...rl.deploy.forms import exported
 from ...rl.deploy.live import LiveController
 from ...rl.deploy.subject import Subject
-from ...rl.loading import build_controller, run_uncertainty, stored_recipe
+from ...rl.loading import build_controller, run_uncertainty, stored_recipe, with_options
 from ...rl.task.task import build_task
 
 
@@ -20,7 +20,7 @@ def export(
     """Of the model in `needs` and, if it has one, of its `controller`.
 
     Args:
-        settings: That controller's name, and the report's `verdict` on it.
+        settings: That controller's name, the report's `verdict` on it, and its task's `options`.
         forms: Those to add to the ones that it has.
     """
     extent = {"study": study, "forms": forms}
@@ -34,7 +34,9 @@ def _write(job: Job) -> None:
     model = open_model(folder)
     channels = Channels.of(folder, model.abstraction)
     if job.settings["controller"]:
-        recipe = stored_recipe(job.inputs["controller"])
+        recipe = with_options(
+            stored_recipe(job.inputs["controller"]), job.settings.get("options", {})
+        )
         setup = Setup(model, build_task(recipe["task"], model))
         policy = build_controller(recipe, setup, job.inputs["controller"])
         live = LiveController(setup, policy, channels, run_uncertainty(folder.parent, model))

@@ -182,4 +182,27 @@ class Arm(Carrier):
             self.contacts,
             self.limit_violations,
         )
-        return dict(zip(self.channels, values, strict=True))
+        return dict(zip(Arm.channels, values, strict=True))
+
+
+class MobileArm(Arm):
+    """Drives and moves the arm. `base_*` and `tip_*` are the arm's two ends in the world."""
+
+    channels: ClassVar = {
+        **Arm.channels,
+        **BODY_CHANNELS,
+        **{f"{point}_{axis}": "m" for point in ("base", "tip") for axis in "xyz"},
+    }
+    actions: ClassVar = {**DRIVER_ACTIONS, **Arm.actions}
+
+    def step(self, action: dict[str, float], dt: float) -> None:
+        driving = {name: action[name] for name in DRIVER_ACTIONS}
+        self.advance(driving, [action[name] for name in Arm.actions], dt)
+
+    def observe(self) -> dict[str, float]:
+        readings = super().observe() | body_readings(self.chassis)
+        for point, place in ("base", self.arm.base_in_world()), ("tip", self.arm.tip_in_world()):
+            readings.update(
+                {f"{point}_{axis}": value for axis, value in zip("xyz", place, strict=True)}
+            )
+        return readings

@@ -82,6 +82,9 @@ class Manipulator:
     def past_a_limit(self) -> bool:
         return any(abs(q) > link.angle_limit for q, link in zip(self.angles(), LINKS, strict=True))
 
+    def base_in_world(self) -> tuple[float, float, float]:
+        return components(self._in_world((0.0, 0.0)))
+
     def tip_in_world(self) -> tuple[float, float, float]:
         offset = Vector(TIP[0] - LINKS[-1].centre[0], 0, 0)
         return components(self.bodies[-1].TransformPointLocalToParent(offset))

@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 
 import numpy as np
@@ -10,8 +11,10 @@ import torch
 from nrd.models import load_dynamics
 from nrd.models.loading import Channels
 from nrd.rl import Setup, load_controller
+from nrd.rl.controllers.policy import Actor, Policy
 from nrd.rl.deploy.live import LiveController
-from nrd.rl.deploy.onnx import policy_onnx
+from nrd.rl.deploy.onnx import files
+from nrd.rl.deploy.subject import Subject
 from nrd.rl.loading import load_training
 from nrd.rl.plant import predict_readings
 from nrd.rl.tasks.channels import ChannelTracking
@@ -69,17 +72,19 @@ def test_a_closed_loop_in_onnx_runtime_equals_that_in_pytorch(nrd, tmp_path, stu
     assert steps > 20 and np.linalg.norm(position - np.atleast_2d(REFERENCES[study])[-1]) < 1.5
 
 
-def test_a_batch_tracks_channels_as_each_row_does_alone(slider_run, scripted):
+def test_a_batch_tracks_channels_as_each_row_does_alone(slider_run):
     model, controls = load_dynamics(slider_run), {"force": {"low": -3, "high": 3, "rate": 15}}
-    task, actor = ChannelTracking(model, controls, {"position": 0.1}), torch.nn.LazyLinear(1)
+    setup = Setup(model, ChannelTracking(model, controls, {"position": 0.1}))
     references, commands = torch.randn(2, 9, 1), np.zeros((2, 1), np.float32)
-    acting = scripted(lambda state: actor(task.interface.observe(state)).tanh())
-    controllers = [LiveController(Setup(model, task), acting, Channels({}, {})) for _ in references]
+    acting, channels = Policy(setup, Actor([15, 1]).requires_grad_(False)), Channels({}, {})
+    acting.network[0][0].weight *= 100
+    controllers = [LiveController(setup, acting, channels) for _ in references]
     for controller, reference in zip(controllers, references, strict=True):
+        controller.reset(last_command=[0.0])
         controller.set_reference(reference)
     steps = torch.randn(5, 2, 2).numpy()
     expected = [[c.act(row) for c, row in zip(controllers, rows, strict=True)] for rows in steps]
-    policy = Session(policy_onnx(task.interface, torch.nn.Sequential(actor, torch.nn.Tanh()), {}))
+    policy = Session(files(Subject(model, channels, controllers[0], {"study": "s"}))["policy.onnx"])
     memory = policy.memory.repeat(2, axis=0)
     for readings, wanted in zip(steps, expected, strict=True):
         inputs = {"readings": readings, "reference": references.numpy(), "last_command": commands}
@@ -107,6 +112,7 @@ def test_a_fault_gives_a_safe_command_and_a_flag_and_then_passes(nrd, run):
     assert faulty.metadata["verdict"] == verdict | {
         "reasons": faulty.metadata["verdict"]["reasons"]
     }
+    runpy.run_path(str(run / "export/try_onnx.py"))
     exported = onnx.load_from_string(content)
     onnx.checker.check_model(exported)
     assert exported.ir_version == 8

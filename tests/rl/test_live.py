@@ -7,9 +7,8 @@ import torch
 from nrd.datamodules.abstraction import Abstraction
 from nrd.datamodules.store import EpisodeStore
 from nrd.models.dynamics import Architecture, Dynamics
-from nrd.models.uncertainty import Uncertainty
 from nrd.rl import load_controller
-from nrd.rl.deploy.start import starting_controls
+from nrd.rl.deploy.start import Start, safe_controls
 from nrd.rl.loading import load_training
 from nrd.rl.task.controls import Controls
 
@@ -30,8 +29,7 @@ def linear_robot(mean, std, gain, decay):
     )
     model.token_scale.mean[:], model.token_scale.std[:] = torch.tensor(mean), torch.tensor(std)
     model.linear.weight[:], model.linear.bias[:] = torch.tensor([-decay, gain]), 0
-    everywhere = torch.zeros(1, 2), torch.tensor(9.0), torch.tensor([[0.0, 0], [9, 9]])
-    return model, Uncertainty(model, *everywhere, *[torch.empty(0)] * 3)
+    return model
 
 
 @pytest.mark.parametrize(
@@ -43,11 +41,27 @@ def linear_robot(mean, std, gain, decay):
     ],
 )
 def test_rate_limits_start_from_where_the_robot_is(robot, limits, state, expected):
-    model, uncertainty = linear_robot(*robot)
+    model = linear_robot(*robot)
     given = {"u": {"low": limits[0], "high": limits[1], "rate": 1}}
     controls = Controls(given, model.abstraction, model.dt)
-    start = starting_controls(model, controls, torch.tensor([[state]]), uncertainty)
+    start = Start(model, controls, ["x"])(torch.tensor([[state]]))
     assert start.item() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({"low": 1000, "high": 2000}, 1400),  # pulse widths must not stay at full throttle
+        ({"low": 1000, "high": 2000, "safe": 1000}, 1000),
+        ({"low": 0, "high": 2000, "rate": 1, "relative": True}, 0),
+        ({"low": -2000, "high": 2000, "rate": 1, "relative": True}, np.nan),
+        ({"low": 0, "high": 2000, "follows": "x"}, np.nan),
+    ],
+)
+def test_on_a_fault_only_a_position_stays_where_it_is(limits, expected):
+    model = linear_robot([0.0, 1400], [1.0, 200], 0.0, 0.0)
+    safe = safe_controls(model, Controls({"u": limits}, model.abstraction, model.dt))
+    assert safe.item() == pytest.approx(expected, nan_ok=True)
 
 
 @pytest.mark.parametrize("name", ["ppo", "classical", "mppi"])
@@ -61,11 +75,11 @@ def test_every_controller_says_when_it_is_lost_and_outside_the_data(cart_run, na
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e39])
-def test_a_reading_that_no_sensor_gives_is_refused_by_its_name(cart_run, value):
+def test_a_reading_that_no_sensor_gives_is_a_fault_that_names_it(cart_run, value):
     live = load_controller(cart_run)
     live.set_reference(np.zeros((5, 2)))
-    with pytest.raises(ValueError, match="has yaw_rate = "):
-        live.act([0, 0, value, 0, 0, 0])
+    assert not live.act([0, 0, value, 0, 0, 0]).any()
+    assert live.status["bad_reading"] == 1 and "has yaw_rate = " in live.faults[-1]
 
 
 def test_the_commands_are_the_same_in_utm_coordinates(cart_run):
