@@ -109,7 +109,12 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--trust", action="store_true", help="allow code that a run of someone else's names")
     if name == "export":
         add("--controller", metavar="NAME", help="the policy (default: the first one listed)")
-        add("--task", metavar="NAME", help="one of the study's named tasks, for the policy")
+        add(
+            "--task",
+            dest="named_task",
+            metavar="NAME",
+            help="one of the study's named tasks, for the policy",
+        )
         add(
             "--format",
             dest="formats",
@@ -171,7 +176,7 @@ def run_study(request: Resolved, options: argparse.Namespace) -> None:
         else:
             own = {
                 key: getattr(options, key)
-                for key in ("ckpt_path", "controller", "formats", "task")
+                for key in ("ckpt_path", "controller", "formats", "named_task")
                 if key in options
             }
             known = commands.COMMANDS | {"compare": compare.compare, "refine": refine.refine}

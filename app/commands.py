@@ -164,11 +164,14 @@ def report(request: Resolved) -> None:
 
 
 def export(
-    request: Resolved, controller: str | None = None, formats: str = "onnx", task: str | None = None
+    request: Resolved,
+    controller: str | None = None,
+    formats: str = "onnx",
+    named_task: str | None = None,
 ) -> None:
     """Export the model, with the named policy or else the first listed one that is trained."""
     check_forms(forms := list(dict.fromkeys(name.strip() for name in formats.lower().split(","))))
-    run, options = Run(request), task_options(request.config, task)
+    run, options = Run(request), task_options(request.config, named_task)
     check_known("trained controller", filter(None, [controller]), run.controllers, "--controller")
     with working(run, "export", [], [run.data, run.model, run.policy]):
         listed = [spec.name for spec in (*run.study.listed, run.study.lead_policy)]

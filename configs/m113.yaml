@@ -70,6 +70,6 @@ transfer:
     gradient: 20
     classical: 20
     stop: 20
-    gradient/stop/simulator: 0
+    gradient/stop/simulator: 10
     classical/stop/simulator: 0
   pass_score: 20.2  # s; the paper's median

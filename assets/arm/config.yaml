@@ -1,10 +1,10 @@
-format: 1
+format: 2
 study: arm
 seed: 0
 rate: 50.0
 device: auto
 compile: true
-workers: null
+workers: 1
 expected_minutes: 35
 scene:
   class_path: nrd.chrono_bridge.scenes.m113.Arm
@@ -20,6 +20,9 @@ conditions:
     fixed_chassis: true
     collide: false
     step: 0.00125
+  precise:
+    task:
+      tolerance: 0.02
 robustness:
   base: null
   over: {}
@@ -169,6 +172,7 @@ collect:
       command2: 2.0
       command3: 2.0
     either_sign: []
+  training_families: null
 abstraction:
   state:
   - q0
@@ -209,10 +213,13 @@ abstraction:
     - qd0
     - command0
     - ee_y
+    - torque0
+    - base_roll
 data:
   batch_size: 48
   crop: 32
   steps_per_epoch: 100
+  extra: []
 model:
   width: 48
   layers: 1
@@ -228,6 +235,7 @@ model:
   cold_starts: null
   jitter: null
   dropout: null
+  init_from: null
 trainer:
   max_epochs: 12
   gradient_clip_val: 1.0
@@ -242,6 +250,10 @@ rollout:
   monitor: null
   tolerances: {}
   rigid_body: null
+uncertainty:
+  enabled: true
+  penalty: null
+  cut_off: null
 task:
   class_path: nrd.rl.tasks.reach.ArmReaching
   init_args:
@@ -316,8 +328,25 @@ ppo:
   initial_std: 0.4
   validate_every: 20
   validation_cases: 64
+  init_from: null
+gradient:
+  iterations: 1200
+  num_envs: 256
+  steps: 48
+  hidden:
+  - 64
+  - 64
+  learning_rate: 0.01
+  gamma: 0.99
+  td_lambda: 0.95
+  caution: 0.0
+  value_weight: 0.0
+  validate_every: 100
+  validation_cases: 64
+  init_from: null
 classical:
   class_path: nrd.rl.tasks.reach.InverseKinematics
+  init_args: {}
   rounds: 10
   candidates: 30
   cases: 16
@@ -327,31 +356,60 @@ mppi:
   knots: 4
   std: 0.5
   temperature: 0.1
+controllers: {}
 transfer:
   episodes: 100
   seed: 0
   split: test
   references: []
   controllers:
+  - gradient
   - ppo
   - classical
   conditions:
   - vehicle
+  - precise
   tasks:
   - default
   - workspace
   at_most:
     classical: 20
+    precise/default: 0
+    precise/ppo: 0
+    precise/classical: 0
+    gradient/vehicle/workspace: 0
   pass_score: 1.5
 compare:
   variants: {}
   seeds:
   - 0
+abstract:
+  need: []
+  groups: {}
+  exclude:
+  - ee_world_x
+  - ee_world_y
+  - ee_world_z
+  - contacts
+  - limit_violations
+  windows:
+  - 1
+  - 4
+  - 8
+  seeds: 3
+  steps: 500
+  minutes: 40.0
+refine:
+  rounds: 4
+  episodes: 16
+  checks: 8
+  simulator_seconds: null
+  patience: 2
+  effort: 0.5
+  source: policy
 wandb:
   mode: null
   project: nrd
   entity: null
   group: null
-abstract:
-  exclude: [ee_world_x, ee_world_y, ee_world_z, contacts, limit_violations]
-  mirror: {negate: [q0, qd0, command0, ee_y, torque0, base_roll]}
+  artifacts: false

@@ -1,10 +1,10 @@
-format: 1
+format: 2
 study: m113
 seed: 0
 rate: 10.0
 device: auto
 compile: true
-workers: null
+workers: 1
 expected_minutes: 130
 scene:
   class_path: nrd.chrono_bridge.scenes.m113.M113
@@ -152,6 +152,7 @@ collect:
     rate_limits: {}
     either_sign:
     - steering
+  training_families: null
 abstraction:
   state:
   - vx
@@ -181,10 +182,17 @@ abstraction:
     - vy
     - yaw_rate
     - steering
+    - roll
+    - roll_rate
+    - ay
+    swap:
+    - - sprocket_speed_left
+      - sprocket_speed_right
 data:
   batch_size: 48
   crop: 32
   steps_per_epoch: 100
+  extra: []
 model:
   width: 32
   layers: 1
@@ -200,6 +208,7 @@ model:
   cold_starts: null
   jitter: null
   dropout: null
+  init_from: null
 trainer:
   max_epochs: 8
   gradient_clip_val: 1.0
@@ -214,6 +223,10 @@ rollout:
   monitor: null
   tolerances: {}
   rigid_body: null
+uncertainty:
+  enabled: true
+  penalty: null
+  cut_off: null
 task:
   class_path: nrd.rl.tasks.goal.GoalReaching
   init_args:
@@ -245,8 +258,25 @@ ppo:
   initial_std: 0.5
   validate_every: 25
   validation_cases: 64
+  init_from: null
+gradient:
+  iterations: 1000
+  num_envs: 256
+  steps: 48
+  hidden:
+  - 64
+  - 64
+  learning_rate: 0.01
+  gamma: 0.99
+  td_lambda: 0.95
+  caution: 6
+  value_weight: 1
+  validate_every: 50
+  validation_cases: 64
+  init_from: null
 classical:
   class_path: nrd.rl.tasks.goal.GoalSeeker
+  init_args: {}
   rounds: 10
   candidates: 30
   cases: 16
@@ -256,12 +286,14 @@ mppi:
   knots: 4
   std: 0.5
   temperature: 0.1
+controllers: {}
 transfer:
   episodes: 100
   seed: 12345
   split: test
   references: []
   controllers:
+  - gradient
   - ppo
   - classical
   conditions:
@@ -270,20 +302,38 @@ transfer:
   - default
   - stop
   at_most:
+    gradient: 20
     classical: 20
     stop: 20
+    gradient/stop/simulator: 10
     classical/stop/simulator: 0
   pass_score: 20.2
 compare:
   variants: {}
   seeds:
   - 0
+abstract:
+  need: []
+  groups: {}
+  exclude: []
+  windows:
+  - 1
+  - 4
+  - 8
+  seeds: 3
+  steps: 500
+  minutes: 40.0
+refine:
+  rounds: 4
+  episodes: 16
+  checks: 8
+  simulator_seconds: null
+  patience: 2
+  effort: 0.5
+  source: policy
 wandb:
   mode: null
   project: nrd
   entity: null
   group: null
-abstract:
-  mirror:
-    negate: [y, yaw, vy, yaw_rate, steering, roll, roll_rate, ay]
-    swap: [[sprocket_speed_left, sprocket_speed_right]]
+  artifacts: false

@@ -212,6 +212,16 @@ def test_a_users_terms_are_exported_and_only_the_readings_that_they_use(nrd, sli
     assert not (tmp_path / "noise/export/c").exists()
 
 
+def test_a_named_task_is_exported_with_its_options(nrd, tmp_path):
+    nrd("export", "--from=m113", "--out", tmp_path, "--format=c", "--task=stop")
+    rushing, goal = {"vx": 3.0, "vy": 0, "yaw_rate": 0, "x": 0, "y": 0, "yaw": 0}, [1.5, 0.0]
+    command, _ = CPolicy(tmp_path / "export").step(rushing, goal, 0)
+    for task, brakes in ("stop", True), (None, False):
+        (live := load_controller("m113", task=task)).set_reference(goal)
+        assert (live.act(rushing)["braking"] > 0) == brakes
+    assert command[2] > 0
+
+
 def test_names_stay_text(tmp_path):
     names = ['a"); exit(1); ("', "*/ ??/", "back\\", "new\nline", "größe7", "%s%n"]
     (tmp_path / "names.c").write_text(f"const char *names[] = {{{strings(names)}}};\n")

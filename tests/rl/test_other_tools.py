@@ -29,7 +29,6 @@ def test_the_fmus_drive_each_other_as_nrd_transfer_does_in_the_model(nrd, run, t
 
     Unit = runpy.run_path(str(run / "export/try_fmu.py"))["Unit"]
     model, policy = Unit("model.fmu", tmp_path), Unit("policy.fmu", tmp_path, route)
-    assert model.variables["vx"].unit == policy.variables["vx"].unit == "m/s"
     model.fmu.reset()
     model.set({f"start.{name}": float(column[0]) for name, column in replay.items()})
     model.fmu.enterInitializationMode()
@@ -42,12 +41,15 @@ def test_the_fmus_drive_each_other_as_nrd_transfer_does_in_the_model(nrd, run, t
         readings = model.step(step, command)
 
 
-def test_the_model_fmu_keeps_its_own_period_at_any_step_size(exported):
+def test_the_model_fmu_has_units_and_keeps_its_period_at_any_step_size(exported):
     file, options = str(exported("m113", "fmu") / "model.fmu"), {"start_values": {"throttle": 0.5}}
     ends = [
         fmpy.simulate_fmu(file, stop_time=2, output_interval=size, **options)[-1]
         for size in (0.1, 0.025, 0.5)
     ]
+    for name in "model", "policy":
+        listed = fmpy.read_model_description(exported("m113", "fmu") / f"{name}.fmu").modelVariables
+        assert {each.name: each.unit for each in listed}["yaw_rate"] == "rad/s"
     assert ends[0]["x"] > 1 and ends[0]["x"] == ends[1]["x"] == ends[2]["x"]
 
 
