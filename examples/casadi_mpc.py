@@ -14,7 +14,7 @@ from nrd.rl import Controller
 
 STEPS = 18  # of the plan
 KNOTS = 3  # between which its controls are linear
-CALMNESS = 1.5  # m of error that a change of a control by 1 is worth
+CALMNESS = 0.6  # m of error that a change of a control by 1 is worth
 CAUTION = 0.3  # the same for its change from the last plan
 
 

@@ -53,7 +53,9 @@ def test_from_logs_to_a_controller(follow, capsys):
     assert {(e["controller"], e["task"]) for e in reports["circle"]["transfer"]} == {
         ("mppi", "set point")
     }
-    assert capsys.readouterr().out.count("{'steer': ") == 2
+    assert capsys.readouterr().out.count("{'steer': ") == 1
+    follow("deploy.md", until="## Worked examples")
+    assert {"policy.onnx", "c", "model.fmu"} <= {f.name for f in Path("runs/car/export").iterdir()}
 
 
 def test_write_a_task(follow):

@@ -1,19 +1,14 @@
-"""The HMMWV environment: where a step goes, small and large batches, and its export."""
+"""The HMMWV environment: where a step goes, and small and large batches."""
 
-import contextlib
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 
-from nrd.app.cli import main as nrd
 from nrd.chrono_bridge.throughput import random_steps
 from nrd.models import kernel
 from nrd.rl import make_env
@@ -67,19 +62,3 @@ def batches() -> Iterator[Figure]:
         if batch == 1:
             yield figure("a step of one environment", 1000 * env.dt / speed, "ms")
     yield figure("peak memory", peak_memory(), "MB")
-
-
-def exported_policy() -> Iterator[Figure]:
-    """With its observation, on a reference of 181 rows, in ONNX Runtime on one thread."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
-        nrd(["export", "--from=hmmwv", f"--out={folder}", "--wandb.mode=disabled"])
-        session = onnxruntime.InferenceSession(Path(folder, "export/policy.onnx"), options)
-    sizes = {"batch": 1, "steps": 181}
-    inputs = {
-        entry.name: np.zeros([sizes.get(size, size) for size in entry.shape], np.float32)
-        for entry in session.get_inputs()
-    }
-    calls = in_turns({"calls": rate(lambda: session.run(None, inputs))})["calls"]
-    yield figure("a step of the exported policy", 1000 / calls, "ms")

@@ -14,7 +14,7 @@ GROUPS = {  # module, function, arguments
     "model": ("model", "model_step"),
     "breakdown": ("environment", "breakdown"),
     "batches": ("environment", "batches"),
-    "onnx": ("environment", "exported_policy"),
+    "export": ("exports", "exported_policy"),
     "growth": ("growth", "growth"),
     "memory": ("growth", "beyond_memory"),
     "rsl-rl": ("peer_ppo", "against_rsl_rl"),

@@ -34,7 +34,7 @@ class Traced(Tensor):
     """A tensor with the numbers of scalars in place of values. Views share them, as they should."""
 
     numbers: Tensor
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
     def __new__(cls: Any, numbers: Tensor, kind: str) -> "Traced":
@@ -45,7 +45,7 @@ class Traced(Tensor):
         return traced
 
     @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:
         raise Untraceable("it keeps a tensor from one step to the next")
 
 

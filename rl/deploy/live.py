@@ -121,7 +121,7 @@ class LiveController:
         readings = _table(given, self.readings, "state", 1)[None]
         now, faults = self.step.sense(self._memory, readings, followed)
         known = now._replace(memory={k: v for k, v in now.memory.items() if OWN not in k})
-        command, self._memory = self.step.apply(now, self.controller.act(known), faults)
+        command, self._memory = self.step.actuate(now, self.controller.act(known), faults)
         self._followed = followed._replace(now=followed.now + 1)
 
         self._report(now, readings, command, faults)

@@ -56,7 +56,7 @@ class PolicyStep(nn.Module):
         tables: list[Any] = list(state.tables.values())
         for table in tables:
             faults["bad_reference"] = faults["bad_reference"] | ~table.is_sound
-        command, memory = step.apply(state, action, faults)
+        command, memory = step.actuate(state, action, faults)
         bits = torch.stack([faults[name] * (1 << bit) for bit, name in enumerate(FAULTS)], dim=-1)
         return command, bits.sum(-1), memory
 

@@ -36,7 +36,9 @@ class Start(nn.Module):
         self.resting = torch.tensor(
             [_resting(*each) for each in zip(limits, usual.tolist(), strict=True)]
         )
-        self.joints = [each.follows and roles.readings.index(each.follows) for each in limits]
+        self.joints = [
+            roles.indices([each.follows])[0] if each.follows else None for each in limits
+        ]
         self.free = [bool(each.rate and not each.follows) for each in limits]
 
         # A line says nothing of an angle that wraps.

@@ -44,7 +44,7 @@ class Followed(NamedTuple):
 
 
 class ControlStep(nn.Module):
-    """`sense`, the controller's action, and then `apply`. Its memory begins as zeros.
+    """`sense`, the controller's action, and then `actuate`. Its memory begins as zeros.
 
     A reference is new, and taken up from where the robot is, if `now` does not follow on the last
     step's or, for one without time, if its values have changed.
@@ -179,7 +179,7 @@ class ControlStep(nn.Module):
             memory=after | {OWN + key: value for key, value in own.items()}
         ), faults
 
-    def apply(self, state: State, action: Tensor, faults: Faults) -> tuple[Tensor, Memory]:
+    def actuate(self, state: State, action: Tensor, faults: Faults) -> tuple[Tensor, Memory]:
         """The command (B, A) for an action or, on a fault, a safe one. Then the next memory."""
         applied, last = self.interface.actuate(state, action), state.memory["controls"]
         most = self.controls.largest_step
