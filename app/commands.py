@@ -184,6 +184,10 @@ def export(
         )
         controller = trained[0] if trained else None
         run.graph.require([run.model])
+        require(
+            controller or "c" not in forms,
+            f"The format c holds a policy alone, and {run.folder} has none. Train one first.",
+        )
         verdict = judge(readable(run), controller) if controller else None
         settings: Config = {"controller": controller, "verdict": verdict}
         result = run.export(settings | ({"options": options} if options else {}), forms)

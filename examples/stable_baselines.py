@@ -1,7 +1,7 @@
-"""Trains Stable-Baselines3's PPO in the HMMWV's learned model. To prove its policy in Chrono:
+"""Trains Stable-Baselines3's PPO in the arm's learned model. To prove its policy in Chrono:
 
 python examples/stable_baselines.py
-nrd transfer --from hmmwv --out runs/sb3 --config examples/stable_baselines.yaml
+nrd transfer --from arm --out runs/sb3 --config examples/stable_baselines.yaml
 """
 
 import argparse
@@ -60,9 +60,9 @@ class Trained(Controller):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition(".")[0])
     parser.add_argument("--steps", type=int, default=3_000_000)
-    env = VecNormalize(Copies(make_gym_env("hmmwv", num_envs=1024)), norm_obs=False, gamma=0.97)
-    settings = {"n_steps": 16, "batch_size": 4096, "n_epochs": 4, "gamma": 0.97, "gae_lambda": 0.92}
-    network = {"log_std_init": -1.5, "activation_fn": torch.nn.ReLU}
+    env = VecNormalize(Copies(make_gym_env("arm", num_envs=1024)), norm_obs=False, gamma=0.98)
+    settings = {"n_steps": 16, "batch_size": 4096, "n_epochs": 4, "gamma": 0.98, "gae_lambda": 0.92}
+    network = {"log_std_init": -1.0, "activation_fn": torch.nn.ReLU}
     agent = PPO(
         "MlpPolicy",
         env,

@@ -5,4 +5,6 @@ controllers:
     init_args: {file: runs/sb3.zip}
 transfer:
   controllers: [sb3, gradient]
-  episodes: 10
+  conditions: [vehicle]
+  tasks: [default]
+  episodes: 20

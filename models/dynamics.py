@@ -3,6 +3,7 @@
 Shapes: B batch, T past steps, H future steps, S state, A action and C context channels.
 """
 
+from copy import deepcopy
 from dataclasses import asdict, astuple, dataclass
 from typing import NamedTuple, Self
 
@@ -187,6 +188,7 @@ class Dynamics(nn.Module):
             future.append(state)
         return torch.stack(future, dim=1)
 
+    @torch.inference_mode(False)
     def linearise(
         self, state: Tensor, action: Tensor, context: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
@@ -196,7 +198,7 @@ class Dynamics(nn.Module):
         """
         roles, like = self.abstraction, self.token_scale.mean
         given = state, action, () if context is None else context
-        state, action, held = (torch.as_tensor(values).to(like) for values in given)
+        state, action, held = (torch.as_tensor(values).to(like, copy=True) for values in given)
         sizes = len(roles.state), len(roles.action), len(roles.context)
         if (shapes := [tuple(x.shape) for x in (state, action, held)]) != [(n,) for n in sizes]:
             raise ValueError(
@@ -204,8 +206,10 @@ class Dynamics(nn.Module):
                 f"It got the shapes {shapes}."
             )
 
+        model = deepcopy(self)  # weights that were loaded in inference mode allow no gradient
+
         def following(state: Tensor, action: Tensor) -> Tensor:
-            return self(*(values[None, None] for values in (state, action, held)))[0][0, 0]
+            return model(*(values[None, None] for values in (state, action, held)))[0][0, 0]
 
         return torch.autograd.functional.jacobian(following, (state, action))
 

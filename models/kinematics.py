@@ -21,9 +21,10 @@ class Recovery(nn.Module):
     """A rule that computes channels from the state. Derive from it, and write `forward`.
 
     The first `position_size` of its channels are a position, on which rollout error is measured.
+    The first `summed_size` only add up, so their origin may be moved.
     """
 
-    position_size = 0
+    position_size = summed_size = 0
 
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
         """From the channels now (B, R) and the inputs from now on (B, 1 + T, I), give (B, T, R)."""
@@ -33,7 +34,7 @@ class Recovery(nn.Module):
 class PlanarPose(Recovery):
     """World (x, y, yaw) from body-frame (vx, vy, yaw rate), by the midpoint rule."""
 
-    position_size = 2
+    position_size = summed_size = 2
 
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
         motion = (inputs[:, :-1] + inputs[:, 1:]) * (dt / 2)

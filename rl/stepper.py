@@ -105,7 +105,7 @@ class Stepper:
             kernel.check_cache(plant.model.sizes, len(rollout.readings), carry["clock"], rings)
             self.scan = self._traced(rollout, shared, inputs)
             self.traced_with, self.kept = traced_with, kept
-        return self.scan and (self.scan, shared, carry)
+        return (self.scan, shared, carry) if self.scan else None
 
     def _traced(self, rollout: Rollout, shared: Shared, inputs: Sequence[Tensor]) -> Scan | None:
         carry, rings, cases = rollout.carry(), rollout.rings(), rollout.cases

@@ -37,10 +37,14 @@ def recorder_of(study: Study) -> Recorder:
     return Recorder(study.collect.manoeuvres, study.collect.seconds, study.rate)
 
 
+def ppo_settings(name: str) -> dict:
+    return shipped(name).config["ppo"]
+
+
 def against_chrono(scene: str) -> Iterator[Figure]:
     name, condition, env_target, ppo_target = SCENES[scene]
     study = shipped(name)
-    settings, ppo = study.ppo, PPO(load_training(name, compiled=True), **study.config["ppo"])
+    settings, ppo = study.ppo, PPO(load_training(name, compiled=True), **ppo_settings(name))
     env = make_env(name, settings.num_envs)
     step_s = settings.num_envs * env.dt
     with Simulator(scene_of(study, condition)) as simulator:

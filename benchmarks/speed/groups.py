@@ -10,6 +10,7 @@ GROUPS = {  # module, function, arguments
         f"release-{name}": ("release", name.replace("-", "_"))
         for name in ("environment", "mppi", "cold-start", "policy", "fit", "demo")
     },
+    "ppo-scores": ("scores", "ppo_scores"),
     "collection": ("chrono", "collection"),
     "model": ("model", "model_step"),
     "breakdown": ("environment", "breakdown"),

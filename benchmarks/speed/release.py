@@ -123,21 +123,9 @@ def least(file: Path, key: str) -> float:
 
 def its_policys_error() -> float:
     """On the validation cases of the episodes that it ships, where a new policy is validated."""
-    from dataclasses import replace
+    from .scores import shipped_score, with_validation
 
-    from nrd.datamodules.datamodule import load_split
-    from nrd.rl import load_controller
-    from nrd.rl.learners.training import validate
-    from nrd.rl.loading import load_training, stored_recipe
-
-    training, policy = load_training(run := its_run()), load_controller(run, "ppo").controller
-    episodes = load_split(
-        EpisodeStore.open(run / "data"), training.episodes.abstraction, "validation"
-    )
-    variant = stored_recipe(run / "policy")["task"], episodes.with_mirror_images()
-    return validate(
-        lambda _: policy, replace(training, validation=[variant]).validation_cases(64)
-    ).loss
+    return shipped_score(run := its_run(), with_validation(run))
 
 
 def policy() -> Iterator[Figure]:

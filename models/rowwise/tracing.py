@@ -48,6 +48,11 @@ class Traced(Tensor):
     def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:
         raise Untraceable("it keeps a tensor from one step to the next")
 
+    def _values(self, *_: Any, **__: Any) -> Any:
+        raise Untraceable("it reads a value in Python")
+
+    numpy = tolist = __array__ = _values
+
 
 def kind_of(dtype: torch.dtype) -> str:
     for kind, known in DTYPES.items():

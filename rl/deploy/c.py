@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ...core.errors import UserError
+from ...core.errors import UserError, require
 from ...core.files import FORMAT
 from ...models.rowwise import c99
 from .policy_step import MEMORY, TAKEN_OVER
@@ -32,7 +33,7 @@ def files(subject: Subject) -> Files:
             "main.c",
             episode=episode,
             readings=(episode.readings + subject.origin(live.readings))[:, used],
-            reference=episode.reference + subject.origin(live.targets),
+            reference=episode.reference + subject.origin(subject.targets.values()),
             tolerances=subject.tolerances,
         ),
     }
@@ -78,20 +79,24 @@ def policy_sources(subject: Subject) -> Files:
     }
 
 
+def compiler() -> list[str]:
+    command = shlex.split(os.environ.get("CC") or "cc")
+    require(
+        shutil.which(command[0]), "This export needs a C compiler. Install one, or name it in CC."
+    )
+    return command
+
+
 def compiled(sources: Files, target: Path, options: Sequence[str] = ()) -> Path:
     """Build the C files among `sources` with this computer's compiler, in the target's folder."""
     for name, content in sources.items():
         (target.parent / name).write_bytes(content)
-    compiler = shlex.split(os.environ.get("CC") or "cc")
     names = [name for name in sources if name.endswith(".c")]
-    command = [*compiler, "-std=c99", "-O1", *options, *names, "-o", target.name, "-lm"]
+    command = [*compiler(), "-std=c99", "-O1", *options, *names, "-o", target.name, "-lm"]
     try:
         subprocess.run(command, cwd=target.parent, check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        cause = str(getattr(error, "stderr", error)).strip()[:500]
-        raise UserError(
-            f"This export needs a C compiler for its check. Install one, or name it in CC: {cause}"
-        ) from None
+    except subprocess.CalledProcessError as error:
+        raise UserError(f"{command[0]} failed. Name another in CC: {error.stderr[:500]}") from None
     return target
 
 

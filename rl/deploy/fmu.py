@@ -61,8 +61,14 @@ def _model(subject: Subject) -> bytes:
         },
     )
     sizes = {name: len(each) for name, each in inputs.items()}
+    summed = roles.indices(roles.recovered_channels[: subject.model.recovery.summed_size])
     part = rendered(
-        "fmu-model.h", definitions=unit.definitions, body=body, sizes=sizes, origin=origin
+        "fmu-model.h",
+        summed=summed,
+        definitions=unit.definitions,
+        body=body,
+        sizes=sizes,
+        origin=origin,
     )
     content = _packed("model", subject, variables, {"part.h": part})
 
@@ -94,7 +100,11 @@ def _policy(subject: Subject) -> bytes:
     part = rendered("fmu-policy.h", live=live, is_timed=reference.is_timed)
     content = _packed("policy", subject, variables, policy_sources(subject) | {"part.h": part})
 
-    targets, commands, statuses = episode.reference + subject.origin(live.targets), [], []
+    targets, commands, statuses = (
+        episode.reference + subject.origin(subject.targets.values()),
+        [],
+        [],
+    )
     readings = (episode.readings + subject.origin(live.readings))[:, live.step.used]
     with _instance(content, targets if reference.is_timed else None) as fmu:
         for step, row in enumerate(readings):

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from ...core.errors import UserError, check_known, require_extra
 from ...models.rowwise.scalars import Untraceable
+from .c import compiler
 from .subject import STEPS, Files, Subject, rendered
 
 FORMS = {
@@ -21,6 +22,8 @@ def check_forms(forms: Iterable[str]) -> None:
     for form in forms:
         check_known("format", [form], FORMS, "--format")
         require_extra(form, f"nrd export --format {form}", *FORMS[form])
+        if form in ("c", "fmu"):
+            compiler()
 
 
 def exported(subject: Subject, forms: Iterable[str]) -> Files:
@@ -49,6 +52,6 @@ def _example(subject: Subject) -> bytes:
         "command": run.commands[0].tolist(),
     }
     if live:
-        reference = subject.episode.reference + subject.origin(live.targets)
+        reference = subject.episode.reference + subject.origin(subject.targets.values())
         example["reference"] = reference.tolist() if live.targets else []
     return json.dumps(example).encode() + b"\n"

@@ -102,13 +102,10 @@ class LiveController:
         anywhere = torch.zeros(1, len(self.readings))
         tables = follows.cases(values[None], anywhere, self._memory["controls"]).tables
 
-        def table_from(origin: Tensor) -> Tensor:
-            (table,) = tables.values()
-            return (table - F.pad(origin, (0, table.shape[1] - len(self.targets)))).float()
-
         rows = torch.atleast_2d(values)
-        counts = torch.tensor([[len(rows)], [0]])
-        self._followed, self.finished = Followed(rows.__getitem__, table_from, *counts), False
+        table, counts = next(iter(tables.values()), rows), torch.tensor([[len(rows)], [0]])
+        self._followed = Followed(rows.__getitem__, table.__getitem__, *counts)
+        self._table_rows, self.finished = torch.arange(len(table)), False
         self._memory[OWN + "is_following"] = torch.tensor([False])
 
     @torch.no_grad()
@@ -121,6 +118,9 @@ class LiveController:
         readings = _table(given, self.readings, "state", 1)[None]
         now, faults = self.step.sense(self._memory, readings, followed)
         known = now._replace(memory={k: v for k, v in now.memory.items() if OWN not in k})
+        if not isinstance(self.controller, Policy):  # a planner compiles against real tensors
+            whole = {name: table[self._table_rows[None]][0] for name, table in now.tables.items()}
+            known = known._replace(tables=whole)
         command, self._memory = self.step.actuate(now, self.controller.act(known), faults)
         self._followed = followed._replace(now=followed.now + 1)
 

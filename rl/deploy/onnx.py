@@ -18,8 +18,8 @@ from torch.export import Dim
 from ...core.files import FORMAT
 from ..task.state import filled
 from .model_step import ModelStep, Packing
-from .policy_step import LazyTable, PolicyStep
-from .step import OWN, ControlStep, Followed
+from .policy_step import PolicyStep
+from .step import ControlStep, Followed
 from .subject import Files, Subject
 
 EXAMPLE_BATCH = 3
@@ -38,7 +38,9 @@ class PackedPolicy(nn.Module):
     def __init__(self, policy: PolicyStep) -> None:
         super().__init__()
         self.policy, step = policy, policy.step
-        self.packing = Packing(dict.fromkeys(["fault", "status"], torch.zeros(1)) | step.like)
+        self.packing = Packing(
+            dict.fromkeys(["fault", "status", "row"], torch.zeros(1)) | step.like
+        )
         self.is_position = torch.zeros_like(step.is_position)
         self.is_position[step.aimed] = step.reference.is_position
 
@@ -46,26 +48,27 @@ class PackedPolicy(nn.Module):
         self, readings: Tensor, reference: Tensor, last_command: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor]:
         step, known = self.policy.step, self.packing.unpack(memory)
+        now = known["row"].long()
         known = step.take_over({key: known[key] for key in step.like}, last_command)
         is_coarse = self.is_position & (readings.abs() > LARGEST_POSITION)
         values = reference.double()
         targets = values if step.reference.is_timed else values[:, None]
-        rows, now = filled(readings, targets.shape[1]), known[OWN + "next_row"]
+        rows = filled(readings, targets.shape[1])
 
         def target_at(index: Tensor) -> Tensor:
             return targets[torch.arange(index.shape[0]), index] if step.aimed else values
 
-        def table_from(origin: Tensor) -> LazyTable:
-            cases = step.reference.cases(values, readings, known["controls"])
-            (table,), first = cases.tables.values(), cases.memory["cursor"]
-            return LazyTable(
-                lambda i: table[first.view(-1, *[1] * (i.ndim - 1)) + i.clamp(min=0)], origin
-            )
+        cases = step.reference.cases(values, readings, known["controls"]) if step.tables else None
 
-        followed = Followed(target_at, table_from, rows, now)
+        def rows_at(index: Tensor) -> Tensor:
+            assert cases is not None
+            (table,), first = cases.tables.values(), cases.memory["cursor"]
+            return table[first.view(-1, *[1] * (index.ndim - 1)) + index]
+
+        followed = Followed(target_at, rows_at, rows, now)
         sensed = readings.masked_fill(is_coarse, torch.nan).double()
         command, status, after = self.policy(known, sensed, followed)
-        flags = {"fault": status > 0, "status": status}
+        flags = {"fault": status > 0, "status": status, "row": (now + 1).minimum(rows)}
         return command, self.packing.pack(after | flags).nan_to_num(0, 0, 0)
 
     def example(self, batch: int) -> dict[str, Tensor]:

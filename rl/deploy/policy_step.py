@@ -1,39 +1,17 @@
 """A policy's whole step as one function of tensors, from which each of its exports is derived."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ...models.rowwise.routines import Trace, routine, trace
-from ..task.interface import EXAMPLE_STEPS, Lookup
+from ..task.interface import EXAMPLE_STEPS
 from ..task.state import Memory
-from .step import FAULTS, ControlStep, Followed, is_finite
+from .step import FAULTS, ControlStep, Followed
 
 MEMORY, TAKEN_OVER = "memory/", "taken_over/"  # before the names of a trace's tensors
-
-
-class LazyTable:
-    """Stands for a reference's table, as seen from an `origin` (B, targets), and looks rows up.
-
-    Attributes:
-        is_sound: (B,), whether all the rows that it gave were finite.
-    """
-
-    def __init__(self, rows_at: Lookup, origin: Tensor) -> None:
-        self.rows_at, self.origin, self.is_sound = rows_at, origin, torch.tensor(True)
-
-    def __getitem__(self, key: Any) -> Tensor:
-        index, columns = key if isinstance(key, tuple) else (key, slice(None))
-        rows = self.rows_at(index)
-        self.is_sound = self.is_sound & is_finite(rows).flatten(1).all(-1)
-        origin = F.pad(self.origin, (0, rows.shape[-1] - self.origin.shape[1]))
-        return (rows - origin.view(-1, *[1] * (index.ndim - 1), rows.shape[-1])).float()[
-            ..., columns
-        ]
 
 
 class PolicyStep(nn.Module):
@@ -46,16 +24,10 @@ class PolicyStep(nn.Module):
     def forward(
         self, memory: Memory, readings: Tensor, followed: Followed
     ) -> tuple[Tensor, Tensor, Memory]:
-        """The command (B, A), the bits (B,) of the `FAULTS`, and the next memory.
-
-        The table of the reference that is `followed` must be a `LazyTable`.
-        """
+        """The command (B, A), the bits (B,) of the `FAULTS`, and the next memory."""
         step = self.step
         state, faults = step.sense(memory, readings, followed)
         action = self.network(step.interface.observe(state))
-        tables: list[Any] = list(state.tables.values())
-        for table in tables:
-            faults["bad_reference"] = faults["bad_reference"] | ~table.is_sound
         command, memory = step.actuate(state, action, faults)
         bits = torch.stack([faults[name] * (1 << bit) for bit, name in enumerate(FAULTS)], dim=-1)
         return command, bits.sum(-1), memory
@@ -79,7 +51,7 @@ class PolicyStep(nn.Module):
                 counts = rows.view(-1, *[1] * (index.ndim - 1)).expand_as(index)
                 return routine(table_rows, torch.stack([index, counts], dim=-1))
 
-            followed = Followed(target_at, partial(LazyTable, rows_at), rows, given["now"])
+            followed = Followed(target_at, rows_at, rows, given["now"])
             command, status, after = self(memory, given["readings"], followed)
             taken = step.take_over(memory, given["command"])
             results = {MEMORY + key: value for key, value in after.items()}

@@ -19,7 +19,7 @@ class Start(nn.Module):
 
     A servo stands at its joint, and any other control is idle or, where no idle value is known, at
     its mean in the data. If the linearised model says that this would jolt the robot, then the
-    controls that cannot jump start at the values that hold it as it is.
+    controls that cannot jump start at the values that hold it as it is, if its readings are sound.
 
     Args:
         used: The readings that it may look at, beside the servos' joints.
@@ -39,6 +39,7 @@ class Start(nn.Module):
         self.joints = [
             roles.indices([each.follows])[0] if each.follows else None for each in limits
         ]
+        self.known_joints = [joint for joint in self.joints if joint is not None]
         self.free = [bool(each.rate and not each.follows) for each in limits]
 
         # A line says nothing of an angle that wraps.
@@ -62,7 +63,7 @@ class Start(nn.Module):
         slopes = self.by_command @ controls.spread.T * shares
         self.remedy = torch.linalg.solve(slopes.T @ slopes + (self.span**-2).diag(), -slopes.T)
 
-    def forward(self, readings: Tensor) -> Tensor:
+    def forward(self, readings: Tensor, is_sound: Tensor) -> Tensor:
         zeros, low, high = torch.zeros_like(readings[:, 0]), self.controls.low, self.controls.high
         pairs = zip(self.joints, self.resting, strict=True)
         columns = [zeros + rest if joint is None else readings[:, joint] for joint, rest in pairs]
@@ -77,7 +78,7 @@ class Start(nn.Module):
         best = (guess + change(guess) @ self.remedy.T).clamp(low, high)
         left = torch.cat([change(best), (best - guess) / self.span], dim=-1).square().sum(-1)
         is_jolt = change(guess).square().sum(-1) > (CLEARLY_BETTER * left).clamp(min=1)
-        return best.where(is_jolt[:, None], guess)
+        return best.where((is_jolt & is_sound)[:, None], guess)
 
 
 def usual_controls(model: Dynamics, controls: Controls) -> Tensor:

@@ -5,10 +5,12 @@ planar position measured from the robot, so that the commands are the same anywh
 """
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ...models.dynamics import Dynamics
 from ...models.uncertainty import RANGE_MARGIN, Uncertainty
@@ -38,16 +40,36 @@ class Followed(NamedTuple):
     """A reference as a robot's software holds it."""
 
     target_at: Lookup  # float64
-    table_from: Callable[[Tensor], Any]  # the reference's table, given its targets' origin (B, K)
+    rows_at: Lookup  # of the reference's table, if it keeps one
     rows: Tensor  # (B,)
     now: Tensor  # (B,), the present row
+
+
+class LazyTable:
+    """Stands for a reference's table, as seen from an `origin` (B, targets), and looks rows up.
+
+    Attributes:
+        is_sound: (B,), whether all the rows that it gave were finite.
+    """
+
+    def __init__(self, rows_at: Lookup, origin: Tensor) -> None:
+        self.rows_at, self.origin, self.is_sound = rows_at, origin, torch.tensor(True)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        index, columns = key if isinstance(key, tuple) else (key, slice(None))
+        rows = self.rows_at(index.clamp(min=0))
+        self.is_sound = self.is_sound & is_finite(rows).flatten(1).all(-1)
+        origin = F.pad(self.origin, (0, rows.shape[-1] - self.origin.shape[1]))
+        return (rows - origin.view(-1, *[1] * (index.ndim - 1), rows.shape[-1])).float()[
+            ..., columns
+        ]
 
 
 class ControlStep(nn.Module):
     """`sense`, the controller's action, and then `actuate`. Its memory begins as zeros.
 
-    A reference is new, and taken up from where the robot is, if `now` does not follow on the last
-    step's or, for one without time, if its values have changed.
+    A reference is new, and taken up from where the robot is, if `now` has not gone on or, for one
+    without time, if its values have changed.
 
     Args:
         origin: What the import took off a channel.
@@ -89,7 +111,6 @@ class ControlStep(nn.Module):
             "readings": readings.double(),
             "origin": readings.double(),
             "target": readings.double()[:, self.aimed],
-            "next_row": flag.long(),
             "command": self.controls.to_command(begun["controls"]),
         }
         self.like = begun | {OWN + key: value for key, value in own.items()}
@@ -104,94 +125,114 @@ class ControlStep(nn.Module):
 
     def take_over(self, memory: Memory, command: Tensor) -> Memory:
         """The memory of a robot whose last command (B, A) was this one, if that is finite."""
-        is_sound = is_finite(command).all(-1)
-        controls = self.controls.from_command(command.float()).where(
-            is_sound[:, None], memory["controls"]
+        is_sound, controls = is_finite(command).all(-1), self.controls.from_command(command.float())
+        taken = {"controls": controls, OWN + "has_controls": torch.ones_like(is_sound)}
+        if not self.task.imperfections.delay:
+            taken[OWN + "command"] = self.controls.to_command(controls)
+        return memory | _either(
+            is_sound, lambda: taken, lambda: {key: memory[key] for key in taken}
         )
-        return memory | {
-            "controls": controls,
-            OWN + "has_controls": is_sound | memory[OWN + "has_controls"],
-        }
 
     def sense(self, memory: Memory, readings: Tensor, followed: Followed) -> tuple[State, Faults]:
         """The state at some readings (B, R), with the step's whole memory, and each fault (B,)."""
         own = {key.removeprefix(OWN): value for key, value in memory.items() if OWN in key}
-        is_near = self.is_plausible(readings)
+        memory = {key: value for key, value in memory.items() if OWN not in key}
+        is_near, has_begun = self.is_plausible(readings), own["has_begun"]
         faults = {
             "bad_reading": ~is_finite(readings)[:, self.used].all(-1),
             "far_outside_data": (~is_near & is_finite(readings))[:, self.used].any(-1),
         }
         is_sound = ~(faults["bad_reading"] | faults["far_outside_data"])
-        readings = readings.where(
-            is_near, own["readings"].where(own["has_begun"][:, None], self.usual)
-        )
+        readings = readings.where(is_near, own["readings"].where(has_begun[:, None], self.usual))
 
         is_timed, last = self.reference.is_timed, (followed.rows - 1).clamp(min=0)
-        now = followed.now.clamp(min=0).minimum(last + is_timed)
-        cursor = now.minimum(last)
-        target = followed.target_at(cursor)
         is_short = (followed.rows < (2 if is_timed else 1)) | (followed.now < 0)
+        cursor = followed.now.clamp(min=0).minimum(last)
+        target = followed.target_at(cursor)
         faults["bad_reference"] = (is_short & bool(self.aimed)) | ~is_finite(target).all(-1)
-        faults["reference_ended"] = (now > last) & ~is_short
-        has_changed = now != own["next_row"] if is_timed else (target != own["target"]).any(-1)
-        is_new = has_changed | ~own["is_following"]
-
-        # A goal is remembered in the frame in which it was set.
+        faults["reference_ended"] = (followed.now > last) & ~is_short & is_timed
+        # A goal is remembered in the frame in which it was set, and a path is seen from the robot.
         origin = readings.where(self.is_position, self.origin)
-        origin = origin if is_timed else origin.where(is_new[:, None], own["origin"])
+        if is_timed:
+            is_new = ~own["is_following"] | (cursor < (memory["cursor"] + 1).minimum(last))
+            is_following = ~is_short
+        else:
+            is_new = ~own["is_following"] | (target != own["target"]).any(-1)
+            is_following = (is_sound | ~is_new) & ~faults["bad_reference"]
+            origin = origin.where(is_new[:, None], own["origin"])
+
         local, shift = (readings - origin).float(), origin[:, self.aimed]
-        tables = {name: followed.table_from(shift) for name in self.tables}
+        tables: dict[str, Any] = {name: LazyTable(followed.rows_at, shift) for name in self.tables}
         place = {"cursor": cursor, "end": last if is_timed else cursor} if tables else {}
-        controls = _either(
-            ~own["has_controls"], lambda: self.start(local), lambda: memory["controls"]
+        start = partial(self.start, local, is_sound)
+        memory["controls"] = _either(~own["has_controls"], start, lambda: memory["controls"])
+        first_command = self.controls.to_command(memory["controls"])
+        state = State(
+            local, memory, tables, own["command"].where(has_begun[:, None], first_command)
         )
-        command = own["command"].where(
-            own["has_begun"][:, None], self.controls.to_command(controls)
+        going_on = self._going_on(state, place, is_sound)
+        kept = {key: value for key, value in going_on.items() if key in OUTLASTING_A_REFERENCE}
+        begun = partial(self._begun, state, (target - shift).float(), place)
+        state = state._replace(memory=_either(is_new, lambda: begun() | kept, lambda: going_on))
+        after = state.memory | _either(
+            ~has_begun, partial(self._first_history, state), lambda: kept
         )
-        before = {key: value for key, value in memory.items() if OWN not in key}
-        before |= (
-            {"controls": controls}
-            | place
-            | ({"cursor": (cursor - 1).clamp(min=0)} if tables else {})
-        )
-        going_on = self.interface.advance(State(local, before, tables, command))
-
-        def begun() -> Memory:
-            values = (target - shift).float()
-            values = values[:, None].expand(-1, 2, -1) if is_timed else values
-            case = self.reference.cases(values, local, controls)
-            case = Cases(local, case.memory | place, tables)
-            fresh = self.interface.begin(case, local).memory | self.task.imperfections.queue(
-                controls
-            )
-            kept = {key: going_on.memory[key] for key in fresh if key in OUTLASTING_A_REFERENCE}
-            return fresh | _either(own["has_begun"], lambda: kept, lambda: fresh)
-
-        after = _either(is_new, begun, lambda: going_on.memory)
         after["steps"] = filled(local, ENDLESS)  # a planner looks no further than that
-        state = State(local, after, tables, command)
-        faults["lost"] = self.reference.lost(state) & is_sound & ~faults["bad_reference"]
-        own |= {"readings": readings, "origin": origin, "target": target, "next_row": now + 1}
-        own["has_begun"] = own["has_begun"] | is_sound
-        own["has_controls"] = own["has_controls"] | is_sound
-        own["is_following"] = is_sound | ~is_new
-        return state._replace(
-            memory=after | {OWN + key: value for key, value in own.items()}
-        ), faults
+
+        is_lost = self.reference.lost(state._replace(memory=after))
+        faults["lost"] = is_lost & is_sound & ~faults["bad_reference"]
+        own |= {
+            "has_controls": own["has_controls"] | is_near[:, self.start.known_joints].all(-1),
+            "has_begun": has_begun | is_sound,
+            "is_following": is_following,
+        }
+        own |= {"readings": readings, "origin": origin, "target": target}
+        return state._replace(memory=after | {OWN + k: value for k, value in own.items()}), faults
 
     def actuate(self, state: State, action: Tensor, faults: Faults) -> tuple[Tensor, Memory]:
-        """The command (B, A) for an action or, on a fault, a safe one. Then the next memory."""
+        """The command (B, A) for an action or, on a fault, a safe one. Then the next memory.
+
+        It adds to the `faults` where the controller has met a row that is not finite.
+        """
         applied, last = self.interface.actuate(state, action), state.memory["controls"]
         most = self.controls.largest_step
         safe = last + (self.safe - last).nan_to_num(0.0).clamp(-most, most)
+        tables: list[Any] = list(state.tables.values())
+        for table in tables:
+            faults["bad_reference"] = faults["bad_reference"] | ~table.is_sound
         is_faulty = torch.stack(list(faults.values()), dim=-1).any(-1, keepdim=True)
         controls = applied["controls"] = safe.where(is_faulty, applied["controls"])
         queue, arrived = self.task.imperfections.arriving(state.memory, controls)
         memory = (
             state.memory | applied | queue | {OWN + "command": self.controls.to_command(arrived)}
         )
-        memory[OWN + "is_following"] = memory[OWN + "is_following"] & ~faults["bad_reference"]
         return self.controls.to_command(controls), memory
+
+    def _going_on(self, state: State, place: Memory, is_sound: Tensor) -> Memory:
+        """The task's memory a step on. Rows that pass unseen, or with bad readings, are skipped."""
+        if not self.reference.is_timed:
+            return self.interface.advance(state._replace(memory=state.memory | place)).memory
+        unseen = (place["cursor"] - state.memory["cursor"] - is_sound.long()).clamp(min=0)
+        skipped = self.reference.skipped(state._replace(memory=state.memory | place), unseen)
+        previous = state.memory["cursor"].clamp(place["cursor"] - 1, place["cursor"])
+        before = state.memory | place | skipped | {"cursor": previous}
+        after = self.interface.advance(state._replace(memory=before)).memory
+        return after | _either(~is_sound, lambda: skipped, lambda: after)
+
+    def _begun(self, state: State, target: Tensor, place: Memory) -> Memory:
+        """The task's memory for a reference that begins at `target` (B, targets)."""
+        values = target[:, None].expand(-1, 2, -1) if self.reference.is_timed else target
+        case = self.reference.cases(values, state.readings, state.memory["controls"])
+        case = Cases(state.readings, case.memory | place, state.tables)
+        return self.interface.begin(case, state.readings).memory
+
+    def _first_history(self, state: State) -> Memory:
+        """What outlasts a reference, for a robot that has always been as it is."""
+        history, queue = (
+            self.interface.history,
+            self.task.imperfections.queue(state.memory["controls"]),
+        )
+        return queue | (history.begin(state) if history else {})
 
 
 def is_finite(values: Tensor) -> Tensor:
@@ -202,7 +243,7 @@ def is_finite(values: Tensor) -> Tensor:
 def _either(mask: Tensor, chosen: Callable[[], Any], other: Callable[[], Any]) -> Any:
     """Row by row, the tensor or memory of `chosen` where `mask` (B,) is true, or of `other`."""
     if type(mask) is Tensor and not torch.compiler.is_exporting() and len(mask) == 1:
-        return chosen() if mask else other()
+        return chosen() if mask else other()  # which saves solving for a goal at every step
 
     def where(a: Tensor, b: Tensor) -> Tensor:
         rows = mask.view(-1, *[1] * (a.ndim - 1))

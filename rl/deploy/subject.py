@@ -1,5 +1,6 @@
 """What is exported, and the short episode on which each export must agree with Python."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ...core.errors import UserError, require
+from ...core.errors import require
 from ...datamodules.episodes import Rows
 from ...models.dynamics import Dynamics
 from ...models.loading import Channels
@@ -65,10 +66,7 @@ class Subject:
 
     @property
     def controller(self) -> LiveController:
-        if self.live is None:
-            raise UserError(
-                "That format holds a policy alone, and this run has none. Train one first."
-            )
+        assert self.live is not None
         return self.live
 
     @cached_property
@@ -81,9 +79,9 @@ class Subject:
         """The reading that each column of a reference is the target of."""
         return self.live.interface.reference.targets if self.live else {}
 
-    def origin(self, names: list[str]) -> np.ndarray:
-        """What the import took off some readings or targets."""
-        return np.array([self.channels.origin.get(self.targets.get(n, n), 0.0) for n in names])
+    def origin(self, names: Iterable[str]) -> np.ndarray:
+        """What the import took off some readings."""
+        return np.array([self.channels.origin.get(n, 0.0) for n in names])
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -138,7 +136,7 @@ class Subject:
         reference = ahead if live.interface.reference.is_timed else ahead[-1:]
         readings[STEPS // 2] = np.nan
         live.reset()
-        moved = reference + self.origin(live.targets)
+        moved = reference + self.origin(self.targets.values())
         live.set_reference(moved if live.interface.reference.is_timed else moved[0])
         commands, statuses = [], []
         for row in readings + self.origin(names):

@@ -18,6 +18,7 @@ from .arm_geometry import ArmGeometry
 
 JOINTS = 4
 SHOULDER = 1
+OUT_OF_REACH = 1.1  # of the arm's length
 SWING_SHARES = (0.0, 0.25, 0.55, 1.0)
 
 
@@ -110,6 +111,14 @@ class TipGoal(Reference):
 
     def target(self, state: State) -> Tensor:
         return state.memory["goal"]
+
+    def lost(self, state: State) -> Tensor:
+        tip = self.arm.geometry.arm
+        goal = state.memory["goal"]
+        rise = goal[:, 2] - tip.shoulder_height
+        return (
+            goal[:, :2].square().sum(-1) + rise.square() > (OUT_OF_REACH * tip.lengths.sum()) ** 2
+        )
 
     def _offset(self, state: State) -> Tensor:
         return state.memory["goal"] - state.readings[:, self.arm.tip_columns]

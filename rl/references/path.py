@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
+from ..plant import LARGEST_READING
 from ..task.interface import Lookup
 from ..task.state import Cases, Memory, State, filled
 from ..task.terms import squash
@@ -113,8 +114,16 @@ class TimedPath(PlanarReference):
         later = (late + waited).clamp(min=0)
         # The lag is kept up step by step, so that a step reads few rows however long it is.
         run = state.tables["paths"][cursor, SPEED] * self.dt * (cursor - before)
-        lag = state.memory["lag"] + run - self._covered(state, -late, cursor - before - later)
+        gained = run - self._covered(state, -late, cursor - before - later)
+        lag = state.memory["lag"] + gained.where(gained.abs() < LARGEST_READING, 0.0)
         return {"cursor": cursor, "late": later, "lag": lag.where(later > 0, 0.0)}
+
+    def skipped(self, state: State, rows: Tensor) -> Memory:
+        if self.leash is None:
+            return {}
+        speed = state.tables["paths"][state.memory["cursor"], SPEED].nan_to_num(0.0, 0.0)
+        late, lag = state.memory["late"], state.memory["lag"]
+        return {"late": late + rows, "lag": lag + rows * self.dt * speed}
 
     def _covered(self, state: State, start: Tensor, end: Tensor) -> Tensor:
         """The way in m between two nearby places (B,), each in rows after the cursor."""

@@ -69,6 +69,10 @@ class Reference(nn.Module):
         """What it changes in the memory, given the readings after a step."""
         return {}
 
+    def skipped(self, state: State, rows: Tensor) -> Memory:
+        """What changes in the memory of a timed one if so many `rows` (B,) pass with no step."""
+        return {}
+
     def target(self, state: State) -> Tensor:
         """The present targets (B, targets)."""
         return state.readings[:, :0]

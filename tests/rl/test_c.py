@@ -32,6 +32,9 @@ def bump(channels):
     heights = torch.tensor([0.0, 0.3, -0.2, 0.5])
     return heights[(2 * channels["position"]).abs().long().clamp(max=3)] * channels["force"].cos()
 
+def in_numpy(channels):
+    return torch.from_numpy(channels["position"].numpy() / 2)
+
 def noise(channels):
     return torch.rand_like(channels["position"])
 """
@@ -128,7 +131,7 @@ def test_a_step_reads_only_the_rows_near_the_vehicle_and_its_target(exported):
     states, expected, _ = drive("hmmwv", PATH, 100)
     policy, start = CPolicy(exported("hmmwv", "c")), 50_000
     route = np.full((100_000, 2), np.nan)
-    route[start - 2 : start + 140] = [2 * PATH[0] - PATH[2], 2 * PATH[0] - PATH[1], *PATH[:140]]
+    route[start - 4 : start + 140] = [*-PATH[4:0:-1], *PATH[:140]]
     commands, faults = zip(
         *(policy.step(s, route, start + i) for i, s in enumerate(states)), strict=True
     )
@@ -186,6 +189,22 @@ def test_a_reference_that_cannot_be_followed_is_a_fault_and_then_passes(exported
     assert not faults and command[1] > 0.3
 
 
+@pytest.mark.parametrize("trouble", ["no fix at first", "a skipped tick", "a bad row"])
+def test_a_vehicle_that_is_late_goes_on_when_a_trouble_has_passed(exported, trouble):
+    policy, route = CPolicy(exported("hmmwv", "c")), PATH.copy()
+    state = dict.fromkeys(policy.about["readings"], 0.0)
+    route[100] = np.nan if trouble == "a bad row" else route[100]
+    for now in range(150):
+        if trouble == "no fix at first" and now < 90:
+            command, faults = policy.step(
+                state | {"x": np.nan, "vx": 5, "yaw_rate": 0.8}, route, now
+            )
+            assert faults == {"bad_reading"} and not command.any()
+        elif not (trouble == "a skipped tick" and now == 100):
+            command, faults = policy.step(state, route, now)
+    assert not faults and command[1] > 0.3
+
+
 def test_a_users_terms_are_exported_and_only_the_readings_that_they_use(nrd, slider_run, tmp_path):
     (tmp_path / "terms.py").write_text(TERMS)
 
@@ -207,6 +226,8 @@ def test_a_users_terms_are_exported_and_only_the_readings_that_they_use(nrd, sli
     for now, position in enumerate(2 * np.sin(np.arange(60) / 7)):
         command, _ = policy.step({"position": position}, np.zeros((0, 0)), now)
         assert command[0] == pytest.approx(live.act({"position": position})["force"], abs=1e-6)
+    assert "since it reads a value in Python" in export("in_numpy", status=2)
+    assert load_controller(tmp_path / "in_numpy").used == ["position", "speed"]
     assert "since it draws random numbers" in export("noise", status=2)
     assert not (tmp_path / "noise/export/c").exists()
 

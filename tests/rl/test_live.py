@@ -22,6 +22,25 @@ def test_an_arm_at_its_goal_is_not_thrown_away_from_it():
     assert np.abs(command - joints.numpy()).max() <= 2.5 * live.dt + 1e-6
 
 
+def test_a_goal_beyond_the_arms_reach_moves_nothing():
+    live, joints = load_controller("arm"), torch.tensor([1.2, 0.5, 0.1, 0.0])
+    live.set_reference([500.0, 0.0, 0.0])
+    for sag in 0, 0.01, 0.02:
+        state = torch.cat([joints - sag, torch.zeros(4), live.model.recovery.tip(joints)])
+        assert live.act(state) == pytest.approx(joints) and live.status["lost"] == 1
+
+
+def test_it_loads_in_inference_mode_and_takes_a_short_path_after_a_long_wait():
+    with torch.inference_mode():
+        live = load_controller("hmmwv")
+        assert live.step.start.by_command.any()
+        for rows in 200, 2:
+            live.set_reference({"x": 0.3 * np.arange(rows), "y": np.zeros(rows)})
+            for _ in range(rows):
+                live.act(dict.fromkeys(live.used, 0.0))
+            assert live.finished and not live.faults
+
+
 def linear_robot(mean, std, gain, decay):
     """One state, whose step is `gain` times the command less `decay` times itself, all scaled."""
     model = Dynamics(Abstraction(["x"], ["u"]), 10, Architecture(1, 0, 1, 1, 1)).requires_grad_(
@@ -44,7 +63,7 @@ def test_rate_limits_start_from_where_the_robot_is(robot, limits, state, expecte
     model = linear_robot(*robot)
     given = {"u": {"low": limits[0], "high": limits[1], "rate": 1}}
     controls = Controls(given, model.abstraction, model.dt)
-    start = Start(model, controls, ["x"])(torch.tensor([[state]]))
+    start = Start(model, controls, ["x"])(torch.tensor([[state]]), torch.tensor([True]))
     assert start.item() == pytest.approx(expected, abs=0.02)
 
 

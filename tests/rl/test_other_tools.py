@@ -51,6 +51,8 @@ def test_the_model_fmu_has_units_and_keeps_its_period_at_any_step_size(exported)
         listed = fmpy.read_model_description(exported("m113", "fmu") / f"{name}.fmu").modelVariables
         assert {each.name: each.unit for each in listed}["yaw_rate"] == "rad/s"
     assert ends[0]["x"] > 1 and ends[0]["x"] == ends[1]["x"] == ends[2]["x"]
+    far = fmpy.simulate_fmu(file, stop_time=2, start_values={"throttle": 0.5, "start.x": 5e6})[-1]
+    assert far["x"] - 5e6 == pytest.approx(ends[0]["x"])
 
 
 def test_the_policy_fmu_reads_a_route_as_people_save_it(nrd, run, tmp_path, capsys):
