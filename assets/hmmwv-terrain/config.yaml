@@ -4,8 +4,8 @@ seed: 0
 rate: 20.0
 device: auto
 compile: true
-workers: 2
-expected_minutes: 40
+workers: 1
+expected_minutes: 60
 scene:
   class_path: nrd.chrono_bridge.scenes.hmmwv.HMMWV
   init_args:
@@ -368,7 +368,7 @@ task:
     observed:
     - engine_speed
     - gear
-    calmness: 1.5
+    calmness: 4
 tasks: {}
 ppo:
   iterations: 240
