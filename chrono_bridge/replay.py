@@ -1,5 +1,6 @@
 """Closed-loop episodes in a simulator, through the same task and the same step as training."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -25,9 +26,14 @@ from .pool import Pool
 from .scene import Description, Scene
 from .simulator import EpisodeEnded, EpisodeFailed, Simulator
 
+# Each of PyTorch's small operations hands the GIL over, so threads are quicker if they take turns.
+TURN = threading.Lock()
+
 
 class SimulatorPlant:
     """One episode of a simulator, as a plant with a batch of 1. It keeps all that is reported.
+
+    Whoever steps it holds the `TURN`, which it gives up while the simulator works.
 
     Args:
         planned: The readings (1, R) that stand for its start, should the scene fail to begin.
@@ -58,12 +64,15 @@ class SimulatorPlant:
     def step(self, command: Tensor) -> tuple[Tensor, Tensor]:
         action = dict(zip(self.abstraction.action, command[0].tolist(), strict=True))
         row = self.rows[-1]
+        TURN.release()
         try:
             row = row if self.failure else self.simulator.step(action, self.dt)
         except EpisodeEnded:
             self.has_ended = True
         except EpisodeFailed as failure:
             row, self.failure = failure.readings or row, str(failure)
+        finally:
+            TURN.acquire()
         self.rows.append(row)
         is_over = self.has_ended or self.failure is not None
         return self.readings, torch.tensor([is_over], device=self.device)
@@ -84,7 +93,8 @@ class Replayer:
         case = task.interface.reference.placed(case, plant.readings)
         # Episodes run side by side, and a controller may remember things.
         controller = self.controller if self.controller.is_timed else deepcopy(self.controller)
-        (replay,) = run_episodes(Rollout(task, plant, case, 1), controller)
+        with TURN:
+            (replay,) = run_episodes(Rollout(task, plant, case, 1), controller)
         columns = replay.columns | as_columns(plant.rows, list(simulator.describe().channels))
         failure = plant.failure or replay.failure
         if plant.has_ended:  # by the scene's own time limit, so the last step never took place

@@ -1,9 +1,12 @@
 # The hmmwv study on a small budget.
 extends: [hmmwv, parts/wheeled-abstraction.yaml]
-expected_minutes: 5
+expected_minutes: 3
 
+scene:
+  init_args: {step: 0.003}  # a third cheaper, and still no shake in yaw
 collect:
-  episodes: 28
+  episodes: 49
+  training_families: null
 data:
   batch_size: 48
   crop: 40
@@ -15,10 +18,11 @@ trainer:
 rollout:
   horizons_s: [1.0, 10.0]
 task:
-  init_args: {observed: []}
+  init_args: {observed: [], calmness: 4}
 gradient:
-  iterations: 150
-  steps: 24
+  iterations: 300
+  num_envs: 64
+  validate_every: 100
 ppo:
   iterations: 120
 classical:

@@ -8,4 +8,3 @@ scene:
     tyres: sedan/tire/Sedan_TMeasyTire.json
 collect:
   episodes: 91
-  training_families: null

@@ -1,15 +1,14 @@
 """Writes graphs of scalars as C99 that needs `math.h` alone."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
 from textwrap import fill, indent
 
 import numpy as np
 from torch import Tensor
 
-from .scalars import Routine, Scalar, needed_for
+from .branches import branches
+from .scalars import Routine, Scalar
 from .tables import Tables
 
 TYPES = {"bool": "int", "int": "long", "float": "float", "double": "double"}
@@ -31,7 +30,6 @@ OPERATORS = {
 }
 SHARED = "const double *table, long length"
 """The parameters through which a function reads the one shared table, and its count of rows."""
-LEAST_SKIPPED = 20  # statements; fewer are not worth a branch
 
 
 class Unit:
@@ -43,18 +41,15 @@ class Unit:
 
     def body(self, inputs: Mapping[Scalar, str], outputs: Mapping[str, Scalar]) -> str:
         """Statements that read each input from its expression, and lastly assign each output."""
-        scalars = needed_for(outputs.values())
-        conditions = _conditions(scalars, outputs.values())
         lines: list[str] = []
-        for condition, run in groupby((s for s in scalars if s.op != "constant"), conditions.get):
-            lines += self._block(list(run), condition, inputs)
+        for condition, run in branches(list(outputs.values())):
+            lines += self._block([s for s in run if s.op != "constant"], condition, inputs)
         lines += [f"{place} = {_name(scalar)};" for place, scalar in outputs.items()]
         return indent("\n".join(lines), "    ")
 
     def _block(
         self, scalars: list[Scalar], condition: Scalar | None, inputs: Mapping[Scalar, str]
     ) -> Iterator[str]:
-        is_skipped = condition is not None and len(scalars) >= LEAST_SKIPPED
         statements = []
         for scalar in scalars:
             name = _name(scalar)
@@ -62,14 +57,14 @@ class Unit:
                 kind = scalar.data[1].results[0].kind if scalar.op == "call" else "float"
                 yield f"{TYPES[kind]} {name}[{scalar.data[0]}] = {{0}};"
                 statements.append(self._filling(scalar))
-            elif is_skipped:
+            elif condition:
                 yield f"{TYPES[scalar.kind]} {name} = 0;"
                 statements.append(f"{name} = {self._expression(scalar, inputs)};")
             else:
                 statements.append(
                     f"const {TYPES[scalar.kind]} {name} = {self._expression(scalar, inputs)};"
                 )
-        if condition is not None and is_skipped:
+        if condition:
             statements = [f"if ({_name(condition)}) {{", indent("\n".join(statements), "    "), "}"]
         yield from statements
 
@@ -170,17 +165,3 @@ def _braced(entries: Iterable[str]) -> str:
 
 def _name(scalar: Scalar) -> str:
     return literal(scalar.data, scalar.kind) if scalar.op == "constant" else f"v{scalar.number}"
-
-
-def _conditions(scalars: Sequence[Scalar], results: Iterable[Scalar]) -> dict[Scalar, Scalar]:
-    """For the scalars that count only where an earlier one is true, the earliest such one."""
-    uses = defaultdict(list, {scalar: [frozenset[Scalar]()] for scalar in results})
-    found = {}
-    for scalar in reversed(scalars):
-        required = frozenset.intersection(*uses[scalar])
-        if earlier := [each for each in required if each.number < scalar.number]:
-            found[scalar] = min(earlier, key=lambda each: each.number)
-        for place, arg in enumerate(scalar.args):
-            is_chosen = scalar.op == "where" and place == 1
-            uses[arg].append(required | {scalar.args[0]} if is_chosen else required)
-    return found
