@@ -1,4 +1,4 @@
-"""Trims a finished run into `assets/`: `python -m nrd.app.ship RUN [--replays]`."""
+"""Trims a finished run into `assets/`: `python -m nrd.app.ship RUN [--replays | --data]`."""
 
 import argparse
 import shutil
@@ -20,7 +20,7 @@ RESULTS = ("model", "evaluation", "uncertainty", "policy", "gradient", "throughp
 NOT_SHIPPED = ("last.*", "scene.log")
 
 
-def ship(run: Path, replays: bool, assets: Path = ASSETS) -> None:
+def ship(run: Path, replays: bool, data: bool = False, assets: Path = ASSETS) -> None:
     """Build the shipped study aside, and only then put it in the place of the old one."""
     config = stored_study(run)
     target = assets / config["study"]
@@ -28,16 +28,22 @@ def ship(run: Path, replays: bool, assets: Path = ASSETS) -> None:
     simulated = [f for f in run.glob("transfer/*") if replays and "-surrogate" not in f.name]
     with TemporaryDirectory(dir=assets, prefix=".") as scratch:
         new = Path(scratch, "new")
-        for folder in [*filter(Path.exists, (run / name for name in RESULTS)), *simulated]:
-            copy_result(folder, new / folder.relative_to(run))
-        for file in [file for pattern in NOT_SHIPPED for file in new.rglob(pattern)]:
-            file.unlink()
+        new.mkdir()
         _copy_excerpt(EpisodeStore.open(run / "data"), new / "data", config["collect"]["episodes"])
-        write_text(new / CONFIG, to_yaml({"format": STUDY_FORMAT, **config}))
-        shutil.copyfile(run / "report.json", new / "report.json")
+        if not data:
+            _copy_results(run, new, simulated)
+            write_text(new / CONFIG, to_yaml({"format": STUDY_FORMAT, **config}))
         if target.exists():
             target.rename(Path(scratch, "old"))
         new.rename(target)
+
+
+def _copy_results(run: Path, new: Path, replays: list[Path]) -> None:
+    for folder in [*filter(Path.exists, (run / name for name in RESULTS)), *replays]:
+        copy_result(folder, new / folder.relative_to(run))
+    for file in [file for pattern in NOT_SHIPPED for file in new.rglob(pattern)]:
+        file.unlink()
+    shutil.copyfile(run / "report.json", new / "report.json")
 
 
 def _copy_excerpt(store: EpisodeStore, folder: Path, asked_for: int) -> None:
@@ -62,4 +68,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--replays", action="store_true", help="keep the simulator's replays too")
+    parser.add_argument("--data", action="store_true", help="only the data, as for the demo")
     ship(**vars(parser.parse_args()))

@@ -60,9 +60,8 @@ class LazyTable:
         rows = self.rows_at(index.clamp(min=0))
         self.is_sound = self.is_sound & is_finite(rows).flatten(1).all(-1)
         origin = F.pad(self.origin, (0, rows.shape[-1] - self.origin.shape[1]))
-        return (rows - origin.view(-1, *[1] * (index.ndim - 1), rows.shape[-1])).float()[
-            ..., columns
-        ]
+        rows = rows - origin.view(-1, *[1] * (index.ndim - 1), rows.shape[-1])
+        return rows.float()[..., columns]
 
 
 class ControlStep(nn.Module):
@@ -88,10 +87,8 @@ class ControlStep(nn.Module):
         super().__init__()
         self.task, self.interface, self.reference = task, task.interface, task.interface.reference
         roles, self.controls = model.abstraction, task.interface.controls
-        self.start, self.safe = (
-            Start(model, self.controls, used),
-            safe_controls(model, self.controls),
-        )
+        self.start = Start(model, self.controls, used)
+        self.safe = safe_controls(model, self.controls)
         self.used = roles.indices([name for name in roles.readings if name in used])
         self.aimed = roles.indices(list(self.reference.targets.values()))
         is_movable = task.position_is_relative and model.recovery.position_size == 2
@@ -103,9 +100,8 @@ class ControlStep(nn.Module):
         readings, targets = self.interface.example(1)
         case = self.reference.cases(targets, readings, self.controls.low[None])
         self.tables = list(case.tables)
-        begun = self.interface.begin(case, readings).memory | task.imperfections.queue(
-            case.memory["controls"]
-        )
+        begun = self.interface.begin(case, readings).memory
+        begun |= task.imperfections.queue(begun["controls"])
         flag = torch.zeros(1, dtype=torch.bool)
         own = dict.fromkeys(["has_controls", "has_begun", "is_following"], flag) | {
             "readings": readings.double(),
@@ -129,9 +125,7 @@ class ControlStep(nn.Module):
         taken = {"controls": controls, OWN + "has_controls": torch.ones_like(is_sound)}
         if not self.task.imperfections.delay:
             taken[OWN + "command"] = self.controls.to_command(controls)
-        return memory | _either(
-            is_sound, lambda: taken, lambda: {key: memory[key] for key in taken}
-        )
+        return memory | _either(is_sound, lambda: taken, lambda: memory)
 
     def sense(self, memory: Memory, readings: Tensor, followed: Followed) -> tuple[State, Faults]:
         """The state at some readings (B, R), with the step's whole memory, and each fault (B,)."""
@@ -162,25 +156,22 @@ class ControlStep(nn.Module):
             origin = origin.where(is_new[:, None], own["origin"])
 
         local, shift = (readings - origin).float(), origin[:, self.aimed]
-        tables: dict[str, Any] = {name: LazyTable(followed.rows_at, shift) for name in self.tables}
-        place = {"cursor": cursor, "end": last if is_timed else cursor} if tables else {}
         start = partial(self.start, local, is_sound)
         memory["controls"] = _either(~own["has_controls"], start, lambda: memory["controls"])
-        first_command = self.controls.to_command(memory["controls"])
-        state = State(
-            local, memory, tables, own["command"].where(has_begun[:, None], first_command)
-        )
-        going_on = self._going_on(state, place, is_sound)
+        first = self.controls.to_command(memory["controls"])
+        command = own["command"].where(has_begun[:, None], first)
+        before = State(local, memory, self._tables(followed, shift), command)
+        place = {"cursor": cursor, "end": last if is_timed else cursor} if self.tables else {}
+        going_on = self._going_on(before, place, is_sound)
         kept = {key: value for key, value in going_on.items() if key in OUTLASTING_A_REFERENCE}
-        begun = partial(self._begun, state, (target - shift).float(), place)
-        state = state._replace(memory=_either(is_new, lambda: begun() | kept, lambda: going_on))
-        after = state.memory | _either(
-            ~has_begun, partial(self._first_history, state), lambda: kept
-        )
+        begun = partial(self._begun, before, (target - shift).float(), place)
+        after = _either(is_new, lambda: begun() | kept, lambda: going_on)
+        # With tables of its own, since only the rows that are read from here on must be finite.
+        state = State(local, after, self._tables(followed, shift), command)
+        after |= _either(~has_begun, partial(self._first_history, state), lambda: kept)
         after["steps"] = filled(local, ENDLESS)  # a planner looks no further than that
 
-        is_lost = self.reference.lost(state._replace(memory=after))
-        faults["lost"] = is_lost & is_sound & ~faults["bad_reference"]
+        faults["lost"] = self.reference.lost(state) & is_sound & ~faults["bad_reference"]
         own |= {
             "has_controls": own["has_controls"] | is_near[:, self.start.known_joints].all(-1),
             "has_begun": has_begun | is_sound,
@@ -203,10 +194,11 @@ class ControlStep(nn.Module):
         is_faulty = torch.stack(list(faults.values()), dim=-1).any(-1, keepdim=True)
         controls = applied["controls"] = safe.where(is_faulty, applied["controls"])
         queue, arrived = self.task.imperfections.arriving(state.memory, controls)
-        memory = (
-            state.memory | applied | queue | {OWN + "command": self.controls.to_command(arrived)}
-        )
-        return self.controls.to_command(controls), memory
+        applied[OWN + "command"] = self.controls.to_command(arrived)
+        return self.controls.to_command(controls), state.memory | applied | queue
+
+    def _tables(self, followed: Followed, origin: Tensor) -> dict[str, Any]:
+        return {name: LazyTable(followed.rows_at, origin) for name in self.tables}
 
     def _going_on(self, state: State, place: Memory, is_sound: Tensor) -> Memory:
         """The task's memory a step on. Rows that pass unseen, or with bad readings, are skipped."""
@@ -228,10 +220,8 @@ class ControlStep(nn.Module):
 
     def _first_history(self, state: State) -> Memory:
         """What outlasts a reference, for a robot that has always been as it is."""
-        history, queue = (
-            self.interface.history,
-            self.task.imperfections.queue(state.memory["controls"]),
-        )
+        history = self.interface.history
+        queue = self.task.imperfections.queue(state.memory["controls"])
         return queue | (history.begin(state) if history else {})
 
 

@@ -120,6 +120,7 @@ class Subject:
         )
         usual = Rows.split(reading_scale(model)[:1], roles)
         recovered = model.recover(usual.recovered, usual.state[:, None].expand(-1, 2, -1))[:, 0]
+        recovered[:, : model.recovery.summed_size] = 0
         plant = LearnedPlant(model, 1)
         start = plant.reset(
             torch.tensor([True]), torch.cat([usual.state, recovered, usual.context], -1)

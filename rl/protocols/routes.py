@@ -113,7 +113,7 @@ def _alike(wanted: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
 
 def joined(reference: TimedPath, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """One table of some paths, each (T, 2), and the first row of each."""
-    tables = [reference.table(path) for path in paths]
+    tables = [reference.table(path).float() for path in paths]
     lengths = torch.tensor([len(table) for table in tables])
     return torch.cat(tables), lengths.cumsum(0) - lengths
 

@@ -127,9 +127,8 @@ class TimedPath(PlanarReference):
 
     def _covered(self, state: State, start: Tensor, end: Tensor) -> Tensor:
         """The way in m between two nearby places (B,), each in rows after the cursor."""
-        first = start.detach().floor()[:, None] + torch.arange(FASTEST_CATCH_UP + 2).to(
-            start.device
-        )
+        within_reach = torch.arange(FASTEST_CATCH_UP + 2, device=start.device)
+        first = start.detach().floor()[:, None] + within_reach
         shares = (end[:, None] - first).clamp(0, 1) - (start[:, None] - first).clamp(0, 1)
         rows = state.memory["cursor"][:, None] + first.long().clamp(max=0) + 1
         return (state.tables["paths"][rows, SPEED] * shares).sum(-1) * self.dt
