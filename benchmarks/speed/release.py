@@ -25,9 +25,12 @@ OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 SHARED_REFERENCES = 12
 SHORT_GRADIENT = (
     "--transfer.controllers=[gradient]",
-    "--gradient.iterations=60",
-    "--gradient.num_envs=128",
-    "--gradient.validate_every=60",
+    "--gradient.iterations=150",
+    "--gradient.num_envs=64",
+    "--gradient.steps=32",
+    "--gradient.gamma=0.99",
+    "--gradient.learning_rate=0.02",
+    "--gradient.validate_every=30",
 )
 
 

@@ -19,7 +19,8 @@ def check_differentiable(task: Task, model: Dynamics, cases: Cases) -> None:
     """Name the reward terms that have no gradient, and refuse a task that consists of them."""
     with torch.enable_grad():
         actions, terms = _tried(task, model, cases)
-        flat = [name for name, values in terms.items() if not _has_gradient(values, actions)]
+        counted = [name for name in terms if task.objective.rewards[name][1]]
+        flat = [name for name in counted if not _has_gradient(terms[name], actions)]
     spread = {name: values.detach().nan_to_num(0.0).std().item() for name, values in terms.items()}
     unseen = sum(spread[name] for name in flat)
     require(
