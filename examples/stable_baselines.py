@@ -59,7 +59,7 @@ class Trained(Controller):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition(".")[0])
-    parser.add_argument("--steps", type=int, default=3_000_000)
+    parser.add_argument("--steps", type=int, default=8_000_000)
     env = VecNormalize(Copies(make_gym_env("arm", num_envs=1024)), norm_obs=False, gamma=0.98)
     settings = {"n_steps": 16, "batch_size": 4096, "n_epochs": 4, "gamma": 0.98, "gae_lambda": 0.92}
     network = {"log_std_init": -1.0, "activation_fn": torch.nn.ReLU}

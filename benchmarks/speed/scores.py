@@ -18,6 +18,7 @@ from .chrono import SCENES, ppo_settings
 from .timing import Figure, figure
 
 CASES = 64
+LONGER = 2  # than the study's own training, since it has only the shipped episodes
 
 
 def with_validation(run: Path, compiled: bool = False) -> Training:
@@ -36,7 +37,9 @@ def shipped_score(run: Path, training: Training) -> float:
 def ppo_scores() -> Iterator[Figure]:
     for study, *_ in SCENES.values():
         training = with_validation(run := find_run(study), compiled=True)
-        spec = {"class_path": "nrd.rl.learners.ppo.PPO", "init_args": ppo_settings(study)}
+        settings = ppo_settings(study)
+        settings["iterations"] *= LONGER
+        spec = {"class_path": "nrd.rl.learners.ppo.PPO", "init_args": settings}
         with TemporaryDirectory() as folder:
             train("ppo", spec, training, Path(folder), stored_study(run)["seed"], lambda *_: None)
             history = json.loads(Path(folder, HISTORY).read_text())["history"]

@@ -50,12 +50,9 @@ class ActorCritic(Learner):
         inputs, outputs = env.observation_spec["observation"].shape[-1], env.action_spec.shape[-1]
         self.actor = Actor([inputs, *settings.hidden, outputs], std).to(env.device)
         # It begins at the usual command, since a vehicle that stands on its brake learns nothing.
-        usual, limits = (
-            env.running.cases.memory["controls"].mean(0),
-            training.setup.task.interface.controls,
-        )
+        usual = env.running.cases.memory["controls"].mean(0)
         *_, bias = self.actor.mean.parameters()
-        bias.data.copy_(limits.action_for(usual, usual))
+        bias.data.copy_(training.setup.task.interface.controls.action_for(usual, usual))
         critic = mlp([inputs, *settings.hidden, 1]).to(env.device)
         self.critic = ValueOperator(critic, ["observation"])
 
