@@ -3,25 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from . import c99
 from .scalars import Scalar, Untraceable, needed_for
 from .tables import Size
 
 TYPES = {"bool": "Ints", "int": "Ints", "float": "Floats"}  # true has all its bits set
 ELEMENTS = {"bool": "bool", "int": "int64_t", "float": "float"}
-OPERATORS = {
-    "add": "{} + {}",
-    "subtract": "{} - {}",
-    "multiply": "{} * {}",
-    "divide": "{} / {}",
-    "negate": "-{}",
-    "less": "{} < {}",
-    "at_most": "{} <= {}",
-    "equal": "{} == {}",
-    "and": "{} & {}",
-    "or": "{} | {}",
+OPERATORS = c99.OPERATORS | {
     "not": "~{}",
-    "where": "{} ? {} : {}",
-    "detach": "{}",
     "abs": "absolute({})",
     "quotient": "quotient({}, {})",
     "sin": "sine({}, 0)",
