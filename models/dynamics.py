@@ -118,6 +118,12 @@ class Dynamics(nn.Module):
         scale[:, self.others] = known[:, : len(self.others)]
         return scale
 
+    def action_scale(self) -> Tensor:
+        """The training mean and standard deviation (2, A) of the actions."""
+        known = torch.stack([self.token_scale.mean, self.token_scale.std])
+        end = known.shape[1] - len(self.abstraction.context)
+        return known[:, end - len(self.abstraction.action) : end]
+
     def lagged(self, tokens: Tensor) -> Tensor:
         """For each token (B, T, size), the linear path's input: it and those before it."""
         lags = self.architecture.lags

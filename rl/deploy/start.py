@@ -27,11 +27,8 @@ class Start(nn.Module):
 
     def __init__(self, model: Dynamics, controls: Controls, used: Collection[str]) -> None:
         super().__init__()
-        roles, limits, usual = (
-            model.abstraction,
-            controls.limits.values(),
-            usual_controls(model, controls),
-        )
+        roles, limits = model.abstraction, controls.limits.values()
+        usual = controls.from_command(model.action_scale()[0])
         self.controls, self.span = controls, controls.high - controls.low
         self.resting = torch.tensor(
             [_resting(*each) for each in zip(limits, usual.tolist(), strict=True)]
@@ -81,19 +78,10 @@ class Start(nn.Module):
         return best.where((is_jolt & is_sound)[:, None], guess)
 
 
-def usual_controls(model: Dynamics, controls: Controls) -> Tensor:
-    """Their mean (C,) in the training data."""
-    roles, mean = model.abstraction, model.token_scale.mean
-    end = len(mean) - len(roles.context)
-    return controls.from_command(mean[end - len(roles.action) : end])
-
-
 def safe_controls(model: Dynamics, controls: Controls) -> Tensor:
     """What each control (C,) goes to on a fault, as `Limits` explains; NaN if it stays."""
-    values = []
-    for (name, limits), usual in zip(
-        controls.limits.items(), usual_controls(model, controls).tolist(), strict=True
-    ):
+    values, means = [], controls.from_command(model.action_scale()[0]).tolist()
+    for (name, limits), usual in zip(controls.limits.items(), means, strict=True):
         is_pedal = "/" in name or limits.idle in (limits.low, limits.high)
         stays = limits.safe is None and (limits.follows or (limits.relative and not is_pedal))
         values.append(math.nan if stays else _resting(limits, usual))

@@ -112,9 +112,8 @@ class Subject:
     @torch.no_grad()
     def free_run(self) -> Episode:
         """The model's, from the data's mean and under swaying commands. It has one more reading."""
-        model, roles, scale = self.model, self.model.abstraction, self.model.token_scale
-        end = len(scale.mean) - len(roles.context)
-        mean, std = (x[end - len(roles.action) : end] for x in (scale.mean, scale.std))
+        model, roles = self.model, self.model.abstraction
+        mean, std = model.action_scale()
         commands = (
             mean + std / 2 * (torch.arange(STEPS)[:, None] / 5 + torch.arange(len(mean))).sin()
         )
