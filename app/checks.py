@@ -5,6 +5,7 @@ from itertools import product
 
 import torch
 
+from ..chrono_bridge.budget import Budget
 from ..chrono_bridge.dataset import check_scenes
 from ..chrono_bridge.replay import check_controls
 from ..chrono_bridge.simulator import Simulator
@@ -64,6 +65,9 @@ def check_study(
     if study.rollout.rigid_body:
         RigidBody(study.rollout.rigid_body, model)
     tasks = _checked_tasks(study, model) if with_task and study.task.class_path else {}
+    if tasks and "rounds" in names:
+        collect = study.collect
+        budget_of(study).check(len(collect.planned()) * round(collect.seconds * study.rate))
     if not dry_run:
         for result in planned:
             require_trust(as_config(result.settings), owner)
@@ -71,6 +75,16 @@ def check_study(
             "scene" in r.settings or r.name == "rounds" for r in planned
         ):
             _check_scenes(run, tasks if controls else {}, store)
+
+
+def budget_of(study: Study) -> Budget:
+    """That of its rounds."""
+    model, conditions = (
+        Dynamics(study.abstraction, study.rate, study.model.architecture),
+        study.collect.conditions,
+    )
+    tasks = [build_task(study.task_spec(condition=name), model) for name in conditions]
+    return Budget(study.refine, study.rate, max(task.protocol.steps for task in tasks), len(tasks))
 
 
 def _check_data(study: Study, store: EpisodeStore, fits: bool, controls: bool) -> None:

@@ -167,7 +167,7 @@ def run_study(request: Resolved, options: argparse.Namespace) -> None:
         if getattr(options, "ray", None) and not dry_run and options.print_config is None:
             request = replace(request, cluster=exits.enter_context(connect(options.ray)))
         with lasting_objects():
-            from . import commands, compare, refine
+            from . import commands, compare
 
         if options.print_config is not None:
             commands.print_config(request, command in LIGHTNING_COMMANDS)
@@ -179,7 +179,7 @@ def run_study(request: Resolved, options: argparse.Namespace) -> None:
                 for key in ("ckpt_path", "controller", "formats", "named_task")
                 if key in options
             }
-            known = commands.COMMANDS | {"compare": compare.compare, "refine": refine.refine}
+            known = commands.COMMANDS | {"compare": compare.compare}
             known[command](request, **own)
 
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..core.console import duration, notice
+from ..core.console import notice
 from ..core.errors import check_known, require
 from ..core.files import Config
-from ..core.machine import usable_cores
 from ..core.studies import escaped, to_yaml, unescaped
 from ..core.trust import LIGHTNING_KEYS, require_trust
 from ..datamodules.store import EpisodeStore
@@ -18,17 +17,20 @@ from ..rl.deploy.forms import check_forms
 from ..rl.loading import holds_a_policy, task_options
 from .checks import check_study
 from .lightning import with_lightning_overrides
+from .refine import refine, rounds_are_due, rounds_of
 from .report.verdict import judge
 from .request import EVALUATING, Resolved
 from .results import model
 from .run import Run
-from .stages import build, learners, readable, report_on, stages, whole_data, working
+from .stages import announce, build, learners, readable, report_on, stages, whole_data, working
 from .study import parse_study
 
 
 def run_all(request: Resolved, takes_refined: bool = True) -> Run:
     """Build every stage, and report."""
     run = Run(request, takes_refined)
+    if rounds_are_due(run):
+        return refine(request)
     study, planned = run.study, stages(run)
     targets = [result for results in planned.values() for result in results]
     with working(run, "run", targets):
@@ -36,12 +38,8 @@ def run_all(request: Resolved, takes_refined: bool = True) -> Run:
             notice(
                 "No simulator is at hand, so the controllers will be checked in the model alone."
             )
-        elif study.expected_minutes and run.graph.plan(targets):
-            notice(
-                f"From nothing and as shipped, this study takes about "
-                f"{duration(60 * study.expected_minutes)} on two cores (this machine has "
-                f"{usable_cores()}). Stop it at any time; the same command goes on."
-            )
+        elif run.graph.plan(targets):
+            announce(study)
         for stage in planned:
             build(run, stage, stages(run)[stage])
         _log_best_error(run)
@@ -53,6 +51,11 @@ def print_plan(request: Resolved) -> None:
     """Say what `nrd run` would make, and why."""
     run = Run(request)
     planned = stages(run)
+    if rounds_are_due(run):
+        planned = {
+            "refine": [replace(rounds_of(run), if_absent="the study goes by rounds")],
+            **planned,
+        }
     targets = [result for results in planned.values() for result in results]
     reasons = run.graph.plan(targets)
     run.graph.check(targets, "run")
@@ -222,6 +225,7 @@ COMMANDS: dict[str, Callable[..., object]] = {
     "train-policy": train_policy,
     "transfer": transfer,
     "abstract": abstract,
+    "refine": refine,
     "report": report,
     "export": export,
 }

@@ -1,17 +1,21 @@
 """`nrd refine`. Each round is a run whose model and policy go on from those of the one before."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from ..chrono_bridge.dataset import describe
+from ..chrono_bridge.budget import Entry
 from ..chrono_bridge.imagination import Imagination
-from ..chrono_bridge.rounds import Entry, Round, Site
+from ..chrono_bridge.rounds import Round, Site, steps_of
+from ..chrono_bridge.scene import Scene
+from ..chrono_bridge.simulator import describe
 from ..core.console import notice
 from ..core.errors import require
 from ..core.files import plain, read_json, write_json
-from ..core.graph import Job, copy_result
+from ..core.graph import Job, Result, copy_result
 from ..core.remembered import remember
 from ..core.runs import supersede
 from ..core.seeds import derive_seed
@@ -22,27 +26,46 @@ from ..datamodules.store import EpisodeStore
 from ..rl.controllers.base import Setup
 from ..rl.loading import build_controller
 from ..rl.task.task import build_task
+from .checks import budget_of
+from .report.text import number as figure
 from .request import Resolved
 from .results import rounds
 from .run import Parent, Run
-from .stages import build, learners, report_on, whole_data, working
+from .stages import announce, build, learners, report_on, whole_data, working
 
 
-def refine(request: Resolved) -> None:
+def rounds_of(run: Run) -> Result:
+    """The rounds of a run, which can be made."""
+    return rounds.rounds(run.study, run.plain_data, partial(_make_rounds, run))
+
+
+def rounds_are_due(run: Run) -> bool:
+    """Whether the study always goes by rounds, and the run does not hold what they give."""
+    if not (run.study.refine.always and run.study.has_simulator):
+        return False
+    if run.graph.locate(result := rounds_of(run)) and run.graph.reason(result):
+        return True
+    return not (run.is_refined and run.graph.finished(run.model) and run.graph.finished(run.policy))
+
+
+def refine(request: Resolved) -> Run:
     """Leave the best round's data, model and policy in the run, and replay that policy."""
     run = Run(request)
     study = run.study
     require(study.task.class_path, "This study has no policy to refine. Declare a task.")
     require(study.has_simulator, f"`nrd refine` needs a simulator. {study.scene.why_unavailable()}")
     require(run.plain_data.make, "collect.manoeuvres.families is empty. Declare one.")
-    result = rounds.rounds(study, run.plain_data, partial(_make_rounds, run))
-    result = replace(result, lacks=lambda _: "as asked")
+    result = replace(rounds_of(run), lacks=lambda _: "as asked")
     with working(run, "refine", [result, run.data, run.model, run.policy]):
+        if study.refine.always and not run.graph.finished(result):
+            announce(study)
         notice(f"The rounds refine the model and the policy {study.lead_policy.name}.")
         build(run, "refine", [result])
         found = read_json(run.folder / result.name / rounds.FILE)
         for entry in found["rounds"]:  # only now, since a round's own W&B run would end this one
-            figures = {key: value for key, value in entry.items() if key != "ci95"}
+            figures = {
+                key: value for key, value in entry.items() if key != "ci95" and value is not None
+            }
             run.tracker.log("refine", entry["round"], figures)
         notice(f"\nStopped, since {found['stopped']}. Round {found['best']} is the best.")
         for name in run.data.name, run.model.name, run.policy.name:
@@ -52,39 +75,63 @@ def refine(request: Resolved) -> None:
         build(refined, "train-policy", learners(refined))
         build(refined, "transfer", refined.planned_trials())
         report_on(refined)
+    return refined
 
 
 def _make_rounds(whole: Run, job: Job) -> None:
-    settings, seed = whole.study.refine, whole.study.seed
-    done: list[Round] = []
+    study, settings, budget = whole.study, whole.study.refine, budget_of(whole.study)
+    scenes = {
+        c: whole.resources.scene(whole.plain_data.settings, c) for c in study.collect.conditions
+    }
+    actions = {condition: describe(scene).actions for condition, scene in scenes.items()}
+    round_of = partial(_round_of, scenes, actions)
+    first = current = None
     entries: list[Entry] = []
+    checks = None
     for number in count():
         notice(f"\nRound {number}")
-        run = _trained(whole, job.folder / str(number), done[-1] if done else None)
-        done.append(current := _round_of(run))
-        data, folder = EpisodeStore.open(run.folder / "data"), run.folder / run.policy.name
-        sites = current.sites.items()
+        run = _trained(whole, job.folder / str(number), current, round_of)
+        current = round_of(run)
+        first, data = first or current, EpisodeStore.open(run.folder / "data")
+        folder, sites = run.folder / run.policy.name, current.sites.items()
         policies = {c: build_controller(run.policy.settings, s.setup, folder) for c, s in sites}
-        checked = current.replay(policies, done[0], "validation", settings.checks, seed)
+        # What an earlier command spent stays as it is, whatever the limits have become.
+        is_past = EpisodeStore.exists(job.folder / str(number + 1) / "data")
+        held, checked = current.stores("validation"), None
+        if held or (budget.allows_checks(entries, steps_of(data)) and not is_past):
+            is_over = is_past or current.stores("train")
+            checks = checks or (sum(len(s.episodes) for s in held) if is_over else budget.checks)
+            checked = current.replay(policies, first, "validation", checks, study.seed)
         entries.append(entry := {"round": number} | current.described(data, checked))
-        notice(
-            f"Round {number}: {entry['simulator']:.3g} in the simulator and "
-            f"{entry['surrogate']:.3g} in the model; {entry['simulator_s']:.0f} s simulated."
-        )
-        if reason := current.why_stop(entries, settings):
+        notice(_summary(entry))
+        if reason := budget.why_stop(entries):
             break
-        fresh = derive_seed(seed, data.fingerprint())
-        if settings.source == "policy":
-            current.replay(policies, current, "train", settings.episodes, fresh)
+        fresh = derive_seed(study.seed, data.fingerprint())
+        if settings.growth:
+            if not is_past:
+                current.explore(policies, budget.allowance(entry["steps"]), fresh, settings.noise)
+            entry["explored"] = current.explored()
+        elif settings.source == "policy":
+            current.replay(policies, current, "train", settings.episodes, fresh, settings.noise)
         else:
             current.record_manoeuvres(data, settings.episodes, fresh)
     best = current.best(entries)
-    dataset = EpisodeStore.open(done[best].folder / "data").fingerprint()
+    dataset = EpisodeStore.open(job.folder / str(best) / "data").fingerprint()
     found = {"rounds": entries, "best": best, "stopped": reason, "source": settings.source}
-    write_json(job.folder / rounds.FILE, plain(found | {"dataset": dataset}))
+    write_json(job.folder / rounds.FILE, plain(found | {"dataset": dataset, "limits": job.extent}))
 
 
-def _trained(whole: Run, folder: Path, before: Round | None) -> Run:
+def _summary(entry: Entry) -> str:
+    spent = f"{entry['steps']:,} steps ({entry['simulator_s']:.0f} s) simulated."
+    if entry["simulator"] is None:
+        return f"Round {entry['round']}: {spent}"
+    scores = f"{figure(entry['simulator'])} in the simulator and {figure(entry['surrogate'])}"
+    return f"Round {entry['round']}: {scores} in the model; {spent}"
+
+
+def _trained(
+    whole: Run, folder: Path, before: Round | None, round_of: Callable[[Run], Round]
+) -> Run:
     """A round's run. The first takes what is current from the whole run."""
     group = {"wandb": {"group": whole.tracker.group}}
     config, remembered = merge(whole.request.lasting, group), merge(whole.request.remembered, group)
@@ -95,8 +142,8 @@ def _trained(whole: Run, folder: Path, before: Round | None) -> Run:
         data = EpisodeStore.open(before.folder / "data")
         parent = Parent(
             before.folder,
-            grow=lambda job: before.grow(data, job.folder),
-            practice=lambda: _round_of(run).practice(whole.study.seed),
+            grow=lambda job: before.grow(data, job.folder, bool(whole.study.refine.growth)),
+            practice=lambda: round_of(run).practice(whole.study.seed),
         )
         run = Run(request, parent=parent)
     remember(folder, remembered, whole.folder)
@@ -108,17 +155,14 @@ def _trained(whole: Run, folder: Path, before: Round | None) -> Run:
     return run
 
 
-def _round_of(run: Run) -> Round:
+def _round_of(scenes: Mapping[str, Scene], actions: Mapping[str, Any], run: Run) -> Round:
     study, sites = run.study, {}
     model = run.resources.model(run.folder / "model", "cpu")
     store = EpisodeStore.open(run.folder / "data")
     recorded = load_split(store, model.abstraction, "train", ENOUGH_ROWS)
-    for condition in study.collect.conditions:
-        scene = run.resources.scene(run.plain_data.settings, condition)
+    for condition, scene in scenes.items():
         episodes = recorded.by_condition().get(condition, recorded)
-        imagination = Imagination(
-            model, episodes, study.collect.manoeuvres, describe(scene).actions
-        )
+        imagination = Imagination(model, episodes, study.collect.manoeuvres, actions[condition])
         setup = Setup(model, build_task(study.task_spec(condition=condition), model))
         sites[condition] = Site(setup, scene, imagination)
     return Round(run.folder, sites, run.resources.pool)

@@ -5,14 +5,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..chrono_bridge.cluster import Cluster
+from ..chrono_bridge.scene import SceneSettings
+from ..chrono_bridge.simulator import describe
 from ..core.code import named_files
 from ..core.errors import UserError, require
 from ..core.files import Config
 from ..core.remembered import read_study, with_copies
 from ..core.runs import CONFIG, find_run
+from ..core.settings import parse_settings
 from ..core.studies import (
     DEFAULTS,
     check_keys,
+    escaped,
+    filled_in,
     find_study,
     layers_of,
     merge,
@@ -114,6 +119,8 @@ def resolve_request(request: Request, command: str = "run", kind: StudyKind = RO
     remembered = with_overrides(
         held, [o for o in request.overrides if o not in passing], runs, kind
     )
+    if not kind.is_reservoir:
+        remembered = _with_the_scenes(remembered, runs)
     config = with_copies(resolve(with_overrides(remembered, passing, runs, kind)), runs)
     folder = request.out or Path("runs") / Path(str(config["study"])).name
     if run_id := sweep_run():  # every run of a sweep is started by the same command
@@ -142,6 +149,19 @@ def with_overrides(
         config = with_lightning_overrides(config, lightning)
         grant(_lightning_sections(config))
     return config
+
+
+def _with_the_scenes(config: Config, runs: list[Path]) -> Config:
+    """A study that names no channels takes from its scene the settings that it leaves empty."""
+    if config["abstraction"]["state"] or not config["scene"]["class_path"]:
+        return config
+    section = with_copies(resolve(config), runs)["scene"]
+    require_trust({"scene": section}, runs[0] if runs else Path())
+    settings = parse_settings(SceneSettings, section, "scene.")
+    scene = settings.scene(settings.init_args)
+    offered = describe(scene).study
+    check_keys(offered, f"the study of the scene {scene.name}")
+    return filled_in(config, escaped(offered))
 
 
 def _lightning_sections(config: Config) -> Config:

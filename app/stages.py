@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..core.console import duration, notice
 from ..core.graph import Result
+from ..core.machine import usable_cores
 from ..datamodules.store import EpisodeStore
 from .checks import check_study
 from .report.build import write_report
@@ -16,6 +17,7 @@ from .report.verdict import LEVELS, judge
 from .request import EVALUATING
 from .run import Run
 from .session import opened, save_settings
+from .study import Study
 
 WITHOUT_THE_TASK = ("collect", "fit", "export", *EVALUATING)
 Stages = Mapping[str, Sequence[Result]]
@@ -39,6 +41,16 @@ def working(
         save_settings(run.request)
         run.refresh()
         yield
+
+
+def announce(study: Study) -> None:
+    """Say how long a whole run takes, if the study knows."""
+    if study.expected_minutes:
+        notice(
+            f"From nothing and as shipped, this study takes about "
+            f"{duration(60 * study.expected_minutes)} on two cores (this machine has "
+            f"{usable_cores()}). Stop it at any time; the same command goes on."
+        )
 
 
 def build(run: Run, stage: str, results: Sequence[Result], why: str | None = None) -> None:

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
+from ..chrono_bridge.budget import EpisodeCount, RefineSettings
 from ..chrono_bridge.collect import CollectSettings
-from ..chrono_bridge.rounds import EpisodeCount, RefineSettings
 from ..chrono_bridge.scene import SceneSettings
 from ..chrono_bridge.trials import DEFAULT, PLANTS, Trial, paths_label
 from ..core.errors import check_known, require

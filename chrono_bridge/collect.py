@@ -1,7 +1,8 @@
 """Records open-loop episodes in a simulator."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -170,7 +171,21 @@ def record_missing(
     if not missing:
         return
     done = len(episodes) - len(missing)
-    with progress(label, len(episodes), done) as advance, store.adding() as add:
+    with progress(label, len(episodes), done) as advance, keeping(store) as keep:
+
+        def count(outcome: Outcome) -> None:
+            keep(outcome)
+            advance()
+
+        run_jobs(scene, missing, partial(run_episode, record), count, pool)
+    if summary := failure_summary([store.episodes[e.id] for e in episodes], store.folder):
+        notice(f"{label}: {summary}")
+
+
+@contextmanager
+def keeping(store: EpisodeStore) -> Iterator[Callable[[Outcome], None]]:
+    """Yield a function that adds an episode to the store, and what it printed to the log."""
+    with store.adding() as add:
 
         def keep(outcome: Outcome) -> None:
             if change := changed_version(store.source.versions, outcome.versions):
@@ -181,11 +196,8 @@ def record_missing(
             store.source.versions = store.source.versions | outcome.versions
             add(outcome.episode, outcome.columns)
             append_to_log(store.folder / SCENE_LOG, outcome.episode.id, outcome.printed)
-            advance()
 
-        run_jobs(scene, missing, partial(run_episode, record), keep, pool)
-    if summary := failure_summary([store.episodes[e.id] for e in episodes], store.folder):
-        notice(f"{label}: {summary}")
+        yield keep
 
 
 def append_to_log(log: Path, episode_id: str, printed: bytes) -> None:

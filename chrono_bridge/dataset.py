@@ -12,7 +12,7 @@ from .collect import CollectSettings, Recorder, record_missing
 from .pool import Pool
 from .process import HUNG
 from .scene import Description, Scene
-from .simulator import Simulator
+from .simulator import describe
 
 
 class Donor(NamedTuple):
@@ -20,12 +20,6 @@ class Donor(NamedTuple):
 
     store: EpisodeStore
     conditions: Collection[str]
-
-
-def describe(scene: Scene) -> Description:
-    """Build the scene once, to hear what it says about itself."""
-    with Simulator(scene) as simulator:
-        return simulator.describe()
 
 
 def check_scenes(

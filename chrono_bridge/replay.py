@@ -1,9 +1,10 @@
 """Closed-loop episodes in a simulator, through the same task and the same step as training."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,16 +16,16 @@ from ..datamodules.paths.route import Route
 from ..datamodules.store import Episode, EpisodeStore
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller
+from ..rl.controllers.policy import Exploring
 from ..rl.evaluation import TIMED_OUT, added_channels, run_episodes
 from ..rl.protocols.routes import doubles_of, in_files_frame
 from ..rl.rollout import Rollout
 from ..rl.task.state import Cases, Replay
 from ..rl.task.task import Task
-from .collect import Recording, as_columns, record_missing
-from .dataset import describe
+from .collect import Recording, as_columns, keeping, record_missing, run_episode
 from .pool import Pool
 from .scene import Description, Scene
-from .simulator import EpisodeEnded, EpisodeFailed, Simulator
+from .simulator import EpisodeEnded, EpisodeFailed, Simulator, describe
 
 # Each of PyTorch's small operations hands the GIL over, so threads are quicker if they take turns.
 TURN = threading.Lock()
@@ -86,6 +87,8 @@ class Replayer:
     controller: Controller
     cases: dict[str, Cases]
     routes: Mapping[str, Route]
+    noise: float | None = None
+    """On the actions, as a share of their half range."""
 
     def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
         task, case = self.task, self.cases[episode.id]
@@ -93,6 +96,8 @@ class Replayer:
         case = task.interface.reference.placed(case, plant.readings)
         # Episodes run side by side, and a controller may remember things.
         controller = self.controller if self.controller.is_timed else deepcopy(self.controller)
+        if self.noise:
+            controller = Exploring(controller, self.noise, episode.seed)
         with TURN:
             (replay,) = run_episodes(Rollout(task, plant, case, 1), controller)
         columns = replay.columns | as_columns(plant.rows, list(simulator.describe().channels))
@@ -114,26 +119,66 @@ def replay_in_simulator(
     episodes: Sequence[Episode],
     cases: Cases,
     routes: Mapping[str, Route] = {},
+    noise: float | None = None,
 ) -> EpisodeStore:
     """Complete the store in `folder` with a replay of each episode, on the case in its place.
 
     An episode whose id is in `routes` is stored in that route's frame.
     """
-    if EpisodeStore.exists(folder):
-        store = EpisodeStore.open(folder)
-    else:
-        description = describe(scene)
-        idle = description.actions.keys() - set(task.abstraction.action)
-        units = {name: unit for name, unit in description.units.items() if name not in idle}
-        units = replay_units(units, task, controller)
-        store = EpisodeStore(folder, round(1 / task.dt, 9), units, description.source())
+    store = _store_for(folder, task, controller, partial(describe, scene))
     store.source.doubles = doubles_of(task.protocol) if routes else []
     cases = task.prepared(cases)
     by_id = {episode.id: cases.select([row]) for row, episode in enumerate(episodes)}
-    replayer, label = Replayer(task, controller, by_id, routes), f"Replaying {folder.name}"
+    replayer, label = Replayer(task, controller, by_id, routes, noise), f"Replaying {folder.name}"
     with one_torch_thread():
         record_missing(store, scene, episodes, replayer, 1 if controller.is_timed else pool, label)
     return store
+
+
+def replay_for_steps(
+    folder: Path,
+    scene: Scene,
+    task: Task,
+    controller: Controller,
+    episodes: Sequence[Episode],
+    cases: Cases,
+    steps: int,
+    noise: float | None,
+) -> EpisodeStore:
+    """Replay the episodes in turn until they have taken so many `steps`. The last is cut short."""
+    cases = task.prepared(cases)
+    with Simulator(scene) as simulator, one_torch_thread():
+        store = _store_for(folder, task, controller, simulator.describe)
+        with keeping(store) as keep:
+            for row, episode in enumerate(episodes):
+                if episode.id not in store.episodes:
+                    case = cases.select([row])
+                    case.memory["steps"].clamp_(max=steps)
+                    replayer = Replayer(task, controller, {episode.id: case}, {}, noise)
+                    keep(run_episode(replayer, simulator, episode))
+                steps -= steps_taken(store, store.episodes[episode.id], task.abstraction)
+                if steps <= 0:
+                    break
+    return store
+
+
+def steps_taken(store: EpisodeStore, episode: Episode, abstraction: Abstraction) -> int:
+    """By a replay, which after a failure may be filled up with copies of its last row."""
+    if not episode.failure:
+        return episode.rows - 1
+    return max(Replay(store.read(episode), episode.failure).rows_lived(abstraction.state) - 1, 0)
+
+
+def _store_for(
+    folder: Path, task: Task, controller: Controller, described: Callable[[], Description]
+) -> EpisodeStore:
+    if EpisodeStore.exists(folder):
+        return EpisodeStore.open(folder)
+    description = described()
+    idle = description.actions.keys() - set(task.abstraction.action)
+    units = {name: unit for name, unit in description.units.items() if name not in idle}
+    units = replay_units(units, task, controller)
+    return EpisodeStore(folder, round(1 / task.dt, 9), units, description.source())
 
 
 def replay_units(units: dict[str, str], task: Task, controller: Controller) -> dict[str, str]:

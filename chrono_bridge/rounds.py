@@ -1,51 +1,36 @@
-"""One round of refinement: its replays, what they add to the data, and when to stop."""
+"""One round of refinement: its replays, and what they add to the data."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
 
 from ..core.errors import require
-from ..core.files import write_bytes
+from ..core.files import share
 from ..core.seeds import derive_seed
-from ..core.settings import Positive
 from ..core.statistics import estimate
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import Episode, EpisodeStore
 from ..rl.controllers.base import Controller, Setup
 from ..rl.evaluation import run_in_model
-from ..rl.task.state import Cases, Replay
+from ..rl.task.state import Cases
+from ..rl.task.task import Task
+from .budget import Entry
 from .collect import Recorder, record_missing
 from .imagination import Imagination
 from .pool import Pool
-from .replay import replay_in_simulator
+from .replay import replay_for_steps, replay_in_simulator, steps_taken
 from .scene import Scene
 from .trials import replays_in
 
 ADDED = "refined+"  # begins the id of an added episode, and no condition's name
 IMAGINED_PER_CASE = 8
 PRACTISED = 256  # per condition
-LEAST_GAIN = 0.05
-
-Entry = dict[str, Any]
-EpisodeCount = Annotated[int, Field(gt=0, le=10_000)]
-
-
-@dataclass(frozen=True)
-class RefineSettings:
-    """The section `refine`. `configs/parts/defaults.yaml` explains each."""
-
-    rounds: Annotated[int, Field(ge=0)]
-    episodes: EpisodeCount
-    checks: EpisodeCount
-    simulator_seconds: Positive | None
-    patience: Annotated[int, Field(gt=0)]
-    effort: Positive
-    source: Literal["policy", "manoeuvres"]
+MOST_REPLAYS = 512  # of a growing round, per condition
+HELD_OUT = {7: "validation", 15: "test"}  # of each 16 episodes that growing rounds add
 
 
 @dataclass(frozen=True)
@@ -79,7 +64,9 @@ class Round:
     pool: Pool
 
     def stores(self, split: str) -> list[EpisodeStore]:
-        return [EpisodeStore.open(self._place(split, condition)) for condition in self.sites]
+        """The replays that it has, to learn from (`train`) or as its checks (`validation`)."""
+        places = (self._place(split, condition) for condition in self.sites)
+        return [EpisodeStore.open(place) for place in places if EpisodeStore.exists(place)]
 
     def practice(self, seed: int) -> list[Episodes]:
         """Imagined references for the round's policy to train on, if its task follows any."""
@@ -90,25 +77,47 @@ class Round:
         ]
 
     def replay(
-        self, policies: Mapping[str, Controller], first: "Round", split: str, count: int, seed: int
+        self,
+        policies: Mapping[str, Controller],
+        first: "Round",
+        split: str,
+        count: int,
+        seed: int,
+        noise: float | None = None,
     ) -> dict[str, list[float]]:
         """Replay the policy of each condition. Gives each episode's scores and failure cost.
 
         The cases are drawn in the model of `first`, so equal arguments give every round the same.
         """
-        found: dict[str, list[float]] = {"simulator": [], "surrogate": [], "failure_cost": []}
+        found: dict[str, list[float]] = defaultdict(list)
         for condition, site in self.sites.items():
             task, policy = site.setup.task, policies[condition]
             own_seed = derive_seed("refine", split, seed, condition)
             cases = first.sites[condition].fresh_cases(self._share(count), own_seed)
             episodes = _planned(condition, split, ["policy"] * len(cases), own_seed)
             place = self._place(split, condition)
-            store = replay_in_simulator(place, site.scene, self.pool, task, policy, episodes, cases)
+            store = replay_in_simulator(
+                place, site.scene, self.pool, task, policy, episodes, cases, noise=noise
+            )
             seen, expected = replays_in(store), run_in_model(site.setup.model, task, cases, policy)
             found["simulator"] += map(task.protocol.episode_score, seen)
             found["surrogate"] += map(task.protocol.episode_score, expected)
+            found["failed"] += [replay.failure is not None for replay in seen]
             found["failure_cost"] += map(task.protocol.failure_cost, seen)
         return found
+
+    def explore(
+        self, policies: Mapping[str, Controller], steps: int, seed: int, noise: float | None
+    ) -> None:
+        """Replay the policies on new cases, for so many steps in all."""
+        for condition, site in self.sites.items():
+            own_seed = derive_seed("refine", "train", seed, condition)
+            cases = site.fresh_cases(MOST_REPLAYS, own_seed)
+            episodes = _planned(condition, "train", ["policy"] * len(cases), own_seed)
+            arguments = site.scene, site.setup.task, policies[condition], episodes, cases
+            replay_for_steps(
+                self._place("train", condition), *arguments, steps // len(self.sites), noise
+            )
 
     def record_manoeuvres(self, data: EpisodeStore, count: int, seed: int) -> None:
         """Add random data in place of replays, as long as the checks so that both cost the same."""
@@ -120,37 +129,43 @@ class Round:
             store = EpisodeStore.open(place) if EpisodeStore.exists(place) else store
             families = map(manoeuvres.family, range(self._share(count)))
             episodes = _planned(condition, "train", families, derive_seed(seed, condition))
-            seconds = self.simulated_seconds([checks]) / len(checks.episodes)
+            seconds = self.steps_in([checks]) / checks.rate / len(checks.episodes)
             record = Recorder(manoeuvres, seconds, data.rate)
             record_missing(store, site.scene, episodes, record, self.pool, "Recording")
 
-    def grow(self, data: EpisodeStore, folder: Path) -> None:
-        """Write the next round's dataset: this one's, with its replays and its checks."""
+    def grow(self, data: EpisodeStore, folder: Path, holds_out: bool) -> None:
+        """Write the next round's dataset: this one's, with its replays and its checks.
+
+        The checks are for validation, unless it `holds_out` a few of the other replays instead.
+        """
         grown = replace(data, folder=folder, episodes=dict(data.episodes))
         for episode in data.select():
-            write_bytes(grown.path(episode), data.path(episode).read_bytes())
+            share(data.path(episode), grown.path(episode))
         for store in [*self.stores("train"), *self.stores("validation")]:
-            for episode, replay in zip(store.select(), replays_in(store), strict=True):
-                rows = self._rows_lived(replay)
+            for episode in store.select():
+                number, split = len(grown.episodes), episode.split
+                if holds_out:
+                    split = HELD_OUT.get(number % 16, "train") if split == "train" else "train"
+                rows = 1 + steps_taken(store, episode, self.task.abstraction)
                 # A replay lacks the scene's commands that the abstraction leaves idle.
-                columns = dict.fromkeys(grown.channels, np.zeros(rows)) | replay.columns
-                added = replace(episode, id=f"{ADDED}{len(grown.episodes):05d}")
+                columns = dict.fromkeys(grown.channels, np.zeros(rows)) | store.read(episode)
+                added = replace(episode, id=f"{ADDED}{number:05d}", split=split)
                 grown.add(added, {name: v[:rows] for name, v in columns.items()}, index=False)
         grown.save_index()
 
-    def described(self, data: EpisodeStore, checked: Mapping[str, list[float]]) -> Entry:
-        """Its figures, given what `replay` gave for its checks.
+    def described(self, data: EpisodeStore, checked: Mapping[str, list[float]] | None) -> Entry:
+        """Its figures, given what `replay` gave for its checks, if it had any.
 
-        `simulator_s` is all that was simulated up to here, those checks included.
+        `steps` and `simulator_s` are all that was simulated up to here, those checks included.
         """
-        checks = self.stores("validation")
-        entry: Entry = {
-            "episodes": len(data.episodes),
-            "simulator_s": self.simulated_seconds([data, *checks]),
-            "failures": sum(cost > 0 for cost in checked["failure_cost"]),
-            "failure_cost": sum(checked["failure_cost"]),
-            "ci95": {},
-        }
+        on_checks = self.steps_in(self.stores("validation"))
+        steps = steps_of(data) + on_checks
+        entry: Entry = {"episodes": len(data.episodes), "steps": steps, "check_steps": on_checks}
+        entry |= {"simulator_s": steps / data.rate, "ci95": {}}
+        if checked is None:
+            return entry | dict.fromkeys(["simulator", "surrogate", "gap", "failures"])
+        entry["failures"] = sum(map(bool, checked["failed"]))
+        entry["failure_cost"] = sum(checked["failure_cost"])
         scores = {plant: checked[plant] for plant in ("simulator", "surrogate")}
         scores["gap"] = np.abs(np.subtract(scores["simulator"], scores["surrogate"])).tolist()
         # Not the mean: one imagined reference that no vehicle can follow would decide it.
@@ -158,38 +173,41 @@ class Round:
             entry[name], entry["ci95"][name] = estimate("interquartile_mean", values)
         return entry
 
-    def why_stop(self, entries: Sequence[Entry], settings: RefineSettings) -> str | None:
-        """Why this round, the last of `entries`, is the final one; none if it is not."""
-        gaps = [entry["gap"] for entry in entries]
-        recent, earlier = gaps[-settings.patience :], gaps[: -settings.patience]
-        if earlier and min(recent) > (1 - LEAST_GAIN) * min(earlier):
-            return "the gap between the model and the simulator has stopped shrinking"
-        if len(entries) > settings.rounds:
-            return f"refine.rounds is {settings.rounds}"
-        checked = self.simulated_seconds(self.stores("validation"))
-        following = entries[-1]["simulator_s"] + checked * (1 + settings.episodes / settings.checks)
-        if (budget := settings.simulator_seconds) and following > budget:
-            return f"another round would simulate more than {budget:g} s in all"
-        return None
+    def explored(self) -> float | None:
+        """The mean score of the replays to learn from, but for any that the budget cut short."""
+        protocol, scores = self.task.protocol, []
+        for store in self.stores("train"):
+            *others, last = replays_in(store)
+            is_whole = last.failure or last.rows > protocol.steps
+            scores += map(protocol.episode_score, [*others, last] if is_whole else others)
+        return float(np.mean(scores)) if scores else None
 
     def best(self, entries: Sequence[Entry]) -> int:
-        """The round whose checks failed least and latest, and then scored best."""
-        score = next(iter(self.sites.values())).setup.task.protocol.score
-        standings = [(entry["failure_cost"], score.loss(entry["simulator"])) for entry in entries]
-        return standings.index(min(standings))
+        """The round whose checks failed least and latest, and then scored best; or the later."""
+        checked = [entry for entry in reversed(entries) if entry["simulator"] is not None]
+        loss = self.task.protocol.score.loss
+        return min(checked, key=lambda e: (e["failure_cost"], loss(e["simulator"])))["round"]
 
-    def simulated_seconds(self, stores: Sequence[EpisodeStore]) -> float:
-        steps = (max(self._rows_lived(r) - 1, 0) for store in stores for r in replays_in(store))
-        return sum(steps) / stores[0].rate
+    def steps_in(self, stores: Sequence[EpisodeStore]) -> int:
+        """That their replays took."""
+        roles = self.task.abstraction
+        return sum(steps_taken(store, e, roles) for store in stores for e in store.select())
 
-    def _rows_lived(self, replay: Replay) -> int:
-        return replay.rows_lived(next(iter(self.sites.values())).setup.task.abstraction.state)
+    @property
+    def task(self) -> Task:
+        """That of the first condition."""
+        return next(iter(self.sites.values())).setup.task
 
     def _place(self, split: str, condition: str) -> Path:
         return self.folder / "replays" / f"{split}-{condition}"
 
     def _share(self, count: int) -> int:
         return math.ceil(count / len(self.sites))
+
+
+def steps_of(data: EpisodeStore) -> int:
+    """That a dataset took to simulate."""
+    return sum(max(episode.rows - 1, 0) for episode in data.select())
 
 
 def _planned(condition: str, split: str, families: Iterable[str], seed: int) -> list[Episode]:

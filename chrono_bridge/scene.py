@@ -81,6 +81,8 @@ class Description:
     forkable: bool
     versions: dict[str, str]
     """Of its Python, and of each package that it has imported."""
+    study: dict[str, Any] = field(default_factory=dict)
+    """Settings that follow from it, for a study that names no channels."""
 
     @property
     def units(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -124,9 +125,10 @@ class Simulator:
                 reply = self._ask(START_TIMEOUT_S, settings=scene.settings)
                 self._description = checked_description(scene, reply)
         except EpisodeFailed as failure:
+            doctor = "" if scene.python == sys.executable else "; `nrd doctor` checks Chrono"
             raise UserError(
-                f"{scene} did not start under {scene.python}: {failure}. "
-                "Check the scene and its settings; `nrd doctor` checks Chrono."
+                f"{scene} did not start under {scene.python}: {str(failure).rstrip('.')}. "
+                f"Check the scene and its settings{doctor}."
             ) from None
 
     def _ask(self, timeout_s: float | None = None, **request: Any) -> dict[str, Any]:
@@ -158,3 +160,9 @@ class Simulator:
         if failure:
             raise EpisodeFailed(failure, readings)
         return readings
+
+
+def describe(scene: Scene) -> Description:
+    """Build the scene once, to hear what it says about itself."""
+    with Simulator(scene) as simulator:
+        return simulator.describe()

@@ -19,11 +19,10 @@ from ..rl.protocols.routes import Routes, doubles_of, in_files_frame
 from ..rl.task.protocol import Protocol, path_length
 from ..rl.task.state import Cases, Replay
 from .collect import Recorder, Recording, record_missing
-from .dataset import describe
 from .pool import Pool
 from .replay import replay_units
 from .scene import Scene
-from .simulator import Simulator
+from .simulator import Simulator, describe
 
 DEFAULT = "default"
 """The name of the condition, and of the task option, that change nothing."""

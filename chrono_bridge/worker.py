@@ -137,6 +137,7 @@ def serve(pipes: Pipes) -> None:
         actions=getattr(scene, "actions", None),
         simulator=getattr(scene, "simulator", scene_class.__name__),
         forkable=forkable,
+        study=study if isinstance(study := getattr(scene, "study", None), dict) else {},
         versions=versions(known_before, user_files.FOLDERS),
     )
     while True:

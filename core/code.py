@@ -21,6 +21,7 @@ from .files import UNKNOWN, digest, write_bytes
 ROOT = Path(__file__).parent.parent
 CODE = "code"
 CODE_KEYS = ("class_path", "function")
+IMPORTING_KEYS = (*CODE_KEYS, "env")  # a Gymnasium id may have a module or a file before a colon
 DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".toml", ".yaml", ".yml", ".urdf", ".sdf", ".xml")
 REFERENCE = re.compile(rf"{CODE}/([0-9a-f]{{16}})/")
 JSON_STRING = re.compile(rb'"((?:\\.|[^"\\])*)"|//[^\n]*|/\*.*?\*/', re.DOTALL)
@@ -117,7 +118,7 @@ def map_files(settings: Any, change: Callable[[Path], object], key: object = Non
         return [map_files(item, change, key) for item in settings]
     if not isinstance(settings, str):
         return settings
-    if key in CODE_KEYS and ".py:" in settings:
+    if key in IMPORTING_KEYS and ".py:" in settings:
         file, _, name = settings.rpartition(":")
         return f"{change(Path(file))}:{name}"
     if key not in CODE_KEYS and settings.lower().endswith(DATA_SUFFIXES):

@@ -47,6 +47,18 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
         file.write(content)
 
 
+def share(source: Path, path: Path) -> None:
+    """Give `path` the content of `source`, at no cost where the disk has hard links.
+
+    That is safe, since every file here is replaced and none is rewritten.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.hardlink_to(source)
+    except OSError:
+        write_bytes(path, source.read_bytes())
+
+
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 

@@ -155,6 +155,18 @@ def merge(base: Config, layer: Config) -> Config:
     return merged
 
 
+def filled_in(config: Config, offered: Config) -> Config:
+    """With what is `offered` in the place of each setting that is absent, null or empty."""
+    filled = dict(config)
+    for key, value in offered.items():
+        own = config.get(key)
+        if isinstance(own, dict) and isinstance(value, dict):
+            filled[key] = filled_in(own, value)
+        elif own in (None, []):
+            filled[key] = value
+    return filled
+
+
 def _replaces_class(base: Any, layer: Any) -> bool:
     old = base.get("class_path") if isinstance(base, dict) else None
     return bool(old) and isinstance(layer, dict) and layer.get("class_path", old) != old

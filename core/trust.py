@@ -9,7 +9,7 @@ from typing import Any
 
 from platformdirs import user_state_path
 
-from .code import CODE_KEYS, Bundle, classes_in, module_file, version_of
+from .code import CODE_KEYS, IMPORTING_KEYS, Bundle, classes_in, module_file, version_of
 from .errors import require
 from .files import digest, write_text
 from .runs import CONFIG, STAMP
@@ -89,12 +89,14 @@ def _code(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[st
             yield value, [digest(["lightning", value])]
     elif path[-2:] == ("scene", "python") and value != "self":
         yield value, [digest(["program", str(Path(value).expanduser().absolute())])]
-    elif path[-1] in CODE_KEYS and ".py:" in value:
+    elif path[-1] in IMPORTING_KEYS and ".py:" in value:
         file = Path(value.rpartition(":")[0]).absolute()
         if file.is_file():
             yield value, [Bundle.of(file).checksum, digest(["file", str(file)])]
     elif path[-1] in CODE_KEYS and not _is_ours(value, path[-1]):
         yield value, [digest(["name", value, version_of(value)]), digest(["name", value])]
+    elif path[-1] == "env" and ":" in value:
+        yield value, [digest(["name", value])]
 
 
 def _is_ours(path: str, key: str) -> bool:

@@ -2,7 +2,7 @@
 expected_minutes: 3
 rate: 25
 scene:
-  class_path: gym_scene.py:GymScene
+  class_path: nrd.chrono_bridge.scenes.environment.GymScene
   python: self
   init_args:
     env: Reacher-v5

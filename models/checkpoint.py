@@ -72,5 +72,7 @@ def read_model(file: Path, recovered: Recovered | None = None, fused: bool = Fal
     roles = replace(roles, recovered=recovered)
     model = Dynamics(roles, settings["rate"], architecture)
     weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}
+    if not recovered:
+        weights = {key: v for key, v in weights.items() if not key.startswith("recovery.")}
     model.load_state_dict(weights)
     return model.requires_grad_(False).eval().fuse(fused)

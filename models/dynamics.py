@@ -3,6 +3,7 @@
 Shapes: B batch, T past steps, H future steps, S state, A action and C context channels.
 """
 
+import math
 from copy import deepcopy
 from dataclasses import asdict, astuple, dataclass
 from typing import NamedTuple, Self
@@ -22,6 +23,7 @@ from .normaliser import Normaliser
 from .transformer import CausalTransformer, pad_with_first, push, slots_by_age, to_ring
 
 MOST_SCORES = 1 << 26  # of attention, at once
+PACKED_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Dynamics(nn.Module):
         if recovered := abstraction.recovered:
             self.recovery = instantiate(asdict(recovered), "abstraction.recovered", kind=Recovery)
             self.recovery_inputs = abstraction.indices(recovered.inputs)
+            self.recovery.prepare(len(recovered.inputs), len(recovered.channels))
         states = len(abstraction.state)
         self.angles = [i for i, name in enumerate(abstraction.state) if name in abstraction.angles]
         self.others = [i for i in range(states) if i not in self.angles]
@@ -169,9 +172,16 @@ class Dynamics(nn.Module):
 
     def one_step(self, states: Tensor, actions: Tensor, context: Tensor) -> Tensor:
         """The state after each of T steps (B, T, S): `forward` without its cache."""
-        if self._fusable(states, actions, context):
-            return states + self._fused_increments(states, actions, context, states.shape[1])
-        return self(states, actions, context)[0]
+        if not self._fusable(states, actions, context):
+            return self(states, actions, context)[0]
+        batch, steps, _ = shape = states.shape
+        if self.architecture.history == 1:  # no step sees another, and long rows are quicker
+            rows = math.gcd(batch, PACKED_ROWS)
+            batch, steps = rows, batch // rows * steps
+        states, actions, context = (
+            x.reshape(batch, steps, x.shape[2]) for x in (states, actions, context)
+        )
+        return (states + self._fused_increments(states, actions, context, steps)).view(shape)
 
     def rollout(self, states: Tensor, actions: Tensor, context: Tensor | None = None) -> Tensor:
         """The next H states (B, H, S), from states (B, T, S) and actions (B, T - 1 + H, A).

@@ -55,7 +55,7 @@ class RolloutSettings:
         list[Annotated[float, Field(gt=0, le=1e6)]], Field(min_length=1, max_length=64)
     ]
     validation_rollouts: Annotated[int, Field(gt=0, le=10**6)]
-    monitor: Literal["validation/rollout_error", "validation/one_step_loss"] | None
+    monitor: Literal["validation/rollout_error", "validation/one_step_loss", "last"] | None
     tolerances: dict[str, Positive]
     rigid_body: RigidBodySettings | None
 

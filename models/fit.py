@@ -11,10 +11,11 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 
 from ..core.console import notice
 from ..core.errors import require
-from ..core.files import damaged, read_json, write_bytes, write_json
+from ..core.files import damaged, read_json, share, write_bytes, write_json
 from ..core.machine import usable_memory
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.datamodule import DataSettings, EpisodeDataModule, load_split
+from ..datamodules.datamodule import ENOUGH_ROWS, DataSettings, EpisodeDataModule, load_split
+from ..datamodules.episodes import Rows
 from ..datamodules.store import EpisodeStore
 from ..datamodules.symmetry import SURVEYED_ROWS, contradiction
 from .callbacks import MONITOR, BestCheckpoint, LastCheckpoint, RolloutCallback
@@ -122,8 +123,8 @@ class Fit:
             any(row["rollout_error"] is not None for row in history),
             "No validation rollout stayed finite. Lower model.learning_rate or record more data.",
         )
-        if not (folder / BEST).exists():  # it resumed with no epoch left
-            write_bytes(folder / BEST, (folder / LAST).read_bytes())
+        if self.settings.monitor == "last" or not (folder / BEST).exists():
+            share(folder / LAST, folder / BEST)
         elif not load_checkpoint(folder / BEST)["global_step"]:
             start = "the model that it started from" if self.init_from else "its linear start"
             notice(f"The fit did not beat {start} on validation, so that is what is kept.")
@@ -163,15 +164,15 @@ class Fit:
     def _train(self, folder: Path, rank: Rank, log: Log | None = None) -> dict[str, int]:
         """The part of a fit that every rank runs. Gives the counts of its episodes."""
         module, data = self.started()
+        model, train = module.dynamics, data.episodes("train")
+        rows = Rows.split(train.table[train.starts(0, 0).spread(ENOUGH_ROWS)], model.abstraction)
+        model.recovery.fit(rows.state[:, model.recovery_inputs], rows.recovered)
         counts, rollouts, last = data.counts(), self._rollouts(), folder / LAST
         if rank.index == 0:
             _announce(counts, self.settings.data.crop)
-        callbacks = [
-            rollouts,
-            EpochProgress("Fitting", MONITOR),
-            BestCheckpoint(folder / BEST, self.settings.monitor or MONITOR, rollouts),
-            LastCheckpoint(last),
-        ]
+        callbacks = [rollouts, EpochProgress("Fitting", MONITOR), LastCheckpoint(last)]
+        if (monitor := self.settings.monitor or MONITOR) != "last":
+            callbacks.insert(2, BestCheckpoint(folder / BEST, monitor, rollouts))
         with user_errors():
             try:
                 trainer = self._trainer(folder, callbacks, log, rank)

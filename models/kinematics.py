@@ -26,6 +26,12 @@ class Recovery(nn.Module):
 
     position_size = summed_size = 0
 
+    def prepare(self, inputs: int, channels: int) -> None:
+        """Make the weights of a rule that learns, for so many inputs and channels."""
+
+    def fit(self, inputs: Tensor, channels: Tensor) -> None:
+        """Learn from the training rows (N, I) and (N, R), before each fit of the model."""
+
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
         """From the channels now (B, R) and the inputs from now on (B, 1 + T, I), give (B, T, R)."""
         return inputs[:, 1:, :0]

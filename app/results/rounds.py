@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from ...core.errors import UserError
-from ...core.files import Config
+from ...core.files import Config, plain, read_json
 from ...core.graph import Job, Result, nothing
 from ...core.runs import command_for
 from ..study import Study
@@ -12,8 +13,9 @@ from .controllers import learning_settings
 from .model import fit_settings
 
 FILE = "rounds.json"
-DECIDING = ("episodes", "checks", "effort", "source")
-"""Of the section `refine`. The others only say when to stop."""
+DECIDING = ("episodes", "growth", "noise", "checks", "effort", "source")
+"""Of the section `refine`. The `LIMITS` only say when to stop."""
+LIMITS = ("rounds", "steps", "simulator_seconds", "patience")
 
 
 def refinement(study: Study) -> Config:
@@ -35,7 +37,15 @@ def only_by_refining(job: Job) -> None:
 def rounds(study: Study, data: Result, make: Callable[[Job], None] = only_by_refining) -> Result:
     """The rounds that begin from the recorded `data`."""
     settings = refinement(study) | {"data": data.settings}
-    return Result("rounds", make, settings, files=[FILE], command="refine")
+    limits = {key: study.config["refine"][key] for key in LIMITS}
+
+    def lacks(folder: Path) -> str | None:
+        held = read_json(folder / FILE).get("limits")
+        return None if held == plain(limits) else "their limits changed"
+
+    return Result(
+        "rounds", make, settings, files=[FILE], command="refine", extent=limits, lacks=lacks
+    )
 
 
 def refined_data(

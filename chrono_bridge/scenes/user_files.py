@@ -24,10 +24,10 @@ def package_of(folder: Path) -> str:
     return f"_user_folder_{FOLDERS.index(folder)}"
 
 
-def import_class(file: Path, name: str, given: Mapping[str, Any] | None = None) -> Any:
-    """A class of a file that may import its neighbours, by a plain or a relative import.
+def import_file(file: Path, given: Mapping[str, Any] | None = None) -> ModuleType:
+    """A file that may import its neighbours, by a plain or a relative import.
 
-    The file starts with the `given` names.
+    It starts with the `given` names.
     """
     module_name = f"{package_of(file.absolute().parent)}.{file.stem.replace('.', '_')}"
     if module_name not in sys.modules:
@@ -36,6 +36,11 @@ def import_class(file: Path, name: str, given: Mapping[str, Any] | None = None) 
         sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
         vars(module).update(given or {})
         spec.loader.exec_module(module)
-    if not hasattr(sys.modules[module_name], name):
+    return sys.modules[module_name]
+
+
+def import_class(file: Path, name: str, given: Mapping[str, Any] | None = None) -> Any:
+    """A class of what `import_file` gives."""
+    if not hasattr(module := import_file(file, given), name):
         raise ImportError(f"{file} has no class {name}")
-    return getattr(sys.modules[module_name], name)
+    return getattr(module, name)

@@ -77,7 +77,7 @@ lr_scheduler: null
 rollout:
   horizons_s: [1.0, 5.0, 10.0]  # reported; the last one selects the checkpoint
   validation_rollouts: 256  # per condition
-  monitor: null  # what selects the checkpoint; by default validation/rollout_error
+  monitor: null  # what selects the checkpoint; by default validation/rollout_error; or `last`
   tolerances: {}  # per channel, the RMSE up to which the model counts as trustworthy
   rigid_body: null  # {urdf, positions, velocities, torques}: a further baseline; needs the pin extra
 
@@ -104,8 +104,10 @@ ppo:
   clip: 0.2
   entropy: 0.0
   initial_std: 0.3
+  least_std: null  # that its actions keep, so that it never stops exploring
+  optimiser: null  # adam by default; soap learns more from each batch, and costs more
   validate_every: 20  # iterations between validations and checkpoints
-  validation_cases: 64
+  validation_cases: 64  # with 0, the last weights are kept
   init_from: null  # a run or a shipped study, whose policy the training starts from
 
 gradient:
@@ -119,7 +121,7 @@ gradient:
   caution: 0.0  # the cost of an action's squared change, where the model misjudges sudden commands
   value_weight: 0.0  # of a learned value at a rollout's end; 1 for a task that needs foresight
   validate_every: 50  # iterations between validations and checkpoints
-  validation_cases: 64
+  validation_cases: 64  # with 0, the last weights are kept
   init_from: null  # a run or a shipped study, whose policy the training starts from
 
 classical:
@@ -163,11 +165,15 @@ abstract:  # for `nrd abstract`
   minutes: 40.0  # raising it goes on with a search that ran out of time
 
 refine:  # for `nrd refine`
-  rounds: 4  # at most, after the first check
+  always: false  # whether `nrd run` goes by rounds too
+  rounds: 4  # at most, after the first check; null for no limit
+  steps: null  # the most simulator steps in all, the first dataset and the checks included
+  simulator_seconds: null  # the same in seconds
+  patience: 2  # checks without a smaller gap between the model and the simulator, before it stops
   episodes: 16  # replays that a round adds to the training data
-  checks: 8  # replays that judge a round, on the same cases in each; they join the validation data
-  simulator_seconds: null  # the most to simulate in all, the first dataset included
-  patience: 2  # rounds without a smaller gap between the model and the simulator, before it stops
+  growth: null  # in their place, a round adds this share of the steps so far: for many small rounds
+  noise: null  # on the actions of those replays, as a share of their half range
+  checks: 8  # replays that judge a round, on the same cases in each
   effort: 0.5  # of a round's fine-tuning, as a share of the study's epochs, iterations and rates
   source: policy  # or manoeuvres: add as much random data instead, to compare
 

@@ -62,3 +62,15 @@ class Policy(Controller):
             f"{observation.shape[1]}. Change what it sees only under task.init_args.",
         )
         return self.network(observation)
+
+
+class Exploring(Controller):
+    """Another controller, with Gaussian noise of `std` on its actions."""
+
+    def __init__(self, controller: Controller, std: float, seed: int) -> None:
+        self.controller, self.interface, self.std = controller, controller.interface, std
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def act(self, state: State) -> Tensor:
+        action = self.controller.act(state)
+        return action + self.std * torch.randn(action.shape, generator=self.generator)

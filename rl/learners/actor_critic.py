@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import torch
 from pydantic import Field
+from torch import Tensor
 from torchrl.modules import ValueOperator
 
 from ...core.errors import require
@@ -29,7 +30,7 @@ class PolicySettings:
     learning_rate: Positive
     gamma: Annotated[float, Field(gt=0, lt=1)]
     validate_every: Count
-    validation_cases: Annotated[int, Field(gt=0, le=10_000)]
+    validation_cases: Annotated[int, Field(ge=0, le=10_000)]
     init_from: str | None
 
 
@@ -55,6 +56,11 @@ class ActorCritic(Learner):
         bias.data.copy_(training.setup.task.interface.controls.action_for(usual, usual))
         critic = mlp([inputs, *settings.hidden, 1]).to(env.device)
         self.critic = ValueOperator(critic, ["observation"])
+
+    @staticmethod
+    def beyond_bounds(action: Tensor) -> Tensor:
+        """A cost (..., 1). There an action has no effect, so nothing else would bring it back."""
+        return (action.abs() - 1).clamp(min=0).square().sum(-1, keepdim=True)
 
     @property
     def share_left(self) -> float:

@@ -45,7 +45,7 @@ class Training:
     def validation_cases(self, count: int) -> list[tuple[Setup, Cases]]:
         """For each variant, its setup and at most `count` cases, on the model's device."""
         model, found, seed = self.setup.model, [], derive_seed("selection")
-        for spec, episodes in self.validation:
+        for spec, episodes in self.validation if count else ():
             task: Task = build_task(spec, model).cpu()
             try:
                 cases = task.protocol.evaluation_cases(episodes, count, seed)
@@ -64,7 +64,7 @@ class Learner(ABC):
         file: Where its best weights are kept: `best.pt` or, for plain numbers, `gains.json`.
         iterations: How often `iterate` is called.
         validate_every: The iterations between two validations, which are also its checkpoints.
-        validation_cases: For each variant of the task.
+        validation_cases: For each variant of the task. With none, its last weights are kept.
     """
 
     file = "best.pt"

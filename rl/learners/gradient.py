@@ -145,8 +145,7 @@ class Gradient(ActorCritic):
         """Less the discounted return, times 1 - gamma so that values stay near 1."""
         gamma, weight = self.settings.gamma, self.settings.value_weight
         discount = gamma ** torch.arange(len(running), device=running.device)[:, None, None]
-        # Beyond its bounds an action has no effect, and so nothing else would bring it back.
-        beyond = (steps["action"].abs() - 1).clamp(min=0).square().sum(-1, keepdim=True)
+        beyond = self.beyond_bounds(steps["action"])
         change = steps["action"].diff(dim=0, prepend=steps["action"][:1])
         sudden = self.settings.caution * change.square().sum(-1, keepdim=True)
         gain = discount * steps["reward"] - SATURATION_COST * beyond - sudden

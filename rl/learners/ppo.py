@@ -1,8 +1,10 @@
 """PPO, from TorchRL's advantage estimator and loss."""
 
+import math
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import torch
 from pydantic import ConfigDict, with_config
@@ -17,6 +19,7 @@ from ...core.errors import require
 from ...core.settings import NotNegative, Positive, Share, parse_settings
 from ...core.studies import defaults
 from ...models.rowwise.loss import Loss
+from ...models.soap import Soap
 from ..controllers.base import Setup
 from ..rollout import Rollout, mean_rewards
 from ..stepper import Stepper
@@ -26,6 +29,7 @@ from .base import Training
 
 MOST_SAMPLES = 1 << 24  # in one iteration
 STEADINESS = 0.06  # the weight of `_unsteadiness` in the loss, for a task's calmness of 1
+SATURATION_COST = 0.01
 STEADIED_ROWS = 512  # of each minibatch
 LEARNED_FROM = "observation", "action", "action_log_prob", "advantage", "value_target"
 LOGGED = "loss_objective", "loss_critic", "kl_approx", "clip_fraction"
@@ -42,6 +46,8 @@ class PPOSettings(PolicySettings):
     clip: Positive
     entropy: NotNegative
     initial_std: Positive
+    least_std: Positive | None
+    optimiser: Literal["adam", "soap"] | None
 
     def __post_init__(self) -> None:
         samples = self.num_envs * self.steps
@@ -97,7 +103,8 @@ class PPO(ActorCritic):
         )
         self.networks = [self.actor, self.critic]
         parameters = [*self.actor.parameters(), *self.critic.parameters()]
-        self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+        kind = Soap if settings.optimiser == "soap" else partial(torch.optim.Adam, fused=True)
+        self.optimiser = kind(parameters, settings.learning_rate)
         self.explore = Stepper(self._explore, env.compiled, parameters, graphs=env.graphs).over
         self.total_loss = Loss(self._total_loss, parameters, env.compiled)
         self.unsteadiness = Loss(self._unsteadiness, [*self.actor.parameters()], env.compiled)
@@ -181,6 +188,8 @@ class PPO(ActorCritic):
                 for network in self.networks:
                     torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 self.optimiser.step()
+        if settings.least_std:
+            self.actor.log_std.clamp_(min=math.log(settings.least_std))
         losses = self._losses(*minibatch.values())
         return {key: losses[key].mean().item() for key in LOGGED}
 
@@ -191,7 +200,12 @@ class PPO(ActorCritic):
     def _total_loss(self, *minibatch: Tensor) -> Tensor:
         losses = self._losses(*minibatch)
         bonus = self.settings.entropy * self.actor.log_std.sum()  # a Gaussian's, but for a constant
-        return losses["loss_objective"] + losses["loss_critic"] - bonus
+        total = losses["loss_objective"] + losses["loss_critic"] - bonus
+        if self.settings.least_std:  # a mean far beyond its bounds would not explore either
+            total = (
+                total + SATURATION_COST * self.beyond_bounds(self.actor.mean(minibatch[0]))[:, 0]
+            )
+        return total
 
     def _unsteadiness(self, now: Tensor, then: Tensor) -> Tensor:
         """How far the mean action moves in a step, as in CAPS (Mysore et al., 2021)."""

@@ -57,7 +57,7 @@ def train(
     elif init_from:  # what it starts from is kept unless it does better
         last = read(init_from / LAST) if (init_from / LAST).exists() else {}
         learner.start_from(read(init_from / learner.file), last)
-        start = [list(standing_now())]
+        start = [list(standing_now())] if validation else []
         write_weights(folder / learner.file, learner.weights())
     standings = [Standing(*each) for each in start] + [
         Standing(row.get("failure_cost", 0.0), score.loss(row["validation"]))
@@ -68,17 +68,18 @@ def train(
         while len(history) < learner.iterations:
             history.append(metrics := learner.iterate())
             if len(history) % learner.validate_every == 0 or len(history) == learner.iterations:
-                standings.append(standing := standing_now())
-                metrics["failure_cost"] = standing.failure_cost
-                metrics["validation"] = score.loss(standing.loss)
-                note = f"validation {score.name} {metrics['validation']:.3f} {score.unit}"
-                if standing <= min(standings):
+                if validation:
+                    standings.append(standing := standing_now())
+                    metrics["failure_cost"] = standing.failure_cost
+                    metrics["validation"] = score.loss(standing.loss)
+                    note = f"validation {score.name} {metrics['validation']:.3f} {score.unit}"
+                if not validation or standings[-1] <= min(standings):
                     write_weights(folder / learner.file, learner.weights())
                 state = learner.state_dict() | {"history": history, "start": start}
                 save_checkpoint(folder / LAST, state)
             log(len(history), metrics)
             advance(note)
-    if not standings:
+    if not (standings or history):
         notice(f"{name} has no iterations, so it stays as it began.")
         write_weights(folder / learner.file, learner.weights())
     frames = history[0].get("frames") if history else None

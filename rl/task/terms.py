@@ -45,6 +45,17 @@ class Scaled(nn.Module):
         return (self(state).abs() > FAR_OUTSIDE).any(-1)
 
 
+class Squashed(nn.Module):
+    """What `Scaled` gives, for a robot that will go far beyond the data that it began with."""
+
+    def __init__(self, scaled: Scaled) -> None:
+        super().__init__()
+        self.scaled = scaled
+
+    def forward(self, state: State) -> Tensor:
+        return squash(self.scaled(state))
+
+
 class Angles(nn.Module):
     """The sines and then the cosines of some readings."""
 
