@@ -188,9 +188,14 @@ def _read_paths(config: Config) -> None:
     names, rate = config["transfer"]["references"], config["rate"]
     if isinstance(names, list) and names and isinstance(rate, int | float) and rate > 0:
         from ..datamodules.paths.route import read_route
+        from ..datamodules.paths.waypoints import read_waypoints
 
-        for name in names:
-            read_route(find_file(str(name)), 1 / rate)
+        in_space = "SpatialPose" in str(config["abstraction"]["recovered"])
+        for file in (find_file(str(name)) for name in names):
+            if in_space:
+                read_waypoints(file, in_space)
+            else:
+                read_route(file, 1 / rate)
 
 
 def run_reservoir(request: Request, options: argparse.Namespace) -> None:

@@ -60,7 +60,7 @@ def refine(request: Resolved) -> Run:
         if study.refine.always and not run.graph.finished(result):
             announce(study)
         notice(f"The rounds refine the model and the policy {study.lead_policy.name}.")
-        build(run, "refine", [result])
+        run.graph.build(result)
         found = read_json(run.folder / result.name / rounds.FILE)
         for entry in found["rounds"]:  # only now, since a round's own W&B run would end this one
             figures = {

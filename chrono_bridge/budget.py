@@ -130,4 +130,4 @@ class Budget:
     @property
     def _limit(self) -> str:
         is_steps = self.steps == self.settings.steps
-        return f"{self.steps:,} steps" if is_steps else f"{self.settings.simulator_seconds:g} s"
+        return f"{self.steps:,} steps" if is_steps else f"{self.steps / self.rate:g} s"

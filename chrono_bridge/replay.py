@@ -12,13 +12,12 @@ from torch import Tensor
 
 from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.paths.route import Route
 from ..datamodules.store import Episode, EpisodeStore
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller
 from ..rl.controllers.policy import Exploring
 from ..rl.evaluation import TIMED_OUT, added_channels, run_episodes
-from ..rl.protocols.routes import doubles_of, in_files_frame
+from ..rl.protocols.routes import doubles_of
 from ..rl.rollout import Rollout
 from ..rl.task.state import Cases, Replay
 from ..rl.task.task import Task
@@ -86,7 +85,7 @@ class Replayer:
     task: Task
     controller: Controller
     cases: dict[str, Cases]
-    routes: Mapping[str, Route]
+    routes: Mapping[str, object]
     noise: float | None = None
     """On the actions, as a share of their half range."""
 
@@ -106,7 +105,8 @@ class Replayer:
             columns = {name: values[: max(2, len(values) - 1)] for name, values in columns.items()}
             failure = TIMED_OUT if task.protocol.time_out_fails else None
         replay = task.protocol.complete(Replay(columns, failure), case)
-        columns = in_files_frame(replay.columns, self.routes.get(episode.id), task.protocol)
+        route = self.routes.get(episode.id)
+        columns = task.protocol.in_files_frame(replay.columns, route) if route else replay.columns
         return replace(episode, failure=replay.failure), columns
 
 
@@ -118,7 +118,7 @@ def replay_in_simulator(
     controller: Controller,
     episodes: Sequence[Episode],
     cases: Cases,
-    routes: Mapping[str, Route] = {},
+    routes: Mapping[str, object] = {},
     noise: float | None = None,
 ) -> EpisodeStore:
     """Complete the store in `folder` with a replay of each episode, on the case in its place.

@@ -10,12 +10,12 @@ from ..core.errors import UserError, require
 from ..core.files import Config, digest
 from ..core.seeds import derive_seed
 from ..datamodules.episodes import Episodes
-from ..datamodules.paths.route import READING, Route, as_points, read_route
+from ..datamodules.paths.route import READING, as_points, read_route
 from ..datamodules.store import Episode, EpisodeStore, Source
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller, Setup
 from ..rl.evaluation import run_in_model
-from ..rl.protocols.routes import Routes, doubles_of, in_files_frame
+from ..rl.protocols.routes import doubles_of
 from ..rl.task.protocol import Protocol, path_length
 from ..rl.task.state import Cases, Replay
 from .collect import Recorder, Recording, record_missing
@@ -107,7 +107,7 @@ class Assignment:
 
     episodes: list[Episode]
     cases: Cases
-    routes: Mapping[str, Route] = field(default_factory=dict)
+    routes: Mapping[str, object] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -115,13 +115,13 @@ def on_own_paths(
     files: Sequence[Path], episodes: Sequence[Episode], protocol: Protocol, recorded: Episodes
 ) -> Assignment:
     """The episodes are named after their files."""
-    own, named = Routes(protocol, files), []
+    named = []
     for index, (file, episode) in enumerate(zip(files, episodes, strict=True)):
         stem = re.sub(r"[^\w-]+", "_", file.stem)[:60]
         named.append(replace(episode, id=f"{index:02d}-{stem}"))
-    routes, warnings = own.within(recorded)
+    cases, routes, warnings = protocol.on_routes(files, recorded)
     by_id = {episode.id: route for episode, route in zip(named, routes, strict=True)}
-    return Assignment(named, own.from_rest(routes, recorded), by_id, warnings)
+    return Assignment(named, cases, by_id, warnings)
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def replay_in_model(
     episodes: Sequence[Episode],
     cases: Cases,
     units: dict[str, str],
-    routes: Mapping[str, Route] = {},
+    routes: Mapping[str, object] = {},
 ) -> EpisodeStore:
     """Write a store with a replay of each episode in the model, on the case in its place."""
     with one_torch_thread():
@@ -186,7 +186,8 @@ def replay_in_model(
     protocol = setup.task.protocol
     store.source.doubles = doubles_of(protocol) if routes else []
     for episode, replay in zip(episodes, replays, strict=True):
-        columns = in_files_frame(replay.columns, routes.get(episode.id), protocol)
+        route = routes.get(episode.id)
+        columns = protocol.in_files_frame(replay.columns, route) if route else replay.columns
         store.add(replace(episode, failure=replay.failure), columns, index=False)
     store.save_index()
     return store

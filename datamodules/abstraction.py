@@ -19,6 +19,8 @@ class Recovered:
     channels: list[str]
     inputs: list[str]
     init_args: dict[str, Any] = field(default_factory=dict)
+    implies: list[str] = field(default_factory=list)
+    """State channels that follow from these, and that the rule sets after each step."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Abstraction:
         mirror = self.mirror or Mirror()
         mirrored = [name for name in chain(mirror.negate, *mirror.swap) if "*" not in name]
         check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
-        for name in self.recovered.inputs if self.recovered else []:
+        for name in [*self.recovered.inputs, *self.recovered.implies] if self.recovered else []:
             require(
                 name in self.state,
                 f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",

@@ -73,10 +73,11 @@ class Dynamics(nn.Module):
     def __init__(self, abstraction: Abstraction, rate: float, architecture: Architecture) -> None:
         super().__init__()
         self.abstraction, self.architecture, self.dt = abstraction, architecture, 1 / rate
-        self.recovery, self.recovery_inputs = Recovery(), []
+        self.recovery, self.recovery_inputs, self.implied = Recovery(), [], []
         if recovered := abstraction.recovered:
             self.recovery = instantiate(asdict(recovered), "abstraction.recovered", kind=Recovery)
             self.recovery_inputs = abstraction.indices(recovered.inputs)
+            self.implied = abstraction.indices(recovered.implies)
             self.recovery.prepare(len(recovered.inputs), len(recovered.channels))
         states = len(abstraction.state)
         self.angles = [i for i, name in enumerate(abstraction.state) if name in abstraction.angles]
@@ -233,12 +234,39 @@ class Dynamics(nn.Module):
         """Recovered channels (B, H, R) from theirs now and the states from now on (B, 1 + H, S)."""
         return self.recovery(start, states[..., self.recovery_inputs], self.dt)
 
+    def completed(self, before: Tensor, recovered: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The state (B, S) and the recovered channels (B, R) after one step.
+
+        `before` and `recovered` are those at its start, and `state` is the network's prediction.
+        """
+        recovered = self.recover(recovered, torch.stack([before, state], dim=1))[:, 0]
+        if self.implied:
+            known = dict(
+                zip(self.implied, self.recovery.implied(recovered).unbind(-1), strict=True)
+            )
+            state = torch.stack([known.get(i, x) for i, x in enumerate(state.unbind(-1))], dim=-1)
+        return state, recovered
+
     def predict(self, windows: Tensor, past: int) -> Tensor:
         """State and recovered channels for the rows of `windows` after the first `past`."""
         rows, now = Rows.split(windows, self.abstraction), past - 1
+        if self.implied:
+            return self._predict_by_steps(rows, past)
         states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, now])
         path = self.recover(rows.recovered[:, now], torch.cat([rows.state[:, now:past], states], 1))
         return torch.cat([states, path], dim=-1)
+
+    def _predict_by_steps(self, rows: Rows, past: int) -> Tensor:
+        state, recovered, context = (part[:, past - 1] for part in rows[:3])
+        following, cache = self._primed(
+            *(x[:, :past] for x in (rows.state, rows.action, rows.context))
+        )
+        future = []
+        for action in rows.action[:, past:].unbind(1):
+            state, recovered = self.completed(state, recovered, following)
+            future.append(torch.cat([state, recovered], dim=-1))
+            following, cache = self.step(state, action, context, cache)
+        return torch.stack(future, dim=1)
 
     def _primed(self, states: Tensor, actions: Tensor, context: Tensor) -> tuple[Tensor, Cache]:
         """The next state and the cache. Attention's memory grows with the square of the past, so

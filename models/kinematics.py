@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 def wrap(angle: Tensor) -> Tensor:
@@ -15,6 +16,32 @@ def rotate(vector: Tensor, angle: Tensor) -> Tensor:
     # Stacking makes the compiler store these, not compute them again for each vector.
     cos, sin = torch.stack([angle.cos(), angle.sin()])
     return torch.stack([cos * x - sin * y, sin * x + cos * y], dim=-1)
+
+
+def cross(a: Tensor, b: Tensor) -> Tensor:
+    """Of vectors (..., 3), which broadcast."""
+    (ax, ay, az), (bx, by, bz) = a.unbind(-1), b.unbind(-1)
+    return torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], dim=-1)
+
+
+def to_world(vector: Tensor, attitude: Tensor) -> Tensor:
+    """Vectors (..., 3) of a body's frame, given its unit quaternion (..., 4) as w, x, y, z."""
+    twice = 2 * cross(attitude[..., 1:], vector)
+    return vector + attitude[..., :1] * twice + cross(attitude[..., 1:], twice)
+
+
+def to_body(vector: Tensor, attitude: Tensor) -> Tensor:
+    """The reverse of `to_world`."""
+    return to_world(vector, torch.cat([-attitude[..., :1], attitude[..., 1:]], dim=-1))
+
+
+def turned(attitude: Tensor, turn: Tensor) -> Tensor:
+    """The unit quaternion (..., 4) after a rotation vector (..., 3) in the body frame, in rad."""
+    square = turn.square().sum(-1, keepdim=True)
+    tangent = turn * (1 / 2 + square / 24 + square**2 / 240)  # of half the angle; smooth at 0
+    w, axis = attitude[..., :1], attitude[..., 1:]
+    parts = w - (axis * tangent).sum(-1, keepdim=True), axis + w * tangent + cross(axis, tangent)
+    return F.normalize(torch.cat(parts, dim=-1), dim=-1)
 
 
 class Recovery(nn.Module):
@@ -36,6 +63,10 @@ class Recovery(nn.Module):
         """From the channels now (B, R) and the inputs from now on (B, 1 + T, I), give (B, T, R)."""
         return inputs[:, 1:, :0]
 
+    def implied(self, channels: Tensor) -> Tensor:
+        """What follows from the channels (B, R), for `abstraction.recovered.implies`."""
+        return channels[:, :0]
+
 
 class PlanarPose(Recovery):
     """World (x, y, yaw) from body-frame (vx, vy, yaw rate), by the midpoint rule."""
@@ -48,6 +79,25 @@ class PlanarPose(Recovery):
         yaw = start[:, 2:] + _summed(turn)
         position = start[:, None, :2] + _summed(rotate(motion[..., :2], yaw - turn / 2))
         return torch.cat([position, yaw[..., None]], dim=-1)
+
+
+class SpatialPose(Recovery):
+    """World (x, y, z, qw, qx, qy, qz) from body-frame (vx, vy, vz, wx, wy, wz)."""
+
+    position_size = summed_size = 3
+
+    def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
+        attitudes = [start[:, 3:]]
+        for turn in ((inputs[:, :-1, 3:] + inputs[:, 1:, 3:]) * (dt / 2)).unbind(1):
+            attitudes.append(turned(attitudes[-1], turn))
+        attitude = torch.stack(attitudes, dim=1)
+        velocity = to_world(inputs[..., :3], attitude)
+        position = start[:, None, :3] + _summed((velocity[:, :-1] + velocity[:, 1:]) * (dt / 2))
+        return torch.cat([position, attitude[:, 1:]], dim=-1)
+
+    def implied(self, channels: Tensor) -> Tensor:
+        """The world's z axis in the body frame. Left to the network, its length would drift."""
+        return to_body(channels.new_tensor([0.0, 0.0, 1.0]), channels[:, 3:])
 
 
 def _summed(steps: Tensor) -> Tensor:

@@ -26,8 +26,8 @@ def predict_readings(
 ) -> tuple[Tensor, Cache]:
     now = Rows.split(readings, model.abstraction)
     state, cache = model.step(now.state, command, now.context, cache)
-    recovered = model.recover(now.recovered, torch.stack([now.state, state], dim=1))
-    return torch.cat([state, recovered[:, 0], now.context], dim=-1), cache
+    state, recovered = model.completed(now.state, now.recovered, state)
+    return torch.cat([state, recovered, now.context], dim=-1), cache
 
 
 class LearnedPlant:

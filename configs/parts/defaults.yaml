@@ -41,7 +41,7 @@ abstraction:
   state: []  # channels that the model learns
   action: []
   context: []  # regime labels, held constant in a rollout
-  recovered: null  # {class_path, channels, inputs, init_args}: computed by known kinematics
+  recovered: null  # {class_path, channels, inputs, init_args, implies}: computed by known kinematics
   angles: []  # channels that wrap
   mirror: null  # {negate, swap}: a symmetry that doubles the training data
 

@@ -18,8 +18,8 @@ def is_gpx(file: Path) -> bool:
         return file.suffix.lower() == ".gpx" or b"<gpx" in stream.read(4096)
 
 
-def read_gpx(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Latitudes and longitudes in degrees, and times in s from 0 if it has any.
+def read_gpx(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+    """Latitudes and longitudes in degrees, elevations in m or NaN, and any times in s from 0.
 
     A track comes before a route, and that before loose waypoints. A track's segments are joined.
     """
@@ -38,9 +38,10 @@ def read_gpx(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     )
     (points,) = found
     latitudes, longitudes = np.reshape([(p.latitude, p.longitude) for p in points], (-1, 2)).T
+    elevations = np.array([point.elevation for point in points], dtype=float)
     # The times of a route or of waypoints say when someone drew them.
     if not any(tracks) or not any(point.time for point in points):
-        return latitudes, longitudes, None
+        return latitudes, longitudes, elevations, None
     for number in (n for n, point in enumerate(points, 1) if not point.time):
         raise UserError(f"{file}, point {number} has no valid time. Give all points one, or none.")
     stamps = [point.time.replace(tzinfo=point.time.tzinfo or UTC) for point in points]
@@ -50,4 +51,4 @@ def read_gpx(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
             f"{file}, point {row + 2}: time does not advance. Mend it, or export the track "
             "without times."
         )
-    return latitudes, longitudes, times
+    return latitudes, longitudes, elevations, times

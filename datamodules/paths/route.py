@@ -84,7 +84,7 @@ def read_route(file: Path, dt: float, limits: Limits = ANY_VEHICLE) -> Route:
     """Read a path's file as a route for a vehicle with these limits, every `dt` seconds."""
     waypoints = read_waypoints(file)
     if waypoints.times is not None:
-        _steps(file, waypoints.times[-1], dt)  # before a fit to days of it
+        steps_in(file, waypoints.times[-1], dt)  # before a fit to days of it
     course = course_of(waypoints)
     line, turns = course.line, course.distances[course.turns]
     if course.gears.min() < 0 and not limits.can_reverse:
@@ -96,11 +96,15 @@ def read_route(file: Path, dt: float, limits: Limits = ANY_VEHICLE) -> Route:
             "vehicle whose data has it."
         )
     ends = np.array([0, *turns, line.length])
-    duration, covered = course.timing or planned(line, ends, course.gears, limits)
-    times = dt * np.arange(_steps(file, duration, dt) + 1)
+
+    def curvature(along: np.ndarray) -> np.ndarray:
+        return np.abs(np.gradient(np.unwrap(np.angle(line.direction(along))), along[1] - along[0]))
+
+    duration, covered = course.timing or planned(curvature, ends, course.gears, limits)
+    times = dt * np.arange(steps_in(file, duration, dt) + 1)
     along = covered(times)
     legs = np.searchsorted(turns, along)
-    points = _smoothed(times, folded(line.at(along), legs, line.at(turns)))
+    points = as_points(smoothed(times, as_pairs(folded(line.at(along), legs, line.at(turns)))))
     headings = np.angle(course.gears[0] * line.direction(along))
     reached = np.maximum.accumulate(course.distances)
     rows = course.rows[np.searchsorted((reached[1:] + reached[:-1]) / 2, along)]
@@ -117,7 +121,7 @@ def as_pairs(points: np.ndarray) -> np.ndarray:
     return np.stack([points.real, points.imag], axis=1)
 
 
-def _steps(file: Path, duration: float, dt: float) -> int:
+def steps_in(file: Path, duration: float, dt: float) -> int:
     require(
         2 <= duration / dt + 1e-6 <= MOST_STEPS,
         f"{file} lasts {duration:g} s. A path must last from {2 * dt:g} to {MOST_STEPS * dt:g} s. "
@@ -126,9 +130,9 @@ def _steps(file: Path, duration: float, dt: float) -> int:
     return int(duration / dt + 1e-6)
 
 
-def _smoothed(times: np.ndarray, points: np.ndarray) -> np.ndarray:
+def smoothed(times: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Positions (T, axes) at even times, without the jolts of their rounding."""
     if len(times) < 5:
-        return points
+        return positions
     weight = SMOOTHING_S**4 / (times[1] - times[0])
-    x, y = (make_smoothing_spline(times, axis, lam=weight)(times) for axis in as_pairs(points).T)
-    return x + 1j * y
+    return np.stack([make_smoothing_spline(times, x, lam=weight)(times) for x in positions.T], 1)

@@ -10,7 +10,6 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from ...core.errors import UserError, require
 from .legs import NEAR
 from .limits import Limits
-from .line import Line
 
 SPEED_SHARE, ACCELERATION_SHARE = 1 / 2, 1 / 3  # of the limits; the rest is for the controller
 PLAN_STEP_M, PLAN_STEP_S = 0.1, 0.02
@@ -19,6 +18,8 @@ EASING_S = 1.0  # over which an acceleration builds up
 
 Covered = Callable[[np.ndarray], np.ndarray]
 """The distance along a line in m, at some times in s."""
+Curvature = Callable[[np.ndarray], np.ndarray]
+"""Its size in 1/m, at some even distances along a line."""
 
 
 def by_speeds(
@@ -35,7 +36,7 @@ def by_speeds(
 
 
 def planned(
-    line: Line, ends: np.ndarray, gears: np.ndarray, limits: Limits
+    curvature: Curvature, ends: np.ndarray, gears: np.ndarray, limits: Limits
 ) -> tuple[float, Covered]:
     """The duration and a calm timing, from rest to rest between each two `ends` along the line.
 
@@ -45,7 +46,9 @@ def planned(
     for (first, last), gear in zip(pairwise(ends), gears, strict=True):
         count = int(np.clip((last - first) / PLAN_STEP_M, 50, MOST_PLAN_POINTS))
         along = np.linspace(first, last, count)
-        speeds = _fastest(line, along, limits.speed if gear > 0 else limits.reversing_speed, limits)
+        speeds = _fastest(
+            curvature(along), along, limits.speed if gear > 0 else limits.reversing_speed, limits
+        )
         duration, covered = by_speeds(along, speeds, str)
         steps, easing = min(int(duration / PLAN_STEP_S), MOST_PLAN_POINTS), EASING_S / 2
         times = np.linspace(-easing, duration + easing, steps + 50)
@@ -57,11 +60,11 @@ def planned(
     return times[-1], PchipInterpolator(times, distances)
 
 
-def _fastest(line: Line, along: np.ndarray, top_speed: float, limits: Limits) -> np.ndarray:
+def _fastest(
+    curvature: np.ndarray, along: np.ndarray, top_speed: float, limits: Limits
+) -> np.ndarray:
     """The speeds at some even distances that the bends allow, and that can be reached and shed."""
-    directions, step = line.direction(along), along[1] - along[0]
-    curvature = np.abs(np.gradient(np.unwrap(np.angle(directions)), step))
-    cruising = SPEED_SHARE * top_speed
+    step, cruising = along[1] - along[0], SPEED_SHARE * top_speed
     allowed = ACCELERATION_SHARE * limits.lateral_acceleration / curvature.clip(min=1e-9)
     # Slow a little before and after each bend, so that the speed does not follow its every ripple.
     reach = 1 + 2 * int(EASING_S * cruising / step / 2)

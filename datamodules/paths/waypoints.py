@@ -30,6 +30,7 @@ DEGREES = dict.fromkeys(["deg", "degrees"], 1.0) | {"rad": 180 / np.pi}
 POSITION = ("{}", "(.*_)?(pos|position|pose|point|translation)_{}")
 VELOCITY = ("(.*_)?v_?{}", "(.*_)?(vel|velocity|linear)_{}")
 SPEED = ("speed", "v", "velocity", "(target|ref|ground|gps)_speed")
+HEIGHT = (*POSITION, "alt(itude)?", "ele(vation)?", "height")
 LATITUDE = ("lat(itude)?", ".*_lat(itude)?")
 LONGITUDE = ("(lon|lng|long|longitude)", ".*_(lon|lng|long|longitude)")
 
@@ -46,6 +47,8 @@ class Waypoints:
 
     file: Path
     points: np.ndarray
+    heights: np.ndarray
+    """In m. They are 0 unless the file has some, and was read as a path in space."""
     times: np.ndarray | None
     speeds: np.ndarray | None
     plane: LocalPlane | None
@@ -62,51 +65,59 @@ class Waypoints:
         return f"{self.file}, {self.row_name(row)}"
 
 
-def read_waypoints(file: Path) -> Waypoints:
+def read_waypoints(file: Path, in_space: bool = False) -> Waypoints:
     """Read a path's file, and refuse one whose numbers cannot be in the units that it implies."""
-    return _from_gpx(file) if is_gpx(file) else _from_table(file)
+    return (_from_gpx if is_gpx(file) else _from_table)(file, in_space)
 
 
-def _from_gpx(file: Path) -> Waypoints:
-    latitudes, longitudes, times = read_gpx(file)
+def _from_gpx(file: Path, in_space: bool) -> Waypoints:
+    latitudes, longitudes, heights, times = read_gpx(file)
     _check_count(file, len(latitudes))
     points, plane = _projected(latitudes, longitudes, lambda row: f"{file}, point {row + 1}")
-    _check_moves(file, points)
-    return Waypoints(file, points, times, None, plane, "point", 1 + np.arange(len(points)))
+    if not in_space or np.isnan(heights).all():
+        heights = np.zeros(len(points))
+    for row in np.flatnonzero(~np.isfinite(heights))[:1]:
+        raise UserError(f"{file}, point {row + 1} has no elevation. Give all points one, or none.")
+    _check_moves(file, points, heights)
+    return Waypoints(file, points, heights, times, None, plane, "point", 1 + np.arange(len(points)))
 
 
-def _from_table(file: Path) -> Waypoints:
+def _from_table(file: Path, in_space: bool) -> Waypoints:
     notes = Notes()
     with opened(file, notes, "Save it as plain CSV of x, y, and any time or speed.") as log:
         table = log.tables[0]
         for line in notes.lines():
             require("broken last line" not in line, f"{line}. A path needs it: mend that line.")
         _check_count(file, table.rows)
-        points, plane, in_stated_units = _points(table)
+        z = _find(table, HEIGHT, "z") if in_space else None
+        heights = _values(table, z, METRES) if z else np.zeros(table.rows)
+        points, plane, in_stated_units = _points(table, heights)
         rows = ("line", table.lines.read()) if table.lines else ("row", np.arange(table.rows))
         clock = time_column(table, ())
         if clock is None:
-            return Waypoints(file, points, None, _speeds(table), plane, *rows)
+            return Waypoints(file, points, heights, None, _speeds(table, bool(z)), plane, *rows)
         times = _times(table, clock)
-        if not (in_stated_units and (clock.is_date or _unit(clock, SECONDS))):
+        has_units = in_stated_units and (clock.is_date or _unit(clock, SECONDS))
+        if not has_units and np.ptp(heights) < np.abs(points - points[0]).max():
             _check_pace(file, points, times)
-        return Waypoints(file, points, times, None, plane, *rows)
+        return Waypoints(file, points, heights, times, None, plane, *rows)
 
 
-def _points(table: Table) -> tuple[np.ndarray, LocalPlane | None, bool]:
+def _points(table: Table, heights: np.ndarray) -> tuple[np.ndarray, LocalPlane | None, bool]:
     """The positions, their plane if they are on the Earth, and whether their unit is stated."""
     x, y = (_find(table, POSITION, axis) for axis in "xy")
     if x and y:
         points = _values(table, x, METRES) + 1j * _values(table, y, METRES)
-        _check_moves(table.origin, points)
+        _check_moves(table.origin, points, heights)
         span, stated = max(np.ptp(points.real), np.ptp(points.imag)), bool(_unit(x, METRES))
-        if stated or span >= SMALLEST_SPAN or np.abs(points).max() > 360:
+        is_climb = heights.any() and (not span or np.abs(points).max() < SMALLEST_SPAN)
+        if stated or is_climb or span >= SMALLEST_SPAN or np.abs(points).max() > 360:
             return points, None, stated
     latitude, longitude = _find(table, LATITUDE), _find(table, LONGITUDE)
     if latitude and longitude:
         degrees = (_values(table, column, DEGREES) for column in (latitude, longitude))
         points, plane = _projected(next(degrees), next(degrees), table.place)
-        _check_moves(table.origin, points)
+        _check_moves(table.origin, points, heights)
         return points, plane, True
     if x and y:
         raise UserError(
@@ -148,19 +159,20 @@ def _check_count(file: Path, count: int) -> None:
     require(count <= MOST_POINTS, f"{file} has over {MOST_POINTS:,} points. Thin them out.")
 
 
-def _check_moves(file: Path | str, points: np.ndarray) -> None:
-    require((points != points[0]).any(), f"{file} never moves. Check its positions.")
+def _check_moves(file: Path | str, points: np.ndarray, heights: np.ndarray) -> None:
+    moves = (points != points[0]).any() or np.ptp(heights)
+    require(moves, f"{file} never moves. Check its positions.")
 
 
-def _speeds(table: Table) -> np.ndarray | None:
+def _speeds(table: Table, has_heights: bool) -> np.ndarray | None:
     """In m/s. Alone, vx is the speed; beside vy, it is one component of the velocity."""
     if speed := _find(table, SPEED):
         return _values(table, speed, METRES_A_SECOND)
-    vx, vy = (_find(table, VELOCITY, axis) for axis in "xy")
+    vx, *others = (_find(table, VELOCITY, axis) for axis in ("xyz" if has_heights else "xy"))
     if vx is None:
         return None
-    along = _values(table, vx, METRES_A_SECOND)
-    return np.hypot(along, _values(table, vy, METRES_A_SECOND)) if vy else along
+    parts = [_values(table, each, METRES_A_SECOND) for each in (vx, *others) if each]
+    return np.linalg.norm(parts, axis=0) if parts[1:] else parts[0]
 
 
 def _times(table: Table, clock: Column) -> np.ndarray:

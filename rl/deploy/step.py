@@ -1,7 +1,7 @@
 """One control step on a robot, around its controller. The user's loop and all exports share it.
 
 Readings and targets come as float64 in the user's own frame. The task gets them as float32, with a
-planar position measured from the robot, so that the commands are the same anywhere on Earth.
+vehicle's position measured from the robot, so that the commands are the same anywhere on Earth.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -91,8 +91,8 @@ class ControlStep(nn.Module):
         self.safe = safe_controls(model, self.controls)
         self.used = roles.indices([name for name in roles.readings if name in used])
         self.aimed = roles.indices(list(self.reference.targets.values()))
-        is_movable = task.position_is_relative and model.recovery.position_size == 2
-        position = roles.recovered_channels[:2] if is_movable else []
+        movable = model.recovery.summed_size if task.position_is_relative else 0
+        position = roles.recovered_channels[:movable]
         self.is_position = torch.tensor([name in position for name in roles.readings])
         self.origin = torch.tensor([origin.get(n, 0.0) for n in roles.readings], dtype=torch.double)
         self.usual, self.low, self.high = self.origin + _plausible(model, uncertainty)

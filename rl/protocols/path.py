@@ -8,13 +8,15 @@ import torch
 
 from ...core.errors import UserError
 from ...datamodules.episodes import Episodes
+from ...datamodules.paths.route import Route
+from ...datamodules.store import Columns
 from ..references.path import TimedPath
 from ..references.path_geometry import cross_track_error
 from ..task.interface import Interface
 from ..task.protocol import TRAINING_CASES, Protocol, Score, Statistics, path_length
 from ..task.state import Cases, Replay
 from .astray import led_astray
-from .routes import Routes, joined, without_run_up
+from .routes import Routes, in_files_frame, joined, without_run_up
 
 FROM_REST = 0.3
 START_OFFSET = (0.1, 0.1, 0.02)  # std of x, y in m and yaw in rad
@@ -78,6 +80,16 @@ class PathProtocol(Protocol):
             f"{longest:.3g} m. Lower it, raise task.init_args.seconds, or record faster motion."
         )
 
+    def on_routes(
+        self, files: Sequence[Path], episodes: Episodes
+    ) -> tuple[Cases, Sequence[Route], list[str]]:
+        own = Routes(self, files)
+        routes, warnings = own.within(episodes)
+        return own.from_rest(routes, episodes), routes, warnings
+
+    def in_files_frame(self, columns: Columns, route: Route) -> Columns:
+        return in_files_frame(columns, route, self)
+
     def trains_on(self, replay: Replay) -> bool:
         return self.routes.include(replay)
 
@@ -96,10 +108,13 @@ class PathProtocol(Protocol):
     def statistics(self, replays: Sequence[Replay]) -> Statistics:
         rmse = [self.episode_score(replay) for replay in replays]
         beside = [rms(cross_track_error(*self.actual_and_target(r), self.dt)) for r in replays]
-        return {
-            **{f"rmse_{kind}_m": (kind, rmse) for kind in ("median", "mean", "max")},
-            **{f"cross_track_rmse_{kind}_m": (kind, beside) for kind in ("median", "max")},
-        }
+        across: Statistics = {f"cross_track_rmse_{k}_m": (k, beside) for k in ("median", "max")}
+        return rmse_statistics(rmse) | across
+
+
+def rmse_statistics(rmse: Sequence[float]) -> Statistics:
+    """Of each episode's RMSE in m."""
+    return {f"rmse_{kind}_m": (kind, rmse) for kind in ("median", "mean", "max")}
 
 
 def rms(errors: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from ...datamodules.paths.limits import SLOWEST_TURN, Limits
 from ...datamodules.paths.route import Route, as_pairs, as_points, read_route
 from ...datamodules.paths.waypoints import read_waypoints
 from ...datamodules.store import Columns
+from ..references.flight import FlightPath
 from ..references.path import TimedPath
 from ..references.path_geometry import same_route
 from ..task.protocol import Protocol
@@ -111,8 +112,8 @@ def _alike(wanted: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
     return alike, wanted[:, 2] - slip
 
 
-def joined(reference: TimedPath, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """One table of some paths, each (T, 2), and the first row of each."""
+def joined(reference: TimedPath | FlightPath, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """One table of some paths, each (T, axes), and the first row of each."""
     tables = [reference.table(path).float() for path in paths]
     lengths = torch.tensor([len(table) for table in tables])
     return torch.cat(tables), lengths.cumsum(0) - lengths
@@ -124,10 +125,8 @@ def without_run_up(replay: Replay, case: Cases) -> Replay:
     return Replay({name: rows[run_up:] for name, rows in replay.columns.items()}, replay.failure)
 
 
-def in_files_frame(columns: Columns, route: Route | None, protocol: Protocol) -> Columns:
+def in_files_frame(columns: Columns, route: Route, protocol: Protocol) -> Columns:
     """A replay's columns, with its pose and targets as the file of its route would give them."""
-    if route is None:
-        return columns
     replay, targets = Replay(columns, None), protocol.reference.columns
     *position, yaw = protocol.abstraction.recovered_channels
     turn, shift = route.placing_of(as_points(replay.table(targets)))

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -96,6 +97,16 @@ class Protocol(ABC):
             return 0.0
         lived = replay.rows_lived(self.abstraction.state) - 1
         return 2 - lived / max(replay.rows - 1, self.steps)
+
+    def on_routes(
+        self, files: Sequence[Path], episodes: Episodes
+    ) -> tuple[Cases, Sequence[Any], list[str]]:
+        """If it `follows_routes`: a case and a route for each file, and any warnings about them."""
+        raise NotImplementedError
+
+    def in_files_frame(self, columns: Columns, route: Any) -> Columns:
+        """A replay of one of those routes, with its pose and targets as the file gives them."""
+        raise NotImplementedError
 
     def trains_on(self, replay: Replay) -> bool:
         """Whether the replay followed one of the user's paths that are among the training cases."""

@@ -28,7 +28,7 @@ class Task(nn.Module):
 
     name = "task"
     position_is_relative = False
-    """Whether a planar position counts only against its target, so that its origin may be moved."""
+    """Whether a position counts only against its target, so that its origin may be moved."""
 
     def __init__(self, interface: Interface, objective: Objective, protocol: Protocol) -> None:
         super().__init__()
