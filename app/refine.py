@@ -63,9 +63,7 @@ def refine(request: Resolved) -> Run:
         run.graph.build(result)
         found = read_json(run.folder / result.name / rounds.FILE)
         for entry in found["rounds"]:  # only now, since a round's own W&B run would end this one
-            figures = {
-                key: value for key, value in entry.items() if key != "ci95" and value is not None
-            }
+            figures = {k: value for k, value in entry.items() if isinstance(value, int | float)}
             run.tracker.log("refine", entry["round"], figures)
         notice(f"\nStopped, since {found['stopped']}. Round {found['best']} is the best.")
         for name in run.data.name, run.model.name, run.policy.name:
@@ -87,7 +85,6 @@ def _make_rounds(whole: Run, job: Job) -> None:
     round_of = partial(_round_of, scenes, actions)
     first = current = None
     entries: list[Entry] = []
-    checks = None
     for number in count():
         notice(f"\nRound {number}")
         run = _trained(whole, job.folder / str(number), current, round_of)
@@ -97,12 +94,15 @@ def _make_rounds(whole: Run, job: Job) -> None:
         policies = {c: build_controller(run.policy.settings, s.setup, folder) for c, s in sites}
         # What an earlier command spent stays as it is, whatever the limits have become.
         is_past = EpisodeStore.exists(job.folder / str(number + 1) / "data")
-        held, checked = current.stores("validation"), None
-        if held or (budget.allows_checks(entries, steps_of(data)) and not is_past):
-            is_over = is_past or current.stores("train")
-            checks = checks or (sum(len(s.episodes) for s in held) if is_over else budget.checks)
-            checked = current.replay(policies, first, "validation", checks, study.seed)
-        entries.append(entry := {"round": number} | current.described(data, checked))
+        is_due = not is_past and budget.allows_checks(entries, steps_of(data))
+        checks = checked = None
+        if is_due or current.stores("validation"):
+            episodes, steps = checks = current.checks(budget.checks)
+            checked = current.replay(
+                policies, first, "validation", episodes, study.seed, None, steps
+            )
+        entry: Entry = {"round": number, "checks": checks} | current.described(data, checked)
+        entries.append(entry)
         notice(_summary(entry))
         if reason := budget.why_stop(entries):
             break

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -12,8 +12,9 @@ from ..core.settings import NotNegative, Positive
 
 LEAST_GAIN = 0.05
 LEAST_STEPS = 250  # that a growing round adds
+LARGEST_ROUND = 1 / 40  # of the budget: late rounds have the most to learn
 CHECKED_SHARE = 1 / 3  # of the steps, at most, while rounds grow
-ONE_CHECKING = 1 / 6  # of the budget, at most, but for a single episode
+ONE_CHECKING = 0.2  # of the budget, at most
 
 Entry = dict[str, Any]
 """A round's figures. Its `simulator`, `surrogate` and `gap` are none if it was not checked."""
@@ -47,6 +48,13 @@ class RefineSettings:
         )
 
 
+class Checks(NamedTuple):
+    """How many replays judge a round, and the most steps of each."""
+
+    episodes: int
+    steps: int
+
+
 @dataclass(frozen=True)
 class Budget:
     """It reckons with episodes of full length, so that no limit is ever passed.
@@ -69,24 +77,24 @@ class Budget:
         return min(self.settings.steps or math.inf, seconds * self.rate + 1e-6)
 
     @property
-    def checks(self) -> int:
-        """The replays that judge a round. Growing rounds make do with fewer on a small budget."""
+    def checks(self) -> Checks:
+        """Those that judge a round. Growing rounds make do with less on a small budget."""
         if not self.settings.growth:
-            return self.settings.checks
-        return int(max(1, min(self.settings.checks, ONE_CHECKING * self.steps / self.episode)))
+            return Checks(self.settings.checks, self.episode)
+        steps = min(self.settings.checks * self.episode, ONE_CHECKING * self.steps)
+        return Checks(int(max(1, steps / self.episode)), int(max(1, min(steps, self.episode))))
 
-    def cost(self, episodes: int) -> int:
-        """The most steps that a set of replays takes."""
-        return math.ceil(episodes / self.conditions) * self.conditions * self.episode
+    def cost(self, episodes: int, steps: int) -> int:
+        """The most that a set of replays takes, each of so many steps."""
+        return math.ceil(episodes / self.conditions) * self.conditions * steps
 
     def check(self, first_data: int) -> None:
-        """Refuse one that the first dataset and one set of checks may exceed."""
-        needed = first_data + self.cost(self.checks)
+        """Refuse a `refine.steps` that the first dataset and one set of checks may exceed."""
+        checks, steps = self.cost(*self.checks), self.settings.steps
         require(
-            needed <= self.steps,
-            f"The first dataset and its checks may take {needed:,} steps ({needed / self.rate:g} "
-            f"s), and the rounds may simulate {self._limit}. Raise that, or lower "
-            "collect.episodes, refine.checks or task.init_args.seconds.",
+            not steps or first_data + checks <= steps,
+            f"refine.steps is {steps}, but the first dataset may take {first_data} and its checks "
+            f"{checks}. Raise it, or lower collect.episodes.",
         )
 
     def allows_checks(self, entries: Sequence[Entry], spent: int) -> bool:
@@ -94,7 +102,7 @@ class Budget:
 
         The last round is always checked.
         """
-        cost = self.cost(self.checks)
+        cost = self.cost(*self.checks)
         if not self.settings.growth or self._why_last(len(entries), spent):
             return True
         on_checks = sum(entry["check_steps"] for entry in entries) + cost
@@ -102,8 +110,9 @@ class Budget:
 
     def allowance(self, spent: int) -> int:
         """The steps that a growing round adds, once `spent` have been taken."""
-        wanted = max(LEAST_STEPS, (self.settings.growth or 0) * spent)
-        return int(min(wanted, self.steps - spent - self.cost(self.checks)))
+        grown = min((self.settings.growth or 0) * spent, LARGEST_ROUND * self.steps)
+        wanted = max(LEAST_STEPS, grown)
+        return int(min(wanted, self.steps - spent - self.cost(*self.checks)))
 
     def why_stop(self, entries: Sequence[Entry]) -> str | None:
         """Why the last of `entries` is the final round; none if it is not."""
@@ -124,8 +133,10 @@ class Budget:
         return None
 
     def _is_used_up(self, spent: int) -> bool:
-        added = LEAST_STEPS if self.settings.growth else self.cost(self.settings.episodes)
-        return spent + added + self.cost(self.checks) > self.steps
+        added = (
+            LEAST_STEPS if self.settings.growth else self.cost(self.settings.episodes, self.episode)
+        )
+        return spent + added + self.cost(*self.checks) > self.steps
 
     @property
     def _limit(self) -> str:

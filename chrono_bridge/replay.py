@@ -152,8 +152,7 @@ def replay_for_steps(
         with keeping(store) as keep:
             for row, episode in enumerate(episodes):
                 if episode.id not in store.episodes:
-                    case = cases.select([row])
-                    case.memory["steps"].clamp_(max=steps)
+                    case = cases.select([row]).lasting(steps)
                     replayer = Replayer(task, controller, {episode.id: case}, {}, noise)
                     keep(run_episode(replayer, simulator, episode))
                 steps -= steps_taken(store, store.episodes[episode.id], task.abstraction)

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import require
-from ..core.files import share
+from ..core.files import read_json, share, write_json
 from ..core.seeds import derive_seed
 from ..core.statistics import estimate
 from ..datamodules.episodes import Episodes
 from ..datamodules.store import Episode, EpisodeStore
 from ..rl.controllers.base import Controller, Setup
 from ..rl.evaluation import run_in_model
-from ..rl.task.state import Cases
+from ..rl.task.state import ENDLESS, Cases
 from ..rl.task.task import Task
-from .budget import Entry
+from .budget import Checks, Entry
 from .collect import Recorder, record_missing
 from .imagination import Imagination
 from .pool import Pool
@@ -84,6 +84,7 @@ class Round:
         count: int,
         seed: int,
         noise: float | None = None,
+        steps: int = ENDLESS,
     ) -> dict[str, list[float]]:
         """Replay the policy of each condition. Gives each episode's scores and failure cost.
 
@@ -94,6 +95,7 @@ class Round:
             task, policy = site.setup.task, policies[condition]
             own_seed = derive_seed("refine", split, seed, condition)
             cases = first.sites[condition].fresh_cases(self._share(count), own_seed)
+            cases = cases.lasting(steps)
             episodes = _planned(condition, split, ["policy"] * len(cases), own_seed)
             place = self._place(split, condition)
             store = replay_in_simulator(
@@ -105,6 +107,12 @@ class Round:
             found["failed"] += [replay.failure is not None for replay in seen]
             found["failure_cost"] += map(task.protocol.failure_cost, seen)
         return found
+
+    def checks(self, planned: Checks) -> Checks:
+        """Those that it was first given, whatever the budget has become since."""
+        if not (file := self.folder / "replays" / "checks.json").exists():
+            write_json(file, planned._asdict())
+        return Checks(**read_json(file))
 
     def explore(
         self, policies: Mapping[str, Controller], steps: int, seed: int, noise: float | None
@@ -118,6 +126,12 @@ class Round:
             replay_for_steps(
                 self._place("train", condition), *arguments, steps // len(self.sites), noise
             )
+        stores = self.stores("train")
+        require(
+            self.steps_in(stores),
+            f"No replay got past its first step: {stores[0].select()[0].failure}. Mend the scene, "
+            "and choose another --out.",
+        )
 
     def record_manoeuvres(self, data: EpisodeStore, count: int, seed: int) -> None:
         """Add random data in place of replays, as long as the checks so that both cost the same."""
@@ -183,8 +197,11 @@ class Round:
         return float(np.mean(scores)) if scores else None
 
     def best(self, entries: Sequence[Entry]) -> int:
-        """The round whose checks failed least and latest, and then scored best; or the later."""
-        checked = [entry for entry in reversed(entries) if entry["simulator"] is not None]
+        """The round whose checks failed least and latest, and then scored best; or the later.
+
+        Only those compete that had the same checks as the last.
+        """
+        checked = [e for e in reversed(entries) if e["checks"] == entries[-1]["checks"]]
         loss = self.task.protocol.score.loss
         return min(checked, key=lambda e: (e["failure_cost"], loss(e["simulator"])))["round"]
 

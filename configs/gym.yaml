@@ -5,19 +5,19 @@ rate: null
 scene:
   class_path: nrd.chrono_bridge.scenes.environment.GymScene
   python: self
-collect: {episodes: 24, seconds: null}
+collect: {episodes: 16, seconds: null}
 abstraction:
   state: []
   action: []
   recovered: {class_path: nrd.models.flags.Flags}
 
-data: {batch_size: 512, crop: 2, steps_per_epoch: 300}
+data: {batch_size: 1024, crop: 2, steps_per_epoch: 300}
 model:  # an observation is taken to be the whole state
-  width: 64
+  width: 48
   layers: 3
   heads: 1
   window: 1
-  learning_rate: 0.004
+  learning_rate: 0.01
   input_noise: 0.0
   unroll: 1
   unroll_from: 1
@@ -34,7 +34,7 @@ ppo:
   minibatches: 4
   optimiser: soap
   learning_rate: 0.001
-  gamma: 0.99
+  gamma: null
   gae_lambda: 0.93
   initial_std: 0.35
   least_std: 0.35
@@ -44,7 +44,7 @@ ppo:
 refine:
   always: true
   steps: 30000
-  growth: 0.1
+  growth: 0.2
   noise: 0.25
   checks: 4
   effort: 1.0

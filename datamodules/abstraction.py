@@ -22,6 +22,11 @@ class Recovered:
     implies: list[str] = field(default_factory=list)
     """State channels that follow from these, and that the rule sets after each step."""
 
+    @property
+    def needs(self) -> list[str]:
+        """The channels that the state must hold."""
+        return [*self.inputs, *self.implies]
+
 
 @dataclass(frozen=True)
 class Mirror:
@@ -116,7 +121,7 @@ class Abstraction:
         mirror = self.mirror or Mirror()
         mirrored = [name for name in chain(mirror.negate, *mirror.swap) if "*" not in name]
         check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
-        for name in [*self.recovered.inputs, *self.recovered.implies] if self.recovered else []:
+        for name in self.recovered.needs if self.recovered else []:
             require(
                 name in self.state,
                 f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",

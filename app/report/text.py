@@ -21,7 +21,7 @@ def number(value: float | None, percent: bool = False) -> str:
         return "diverged"
     if percent:
         return f"{100 * value:.2f}%" if value < 100 else "diverged"
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.3g}"
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 999.5 else f"{value:.3g}"
 
 
 def with_interval(value: float | None, ci95: Sequence[float] | None, percent: bool = False) -> str:

@@ -99,7 +99,7 @@ ppo:
   minibatches: 8
   hidden: [64, 64]  # of the actor and of the critic
   learning_rate: 0.003  # falls linearly
-  gamma: 0.97
+  gamma: 0.97  # with null, the horizon in steps is the square root of the data's rows
   gae_lambda: 0.92
   clip: 0.2
   entropy: 0.0

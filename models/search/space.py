@@ -134,7 +134,7 @@ def required_states(
     `build_tasks` raises a `UserError` for a model that lacks a channel.
     """
     own, body = fit.settings.abstraction, rollout.rigid_body
-    named = [*rollout.tolerances, *(own.recovered.inputs if own.recovered else [])]
+    named = [*rollout.tolerances, *(own.recovered.needs if own.recovered else [])]
     if body:
         named += body.states
 

@@ -89,7 +89,7 @@ class PPO(ActorCritic):
             return_log_prob=True,
             default_interaction_type=InteractionType.RANDOM,
         )
-        self.advantage = advantage_estimator(settings.gamma, settings.gae_lambda)
+        self.advantage = advantage_estimator(self.gamma, settings.gae_lambda)
         self.loss = ClipPPOLoss(
             self.policy,
             self.critic,
@@ -140,7 +140,7 @@ class PPO(ActorCritic):
         """The steps with their advantages, but for those in which the model diverged."""
         after = {key: steps[key] for key in ("done", "terminated")} | {
             "state_value": steps["value_after"],
-            "reward": steps["reward"] * (1 - self.settings.gamma),  # so that values stay near 1
+            "reward": steps["reward"] * (1 - self.gamma),  # so that values stay near 1
         }
         batch = TensorDict({"state_value": steps["value"], "next": after}, steps["done"].shape[:2])
         samples = {key: steps[key] for key in ("action", "action_log_prob")} | {

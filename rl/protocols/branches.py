@@ -1,11 +1,14 @@
 """Short training episodes that branch off the recorded ones, and end where the data does."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from ...datamodules.episodes import Episodes
 from ..task.interface import Interface
 from ..task.objective import Objective
+from ..task.protocol import Statistics
 from ..task.state import Cases, Replay, State
 from .returns import ReturnProtocol
 
@@ -33,8 +36,12 @@ class BranchProtocol(ReturnProtocol):
         steps = torch.randint((longest + 1) // 2, longest + 1, size, generator=generator)
         low, high = episodes.table[:, : start.shape[1]].aminmax(dim=0)
         margin = (MARGIN * (high - low)).where(high > low, torch.inf)
-        ranges = {"ranges": torch.stack([low - margin, high + margin], dim=-1)}
-        return Cases(start, {"steps": steps, "controls": controls}, ranges)
+        ranges = torch.stack([low - margin, high + margin], dim=-1)
+        return Cases(start, {"steps": steps, "controls": controls}, {"ranges": ranges})
+
+    def statistics(self, replays: Sequence[Replay]) -> Statistics:
+        scores = [self.episode_score(replay) for replay in replays]
+        return {f"return_{kind}": (kind, scores) for kind in ("mean", "median")}
 
     def failure_cost(self, replay: Replay) -> float:
         return 0.0

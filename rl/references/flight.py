@@ -92,7 +92,9 @@ class FlightPath(Reference):
         offset = points[:, :1] - state.readings[:, None, self.position]
         velocities = points.diff(dim=1) / self.spacing
         accelerations = velocities.diff(dim=1) / self.spacing
-        velocity = velocities[:, :1] - accelerations[:, :1] * (self.spacing / 2)
+        # Exact for a cubic, though it looks only ahead.
+        correction = 5 / 6 * accelerations[:, :1] - accelerations[:, 1:2] / 3
+        velocity = velocities[:, :1] - self.spacing * correction
         in_world = torch.cat([offset, velocity, accelerations], dim=1)
         seen = to_body(in_world, state.readings[:, None, self.attitude])
         return seen[:, 0], seen[:, 1], seen[:, 2:]
@@ -106,4 +108,8 @@ class FlightPath(Reference):
         """An observation: the errors of position and velocity, and the accelerations ahead."""
         offset, velocity, accelerations = self.asked(state)
         missing = velocity - state.readings[:, self.velocity]
-        return squash(offset / 0.2), squash(missing / 0.5), accelerations / 4
+        return (
+            squash(offset / self.tolerance),
+            squash(missing / (5 * self.tolerance)),
+            accelerations / 4,
+        )

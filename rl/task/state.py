@@ -50,6 +50,11 @@ class Cases(NamedTuple):
         memory = {key: value[rows] for key, value in self.memory.items()}
         return Cases(self.start[rows], memory, self.tables)
 
+    def lasting(self, steps: int) -> "Cases":
+        """The same, each cut short after so many steps."""
+        memory = self.memory | {"steps": self.memory["steps"].clamp(max=steps)}
+        return Cases(self.start, memory, self.tables)
+
     def to(self, device: torch.device) -> "Cases":
         """The same on a device."""
         memory = {key: value.to(device) for key, value in self.memory.items()}

@@ -39,7 +39,7 @@ class FlightTracking(Task):
         smoothness: The weight of squared changes of the controls, as shares of their half range.
         calmness: The weight of the sizes of those changes.
         max_error: In m. An episode fails that far from its target.
-        success_error: The largest RMSE in m that is a success; by default three tolerances.
+        success_error: The largest RMSE in m that is a success.
     """
 
     name = "flight"
@@ -53,11 +53,11 @@ class FlightTracking(Task):
         acceleration: Positive = 6.0,
         seconds: Positive = 10.0,
         observed: Sequence[str] | None = None,
-        tolerance: Positive = 0.1,
+        tolerance: Positive = 0.03,
         smoothness: NotNegative = 0.5,
         calmness: NotNegative = 0.1,
         max_error: Positive = 2.0,
-        success_error: Positive | None = None,
+        success_error: Positive = 0.3,
     ) -> None:
         roles = model.abstraction
         check_known("state channel", observed or (), roles.state, "task.init_args.observed")
@@ -75,7 +75,7 @@ class FlightTracking(Task):
             TRAVEL: (limits.travel, -calmness),
         }
         objective = Objective(rewards, {"lost_the_path": path.lost}, error=path.error)
-        success_error, usual = success_error or 3 * tolerance, model.action_scale()[0]
+        usual = model.action_scale()[0]
         protocol = FlightProtocol(interface, seconds, speed, acceleration, success_error, usual)
         super().__init__(interface, objective, protocol)
 

@@ -29,7 +29,7 @@ def section(run: Results) -> Section | None:
         axes.locator_params(axis="x", nbins=5)
         if curve.is_validation and plots.spans_decades(y):
             plots.log_scale(axes)
-    caption = "The best validation points select the model and each controller."
+    caption = "Where a curve has several validation points, the best one is what is kept."
     return Section("Learning", [Picture.of("learning-curves", caption, figure)])
 
 
