@@ -12,7 +12,7 @@ from ..core.settings import NotNegative, Positive
 
 LEAST_GAIN = 0.05
 LEAST_STEPS = 250  # that a growing round adds
-LARGEST_ROUND = 1 / 40  # of the budget: late rounds have the most to learn
+SMALLEST_ROUND, LARGEST_ROUND = 1 / 200, 1 / 40  # of the budget
 CHECKED_SHARE = 1 / 3  # of the steps, at most, while rounds grow
 ONE_CHECKING = 0.2  # of the budget, at most
 
@@ -110,7 +110,9 @@ class Budget:
 
     def allowance(self, spent: int) -> int:
         """The steps that a growing round adds, once `spent` have been taken."""
-        grown = min((self.settings.growth or 0) * spent, LARGEST_ROUND * self.steps)
+        grown = (self.settings.growth or 0) * spent
+        if self.steps < math.inf:
+            grown = min(max(grown, SMALLEST_ROUND * self.steps), LARGEST_ROUND * self.steps)
         wanted = max(LEAST_STEPS, grown)
         return int(min(wanted, self.steps - spent - self.cost(*self.checks)))
 

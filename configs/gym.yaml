@@ -5,7 +5,7 @@ rate: null
 scene:
   class_path: nrd.chrono_bridge.scenes.environment.GymScene
   python: self
-collect: {episodes: 16, seconds: null}
+collect: {episodes: null, seconds: null}
 abstraction:
   state: []
   action: []
@@ -18,6 +18,7 @@ model:  # an observation is taken to be the whole state
   heads: 1
   window: 1
   learning_rate: 0.01
+  weight_decay: 0.2
   input_noise: 0.0
   unroll: 1
   unroll_from: 1
@@ -28,23 +29,23 @@ task:
   class_path: nrd.rl.tasks.rewarded.SceneReward
   init_args: {failure: failed, success: reached_goal}
 ppo:
-  iterations: 60
+  iterations: 48
   num_envs: 512
   epochs: 2
   minibatches: 4
   optimiser: soap
   learning_rate: 0.001
-  gamma: null
+  gamma: 0.99
   gae_lambda: 0.93
   initial_std: 0.35
   least_std: 0.35
-  validate_every: 60
+  validate_every: 48
   validation_cases: 0
 
 refine:
   always: true
   steps: 30000
-  growth: 0.2
+  growth: 0.15
   noise: 0.25
   checks: 4
   effort: 1.0

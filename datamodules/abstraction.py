@@ -69,10 +69,13 @@ class Abstraction:
     angles: list[str] = field(default_factory=list)
     """Channels that wrap at ±π."""
     mirror: Mirror | None = None
+    outputs: list[str] = field(default_factory=list)
+    """State channels that the model predicts but is not told, so that their errors never add up."""
 
     def __post_init__(self) -> None:
         require(self.state, "abstraction.state is empty. Name at least one channel.")
         require(self.action, "abstraction.action is empty. Name at least one channel.")
+        check_known("state channel", self.outputs, self.state, "abstraction.outputs")
         for name, count in Counter(self.channels).items():
             require(count == 1, f"The abstraction lists '{name}' twice. Give it one role.")
 

@@ -82,6 +82,7 @@ class Dynamics(nn.Module):
         states = len(abstraction.state)
         self.angles = [i for i, name in enumerate(abstraction.state) if name in abstraction.angles]
         self.others = [i for i in range(states) if i not in self.angles]
+        self.outputs = abstraction.indices(abstraction.outputs)
         size = states + len(self.angles) + len(abstraction.action) + len(abstraction.context)
         self.token_scale, self.increment_scale = Normaliser(size), Normaliser(states)
         self.linear = nn.Linear(architecture.lags * size, states)
@@ -103,8 +104,18 @@ class Dynamics(nn.Module):
         self.frozen_network = self._network() if self.fused and frozen else None
         return self
 
+    def carried(self, state: Tensor) -> Tensor:
+        """What a step adds its increment to: the state, with 0 for each of the `outputs`."""
+        if not self.outputs:
+            return state
+        columns = enumerate(state.unbind(-1))
+        return torch.stack(
+            [torch.zeros_like(x) if i in self.outputs else x for i, x in columns], -1
+        )
+
     def features(self, state: Tensor, action: Tensor, context: Tensor) -> Tensor:
         """The inputs side by side and not yet standardised, each angle as its sine and cosine."""
+        state = self.carried(state)
         if self.angles:
             angles = state[..., self.angles]
             state = torch.cat([state[..., self.others], angles.sin(), angles.cos()], dim=-1)
@@ -120,6 +131,8 @@ class Dynamics(nn.Module):
         known = torch.stack([self.token_scale.mean, self.token_scale.std])
         scale = known.new_tensor([[0.0], [1.0]]).repeat(1, len(self.abstraction.state))
         scale[:, self.others] = known[:, : len(self.others)]
+        increments = torch.stack([self.increment_scale.mean, self.increment_scale.std])
+        scale[:, self.outputs] = increments[:, self.outputs]
         return scale
 
     def action_scale(self) -> Tensor:
@@ -143,7 +156,7 @@ class Dynamics(nn.Module):
             to_ring(tokens, self.architecture.lags),
             [to_ring(key_value, self.architecture.window) for key_value in key_values],
         )
-        return states + increment, cache
+        return self.carried(states) + increment, cache
 
     def empty_cache(self, batch: int) -> Cache:
         """The cache for the first `step` of `batch` rows."""
@@ -163,13 +176,13 @@ class Dynamics(nn.Module):
         if self.frozen_network is not None and self._fusable(token, self.linear.weight, *rings):
             output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
             increment = self.increment_scale.inverse(output)
-            return state + increment, cache._replace(clock=cache.clock + 1)
+            return self.carried(state) + increment, cache._replace(clock=cache.clock + 1)
         tokens = push(cache.tokens, token, cache.clock)
         slots = slots_by_age(cache.clock, self.architecture.lags)
         recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
         residual, rings = self.transformer.step(token, cache.rings, cache.clock)
         increment = self.increment_scale.inverse(self.linear(recent.flatten(1)) + residual)
-        return state + increment, Cache(cache.clock + 1, tokens, rings)
+        return self.carried(state) + increment, Cache(cache.clock + 1, tokens, rings)
 
     def one_step(self, states: Tensor, actions: Tensor, context: Tensor) -> Tensor:
         """The state after each of T steps (B, T, S): `forward` without its cache."""
@@ -182,7 +195,8 @@ class Dynamics(nn.Module):
         states, actions, context = (
             x.reshape(batch, steps, x.shape[2]) for x in (states, actions, context)
         )
-        return (states + self._fused_increments(states, actions, context, steps)).view(shape)
+        increments = self._fused_increments(states, actions, context, steps)
+        return (self.carried(states) + increments).view(shape)
 
     def rollout(self, states: Tensor, actions: Tensor, context: Tensor | None = None) -> Tensor:
         """The next H states (B, H, S), from states (B, T, S) and actions (B, T - 1 + H, A).
@@ -194,7 +208,7 @@ class Dynamics(nn.Module):
         unseen = max(0, past - self.architecture.history)
         states, actions, past = states[:, unseen:], actions[:, unseen:], past - unseen
         held = context[:, None].expand(-1, actions.shape[1], -1)
-        if self._fusable(states, actions, context) and not self.angles:
+        if self._fusable(states, actions, context) and not (self.angles or self.outputs):
             padded = F.pad(states, (0, 0, 0, actions.shape[1] - past))
             increments = self._fused_increments(padded, actions, held, past)
             return states[:, -1:] + increments[:, past - 1 :].cumsum(1)

@@ -30,7 +30,7 @@ from .workers import process_map
 
 LAST, HISTORY = "last.ckpt", "history.json"
 PROCESS_BYTES = 300 * 10**6  # what the libraries alone take
-ROLES = ("state", "action", "context", "angles")
+ROLES = ("state", "action", "context", "angles", "outputs")
 
 
 @dataclass(frozen=True)
@@ -221,7 +221,7 @@ def read_matching(file: Path, settings: FitSettings, rate: float) -> dict[str, A
         pairs[f"model.{key}"] = stored.get(key), value
     for role in ROLES:
         wanted = getattr(settings.abstraction, role)
-        pairs[f"abstraction.{role}"] = stored["abstraction"].get(role), wanted
+        pairs[f"abstraction.{role}"] = stored["abstraction"].get(role, []), wanted
     differences = [f"{key} {old} (here {new})" for key, (old, new) in pairs.items() if old != new]
     require(
         not differences,

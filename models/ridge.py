@@ -17,7 +17,7 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
     rows = Rows.split(train.table[train.starts(0, 0).spread(ENOUGH_ROWS)], model.abstraction)
     model.token_scale.fit(model.features(rows.state, rows.action, rows.context))
     starts, state = train.starts(0, 1).spread(ENOUGH_ROWS), train.table[:, : rows.state.shape[1]]
-    model.increment_scale.fit(state[starts + 1] - state[starts])
+    model.increment_scale.fit(state[starts + 1] - model.carried(state[starts]))
 
     lags, size = model.architecture.lags, model.linear.in_features + 1
     starts = train.starts(lead_in(train, lags - 1), 1).spread(ENOUGH_ROWS)
@@ -27,7 +27,7 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
         windows = train.windows(chunk, lags - 1, after=1)
         rows, tokens = Rows.split(windows, model.abstraction), model.tokens_of(windows)
         inputs = torch.cat([tokens[:, :-1].flip(1).flatten(1), torch.ones(len(chunk), 1)], dim=1)
-        targets = model.increment_scale(rows.state[:, -1] - rows.state[:, -2])
+        targets = model.increment_scale(rows.state[:, -1] - model.carried(rows.state[:, -2]))
         gram += inputs.double().T @ inputs.double() / len(starts)
         moment += inputs.double().T @ targets.double() / len(starts)
 

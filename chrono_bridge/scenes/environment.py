@@ -14,6 +14,7 @@ from .user_files import import_file
 USUAL_DT = 0.05  # s, for an environment that does not say
 USUAL_STEPS = 1000  # of an episode, for one that has no time limit
 RANDOM_STEPS = 25  # of a recorded episode: random commands seldom lead further
+FEWEST_EPISODES, EPISODES_PER_INPUT = 16, 3  # a policy of a poor first model keeps its habits
 MOST_OBSERVATIONS = 480
 ENDINGS = ["failed", "reached_goal"]
 
@@ -65,17 +66,19 @@ class GymScene:
         """The settings that follow from the environment, for a study that leaves them empty."""
         steps = getattr(self.env.spec, "max_episode_steps", None) or USUAL_STEPS
         ranges = {name: bounds for name, (_, *bounds) in self.actions.items()}
-        hold, observed = [self.dt, 3 * self.dt], list(self.places)
-        random = {name: {"steps": {"level": level, "hold": hold}} for name, level in ranges.items()}
+        observed = list(self.places)
+        random = {name: {"steps": {"level": level, "hold": 0}} for name, level in ranges.items()}
         controls = {name: {"low": low, "high": high} for name, (low, high) in ranges.items()}
         return {
             "rate": round(1 / self.dt, 6),
             "collect": {
+                "episodes": max(FEWEST_EPISODES, EPISODES_PER_INPUT * len([*observed, *ranges])),
                 "seconds": round(min(steps, RANDOM_STEPS) * self.dt, 9),
                 "manoeuvres": {"families": {"random": random}},
             },
             "abstraction": {
                 "state": [*observed, "reward"],
+                "outputs": ["reward"],
                 "action": list(self.actions),
                 "angles": [name for name in observed if self.channels[name] == "rad"],
                 "recovered": {"channels": ENDINGS, "inputs": observed},

@@ -42,6 +42,7 @@ abstraction:
   action: []
   context: []  # regime labels, held constant in a rollout
   recovered: null  # {class_path, channels, inputs, init_args, implies}: computed by known kinematics
+  outputs: []  # state channels that the model predicts but is not told, such as a reward
   angles: []  # channels that wrap
   mirror: null  # {negate, swap}: a symmetry that doubles the training data
 
@@ -99,7 +100,7 @@ ppo:
   minibatches: 8
   hidden: [64, 64]  # of the actor and of the critic
   learning_rate: 0.003  # falls linearly
-  gamma: 0.97  # with null, the horizon in steps is the square root of the data's rows
+  gamma: 0.97
   gae_lambda: 0.92
   clip: 0.2
   entropy: 0.0

@@ -28,7 +28,7 @@ class PolicySettings:
     steps: Count
     hidden: Annotated[list[Annotated[int, Field(gt=0, le=8192)]], Field(max_length=16)]
     learning_rate: Positive
-    gamma: Annotated[float, Field(gt=0, lt=1)] | None
+    gamma: Annotated[float, Field(gt=0, lt=1)]
     validate_every: Count
     validation_cases: Annotated[int, Field(ge=0, le=10_000)]
     init_from: str | None
@@ -45,8 +45,6 @@ class ActorCritic(Learner):
 
     def __init__(self, training: Training, settings: PolicySettings, std: float = 1.0, /) -> None:
         self.settings, self.iteration, self.iterations = settings, 0, settings.iterations
-        # The more data a model has, the further ahead it is worth planning (Jiang et al., 2015).
-        self.gamma = settings.gamma or 1 - len(training.episodes.table) ** -0.5
         self.validate_every = settings.validate_every
         self.validation_cases = settings.validation_cases
         self.env = env = training.env(settings.num_envs)

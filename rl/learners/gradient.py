@@ -143,7 +143,7 @@ class Gradient(ActorCritic):
 
     def _loss(self, steps: Unrolled, running: Tensor) -> Tensor:
         """Less the discounted return, times 1 - gamma so that values stay near 1."""
-        gamma, weight = self.gamma, self.settings.value_weight
+        gamma, weight = self.settings.gamma, self.settings.value_weight
         discount = gamma ** torch.arange(len(running), device=running.device)[:, None, None]
         beyond = self.beyond_bounds(steps["action"])
         change = steps["action"].diff(dim=0, prepend=steps["action"][:1])
@@ -159,10 +159,10 @@ class Gradient(ActorCritic):
 
     def _fit_value(self, first: Tensor, steps: Unrolled, sound: Tensor) -> float:
         settings, value, after = self.settings, self.critic.module, steps["observation"]
-        rewards, ends = (1 - self.gamma) * steps["reward"], (steps["done"], steps["terminated"])
+        rewards, ends = (1 - settings.gamma) * steps["reward"], (steps["done"], steps["terminated"])
         with torch.no_grad():
             targets = td_lambda_return_estimate(
-                self.gamma, settings.td_lambda, value(after), rewards, *ends, time_dim=0
+                settings.gamma, settings.td_lambda, value(after), rewards, *ends, time_dim=0
             )
         seen, targets = torch.cat([first[None], after[:-1]])[sound[..., 0]], targets[sound[..., 0]]
         for rows in torch.randperm(len(seen), device=seen.device).tensor_split(CRITIC_BATCHES):

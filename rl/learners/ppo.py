@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -29,6 +28,7 @@ from .base import Training
 
 MOST_SAMPLES = 1 << 24  # in one iteration
 STEADINESS = 0.06  # the weight of `_unsteadiness` in the loss, for a task's calmness of 1
+CRITIC_HASTE = 3.0
 SATURATION_COST = 0.01
 STEADIED_ROWS = 512  # of each minibatch
 LEARNED_FROM = "observation", "action", "action_log_prob", "advantage", "value_target"
@@ -89,7 +89,7 @@ class PPO(ActorCritic):
             return_log_prob=True,
             default_interaction_type=InteractionType.RANDOM,
         )
-        self.advantage = advantage_estimator(self.gamma, settings.gae_lambda)
+        self.advantage = advantage_estimator(settings.gamma, settings.gae_lambda)
         self.loss = ClipPPOLoss(
             self.policy,
             self.critic,
@@ -103,8 +103,12 @@ class PPO(ActorCritic):
         )
         self.networks = [self.actor, self.critic]
         parameters = [*self.actor.parameters(), *self.critic.parameters()]
-        kind = Soap if settings.optimiser == "soap" else partial(torch.optim.Adam, fused=True)
-        self.optimiser = kind(parameters, settings.learning_rate)
+        if settings.optimiser == "soap":  # its steps have one size, and a value has further to go
+            groups = [{"params": self.actor.parameters()}]
+            groups.append({"params": self.critic.parameters(), "haste": CRITIC_HASTE})
+            self.optimiser = Soap(groups, settings.learning_rate)
+        else:
+            self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
         self.explore = Stepper(self._explore, env.compiled, parameters, graphs=env.graphs).over
         self.total_loss = Loss(self._total_loss, parameters, env.compiled)
         self.unsteadiness = Loss(self._unsteadiness, [*self.actor.parameters()], env.compiled)
@@ -140,7 +144,7 @@ class PPO(ActorCritic):
         """The steps with their advantages, but for those in which the model diverged."""
         after = {key: steps[key] for key in ("done", "terminated")} | {
             "state_value": steps["value_after"],
-            "reward": steps["reward"] * (1 - self.gamma),  # so that values stay near 1
+            "reward": steps["reward"] * (1 - self.settings.gamma),  # so that values stay near 1
         }
         batch = TensorDict({"state_value": steps["value"], "next": after}, steps["done"].shape[:2])
         samples = {key: steps[key] for key in ("action", "action_log_prob")} | {
@@ -172,7 +176,8 @@ class PPO(ActorCritic):
         settings, count = self.settings, len(samples["action"])
         if count < 2 * settings.minibatches:
             return {}
-        self.optimiser.param_groups[0]["lr"] = settings.learning_rate * self.share_left
+        for group in self.optimiser.param_groups:
+            group["lr"] = group.get("haste", 1) * settings.learning_rate * self.share_left
         for _ in range(settings.epochs):
             order = torch.randperm(count, device=self.env.device)
             for rows in order.tensor_split(settings.minibatches):

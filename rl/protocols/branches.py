@@ -34,10 +34,12 @@ class BranchProtocol(ReturnProtocol):
         start, controls = self.starts_at(episodes, self.random_rows(episodes, 0.0, generator))
         size, longest = (len(start),), self.branch
         steps = torch.randint((longest + 1) // 2, longest + 1, size, generator=generator)
-        low, high = episodes.table[:, : start.shape[1]].aminmax(dim=0)
+        readings = episodes.table[:, : start.shape[1]]
+        low, high = readings.aminmax(dim=0)
         margin = (MARGIN * (high - low)).where(high > low, torch.inf)
         ranges = torch.stack([low - margin, high + margin], dim=-1)
-        return Cases(start, {"steps": steps, "controls": controls}, {"ranges": ranges})
+        tables = {"ranges": ranges, "means": readings.mean(0)}
+        return Cases(start, {"steps": steps, "controls": controls}, tables)
 
     def statistics(self, replays: Sequence[Replay]) -> Statistics:
         scores = [self.episode_score(replay) for replay in replays]

@@ -1,5 +1,6 @@
 """A task whose reward and end the scene itself reports, as a Gymnasium environment does."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import check_known
-from ...core.settings import Positive
+from ...core.settings import NotNegative, Positive
 from ...models.dynamics import Dynamics
 from ..protocols.branches import BranchProtocol, beyond_the_data
 from ..task import terms
@@ -31,6 +32,9 @@ class SceneReward(Task):
         success: One that is 1 where it has ended well.
         observe: The channels that a policy sees; by default the rest of the state.
         branch: The most steps of a training episode, which sets out from any recorded row.
+        foresight: In training, a failure costs so many steps of what the data's mean reward has
+            gained over the first dataset's. A beginner then dares to move, and a runner does not
+            sprint into a fall that lies beyond the learner's horizon.
     """
 
     name = "reward"
@@ -45,6 +49,7 @@ class SceneReward(Task):
         success: str | None = None,
         observe: Sequence[str] | None = None,
         branch: Steps = 128,
+        foresight: NotNegative = 400,
     ) -> None:
         roles = model.abstraction
         check_known("state channel", [reward, *(observe or ())], roles.state, "task.init_args")
@@ -63,16 +68,24 @@ class SceneReward(Task):
         (column,) = roles.indices([reward])
         earned = partial(_reading, column)
         protocol = BranchProtocol(interface, Objective({reward: (earned, 1.0)}), seconds, branch)
-        usual = float(torch.hypot(*model.state_scale()[:, column]))  # so that values stay near 1
+        mean, std = model.state_scale()[:, column].tolist()
+        usual = math.hypot(mean, std)  # so that values stay near 1
         rewards: Rewards = {reward: (earned, 1 / usual)}
         unknown: dict[str, Term] = {"beyond_the_data": partial(beyond_the_data, model.others)}
         rewards["lost_steps"] = partial(lost_steps, Objective(rewards, unknown), branch), 1.0
+        for name, failed in raised(failure).items():
+            rewards[name] = partial(_gain_lost, failed, column, mean + std), -foresight / usual
         objective = Objective(rewards, raised(failure) | unknown, raised(success))
         super().__init__(interface, objective, protocol)
 
 
 def _reading(column: int, state: State) -> Tensor:
     return state.readings[:, column]
+
+
+def _gain_lost(failed: Term, column: int, first: float, state: State) -> Tensor:
+    gain = state.tables["means"][column] - first if state.tables else torch.tensor(0.0)
+    return failed(state) * gain.clamp(min=0)
 
 
 def _is_raised(column: int, state: State) -> Tensor:
