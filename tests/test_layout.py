@@ -58,7 +58,12 @@ def test_the_worker_and_its_scenes_stand_alone_on_python_3_10():
     for path in [ROOT / "chrono_bridge/worker.py", *(ROOT / "chrono_bridge/scenes").glob("*.py")]:
         ast.parse(path.read_text(), feature_version=(3, 10))
         for name in imports(path):
-            allowed = name.partition(".")[0] in {*sys.stdlib_module_names, "pychrono", "numpy"}
+            allowed = name.partition(".")[0] in {
+                *sys.stdlib_module_names,
+                "pychrono",
+                "numpy",
+                "gymnasium",
+            }
             assert allowed or name.startswith("chrono_bridge.scenes."), (path, name)
 
 

@@ -6,10 +6,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from .user_files import import_file
+
+try:
+    import gymnasium
+except ImportError:
+    raise ImportError('It needs Gymnasium: pip install "neural-reduced-dynamics[gym]"') from None
 
 USUAL_DT = 0.05  # s, for an environment that does not say
 USUAL_STEPS = 1000  # of an episode, for one that has no time limit
@@ -36,7 +40,7 @@ class GymScene:
 
     def __init__(
         self,
-        env: str | None = None,
+        env: str,
         channels: dict[str, int | list[int]] | None = None,
         actions: list[str] | None = None,
         options: dict[str, Any] | None = None,

@@ -62,8 +62,7 @@ def read_flight(file: Path, dt: float, speed: float, acceleration: float) -> Fli
     curve = Akima1DInterpolator(knots, places[rows] - places[0], method="makima", extrapolate=True)
 
     def curvature(along: np.ndarray) -> np.ndarray:
-        tangent = curve(along, 1)
-        return np.linalg.norm(np.diff(tangent, axis=0, prepend=tangent[:1]), axis=1) / along[1]
+        return np.linalg.norm(curve(along, 2), axis=1)
 
     if source.times is not None:
         duration, covered = knots[-1], np.asarray

@@ -125,7 +125,9 @@ def test_failing_or_failing_sooner_chooses_the_round_but_one_bad_score_does_not(
             scores = {"simulator": [2, 2, 2, 9], "surrogate": [0.5, 0.5, 3.5, 0.5]}
         else:
             scores = {"simulator": [1, 1, 1, 90], "surrogate": [0.5, 0.5, 1.5, 0.5]}
-        return scores | {"failure_cost": [costs[self is not first], 0, 0, 0]}
+        return scores | dict.fromkeys(
+            ["failure_cost", "failed"], (costs[self is not first], 0, 0, 0)
+        )
 
     monkeypatch.setattr(Round, "replay", scripted)
     nrd("refine", "--out", run, "--refine.rounds=1", *QUICK)
