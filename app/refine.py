@@ -115,6 +115,7 @@ def _make_rounds(whole: Run, job: Job) -> None:
             current.replay(policies, current, "train", settings.episodes, fresh, settings.noise)
         else:
             current.record_manoeuvres(data, settings.episodes, fresh)
+    assert current is not None
     best = current.best(entries)
     dataset = EpisodeStore.open(job.folder / str(best) / "data").fingerprint()
     found = {"rounds": entries, "best": best, "stopped": reason, "source": settings.source}

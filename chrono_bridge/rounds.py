@@ -189,7 +189,7 @@ class Round:
 
     def explored(self) -> float | None:
         """The mean score of the replays to learn from, but for any that the budget cut short."""
-        protocol, scores = self.task.protocol, []
+        protocol, scores = self.task.protocol, list[float]()
         for store in self.stores("train"):
             *others, last = replays_in(store)
             is_whole = last.failure or last.rows > protocol.steps

@@ -18,8 +18,8 @@ model:  # an observation is taken to be the whole state
   layers: 3
   heads: 1
   window: 1
-  learning_rate: 0.01
-  weight_decay: 0.2
+  learning_rate: 0.006
+  weight_decay: 0.02
   input_noise: 0.0
   unroll: 1
   unroll_from: 1
@@ -40,6 +40,7 @@ ppo:
   gae_lambda: 0.93
   initial_std: 0.35
   least_std: 0.35
+  disturbance: 1.0
   validate_every: 48
   validation_cases: 0
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..datamodules.episodes import Episodes, Rows
 from .dynamics import Dynamics
@@ -109,6 +110,13 @@ def held_out_errors(
     """The errors behind every test figure: of rollouts from all along the episodes."""
     rows = start_points(episodes, steps, MOST_ROLLOUTS)
     return rollout_errors(model, episodes, rows, steps, predict)
+
+
+def step_errors(model: Dynamics, episodes: Episodes) -> Tensor:
+    """The RMSE (readings,) of one step ahead. It is 0 for all but the state."""
+    roles = model.abstraction
+    rmse = held_out_errors(model, episodes, 1).rmse()[0, : len(roles.state)].float()
+    return F.pad(rmse, (0, len(roles.readings) - len(rmse)))
 
 
 def rollout_score(model: Dynamics, errors: RolloutErrors, logged: bool = False) -> float:

@@ -106,6 +106,7 @@ ppo:
   entropy: 0.0
   initial_std: 0.3
   least_std: null  # that its actions keep, so that it never stops exploring
+  disturbance: null  # noise on the state at each step, in units of the model's own RMSE
   optimiser: null  # adam by default; soap learns more from each batch, and costs more
   validate_every: 20  # iterations between validations and checkpoints
   validation_cases: 64  # with 0, the last weights are kept

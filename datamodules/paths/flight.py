@@ -9,13 +9,13 @@ from scipy.interpolate import Akima1DInterpolator
 
 from .limits import ANY_VEHICLE
 from .route import as_pairs, smoothed, steps_in
-from .timing import by_speeds, planned
+from .timing import Covered, by_speeds, planned
 from .waypoints import Waypoints, read_waypoints
 
 AT_REST = 0.05  # m/s
 RUN_UP_ACCELERATION = 2.0  # m/s^2, on average
 SINES = 3  # for each axis of a random path
-FREQUENCIES = (0.3, 2.5)  # rad/s
+SLOWEST, QUICKEST = 0.3, 2.5  # rad/s
 AXES = np.array([1.0, 1.0, 0.5])  # the usual size of their velocities
 ONSET_S = 2.0
 
@@ -64,6 +64,7 @@ def read_flight(file: Path, dt: float, speed: float, acceleration: float) -> Fli
     def curvature(along: np.ndarray) -> np.ndarray:
         return np.linalg.norm(curve(along, 2), axis=1)
 
+    covered: Covered
     if source.times is not None:
         duration, covered = knots[-1], np.asarray
     elif source.speeds is not None:
@@ -81,7 +82,7 @@ def random_flight(
 ) -> np.ndarray:
     """A smooth path (1 + steps, 3) from rest, which reaches one limit and exceeds neither."""
     times, size = dt * np.arange(max(steps, 2) + 1), (SINES, 3)
-    frequencies = np.exp(rng.uniform(*np.log(FREQUENCIES), size))
+    frequencies = np.exp(rng.uniform(np.log(SLOWEST), np.log(QUICKEST), size))
     waves = np.sin(times[:, None, None] * frequencies + rng.uniform(0, 2 * np.pi, size))
     velocity = (rng.normal(size=size) * AXES * waves).sum(1) * _onset(times / ONSET_S)[:, None]
     points = dt * velocity.cumsum(0)

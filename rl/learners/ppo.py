@@ -17,6 +17,7 @@ from torchrl.objectives.value import GAE
 from ...core.errors import require
 from ...core.settings import NotNegative, Positive, Share, parse_settings
 from ...core.studies import defaults
+from ...models.rollout import step_errors
 from ...models.rowwise.loss import Loss
 from ...models.soap import Soap
 from ..controllers.base import Setup
@@ -47,6 +48,7 @@ class PPOSettings(PolicySettings):
     entropy: NotNegative
     initial_std: Positive
     least_std: Positive | None
+    disturbance: Positive | None
     optimiser: Literal["adam", "soap"] | None
 
     def __post_init__(self) -> None:
@@ -104,11 +106,14 @@ class PPO(ActorCritic):
         self.networks = [self.actor, self.critic]
         parameters = [*self.actor.parameters(), *self.critic.parameters()]
         if settings.optimiser == "soap":  # its steps have one size, and a value has further to go
-            groups = [{"params": self.actor.parameters()}]
+            groups: list[dict[str, Any]] = [{"params": self.actor.parameters()}]
             groups.append({"params": self.critic.parameters(), "haste": CRITIC_HASTE})
             self.optimiser = Soap(groups, settings.learning_rate)
         else:
             self.optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+        self.jolt = None
+        if settings.disturbance:
+            self.jolt = settings.disturbance * step_errors(training.setup.model, training.episodes)
         self.explore = Stepper(self._explore, env.compiled, parameters, graphs=env.graphs).over
         self.total_loss = Loss(self._total_loss, parameters, env.compiled)
         self.unsteadiness = Loss(self._unsteadiness, [*self.actor.parameters()], env.compiled)
@@ -137,7 +142,11 @@ class PPO(ActorCritic):
         """What `Rollout.advance` gives, with what was seen, done and expected: (T, B, ...)."""
         env, steps = self.env, self.settings.steps
         noise = torch.randn(steps, *env.action_spec.shape, device=env.device)
-        return self.explore(env.running, noise, env.draw_cases(steps))
+        inputs = [noise, env.draw_cases(steps)]
+        if self.jolt is not None:
+            jolts = torch.randn(steps, *env.running.readings.shape) * self.jolt
+            inputs.append(jolts.to(env.device))
+        return self.explore(env.running, *inputs)
 
     @torch.no_grad()
     def samples(self, steps: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -155,10 +164,14 @@ class PPO(ActorCritic):
         sound = ~steps["diverged"][..., 0]
         return {k: v.flatten(0, 1) if sound.all() else v[sound] for k, v in samples.items()}
 
-    def _explore(self, rollout: Rollout, noise: Tensor, case: Tensor) -> dict[str, Tensor]:
+    def _explore(
+        self, rollout: Rollout, noise: Tensor, case: Tensor, jolt: Tensor | None = None
+    ) -> dict[str, Tensor]:
         seen = rollout.task.interface.observe(rollout.state)
         mean, std = self.actor(seen)
         action = mean + std * noise
+        if jolt is not None:
+            rollout.learned.readings = rollout.learned.readings + jolt
         results = rollout.advance(action)
         rollout.restart(results["done"][:, 0], case)
         likelihood = IndependentNormal(mean, std, validate_args=False).log_prob(action)
