@@ -9,12 +9,14 @@ from nrd.core.runs import ASSETS
 README = Path(__file__).parent.parent / "README.md"
 TABLE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- end -->)", re.DOTALL)
 TRACKING, TIME = ("rmse_median_m", "{:.3f} m"), ("time_median_s", "{:.3g} s")
+FINE = "rmse_median_m", "{:.4f} m"
 ROWS = [  # study, replays, what they are, metric, and the paper's figure
     ("hmmwv", "flat-test-0", "A HMMWV follows timed paths", TRACKING, "0.157 m"),
     ("hmmwv-terrain", "soil-test-0", "One policy for all ground, on soil", TRACKING, "0.180 m"),
     ("hmmwv-terrain", "bumpy-test-0", "The same on bumps that it never saw", TRACKING, "0.149 m"),
     ("m113", "flat-test-12345", "A tracked vehicle drives to goals", TIME, "20.2 s"),
     ("arm", "vehicle-test-0", "An arm on that vehicle reaches points", TIME, "0.9 s"),
+    ("hexacopter", "default-test-0", "A hexacopter flies paths in space", FINE, ""),
 ]
 
 
