@@ -38,10 +38,11 @@ model:  # the state is complete, so it needs no history
   heads: 1
   window: 1
   learning_rate: 0.004
+  weight_decay: 0.01
   input_noise: 0.0
   unroll: 1
   unroll_from: 1
-trainer: {max_epochs: 4}
+trainer: {max_epochs: 6}
 rollout: {horizons_s: [0.2, 1], monitor: last}
 
 task:
@@ -55,7 +56,7 @@ task:
       rotor4: *rotor
       rotor5: *rotor
 gradient:
-  iterations: 300
+  iterations: 400
   num_envs: 128
   steps: 48
   learning_rate: 0.005
@@ -77,7 +78,7 @@ refine:
   patience: null
   episodes: 8
   checks: 4
-  noise: 0.15
+  noise: 0.08
   effort: 1.0
 transfer:
   episodes: 100

@@ -132,7 +132,8 @@ def throughput(study: Study, policy: Result, resources: Resources) -> Result:
     """The speed of a policy's training and of its environment, beside the simulator's."""
     collect = study.collect
     conditions = [*study.transfer.conditions[:TIMED_CONDITIONS], *collect.conditions]
-    can_simulate = study.has_simulator and bool(collect.manoeuvres.families)
+    # A budget of steps has none to spare for timing.
+    can_simulate = study.has_simulator and collect.manoeuvres.families and not study.refine.steps
 
     def make(job: Job) -> None:
         name, method = _method(policy.settings)

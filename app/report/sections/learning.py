@@ -34,7 +34,7 @@ def section(run: Results) -> Section | None:
 
 
 def of_the_model(run: Results) -> Iterator[Curve]:
-    if (fit := run.read("model", "history.json")) and fit["history"]:
+    if (fit := run.read("model", "history.json")) and len(fit["history"]) > 1:
         points = plots.numbers([[row["step"], row["rollout_error"]] for row in fit["history"]])
         label = "RMSE (in each channel's usual steps)"
         entries = run.read("evaluation", "rollout.json").get("rollout", [{}])
