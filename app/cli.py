@@ -190,7 +190,8 @@ def _read_paths(config: Config) -> None:
         from ..datamodules.paths.route import read_route
         from ..datamodules.paths.waypoints import read_waypoints
 
-        in_space = "SpatialPose" in str(config["abstraction"]["recovered"])
+        pose = config["abstraction"]["recovered"]
+        in_space = isinstance(pose, dict) and len(pose.get("channels") or ()) > 3
         for file in (find_file(str(name)) for name in names):
             if in_space:
                 read_waypoints(file, in_space)

@@ -85,6 +85,7 @@ def _make_rounds(whole: Run, job: Job) -> None:
     round_of = partial(_round_of, scenes, actions)
     first = current = None
     entries: list[Entry] = []
+    reason: str | None
     for number in count():
         notice(f"\nRound {number}")
         run = _trained(whole, job.folder / str(number), current, round_of)
@@ -97,11 +98,14 @@ def _make_rounds(whole: Run, job: Job) -> None:
         is_due = not is_past and budget.allows_checks(entries, steps_of(data))
         checks = checked = None
         if is_due or current.stores("validation"):
-            episodes, steps = checks = current.checks(budget.checks)
+            episodes, steps = checks = current.checks(budget.checks_after(entries))
             checked = current.replay(
                 policies, first, "validation", episodes, study.seed, None, steps
             )
         entry: Entry = {"round": number, "checks": checks} | current.described(data, checked)
+        if budget.is_exceeded(entry):
+            reason = "the later rounds lie beyond its limits"
+            break
         entries.append(entry)
         notice(_summary(entry))
         if reason := budget.why_stop(entries):
@@ -115,6 +119,11 @@ def _make_rounds(whole: Run, job: Job) -> None:
             current.replay(policies, current, "train", settings.episodes, fresh, settings.noise)
         else:
             current.record_manoeuvres(data, settings.episodes, fresh)
+    while entries and not entries[-1]["checks"]:
+        entries.pop()
+    require(
+        entries, "No round within these limits was checked. Raise them, or choose another --out."
+    )
     assert current is not None
     best = current.best(entries)
     dataset = EpisodeStore.open(job.folder / str(best) / "data").fingerprint()

@@ -16,6 +16,7 @@ from ..core.settings import parse_settings
 from ..core.studies import (
     DEFAULTS,
     check_keys,
+    emptied,
     escaped,
     filled_in,
     find_study,
@@ -119,8 +120,6 @@ def resolve_request(request: Request, command: str = "run", kind: StudyKind = RO
     remembered = with_overrides(
         held, [o for o in request.overrides if o not in passing], runs, kind
     )
-    if not kind.is_reservoir:
-        remembered = _with_the_scenes(remembered, runs)
     config = with_copies(resolve(with_overrides(remembered, passing, runs, kind)), runs)
     folder = request.out or Path("runs") / Path(str(config["study"])).name
     if run_id := sweep_run():  # every run of a sweep is started by the same command
@@ -133,6 +132,7 @@ def with_overrides(
     config: Config, overrides: Overrides, runs: list[Path], kind: StudyKind = ROBOT
 ) -> Config:
     """Apply the user's own overrides. Lightning's parser reads those of its sections."""
+    before = config
     lightning = [pair for pair in overrides if pair[0].partition(".")[0] in LIGHTNING_KEYS]
     ours = [pair for pair in overrides if pair not in lightning]
     # A new class drops what was set for the old one, which must not be what is typed beside it.
@@ -141,6 +141,8 @@ def with_overrides(
         check_keys(layer, "the command line", read_yaml(kind.defaults))
         _named_by_the_user(layer)
         config = merge(config, layer)
+    if config.get("scene", {}).get("fills_in"):
+        config = _filled_in_by_the_scene(config, before, runs)
     if lightning:
         from .lightning import with_lightning_overrides  # it loads PyTorch
 
@@ -151,17 +153,23 @@ def with_overrides(
     return config
 
 
-def _with_the_scenes(config: Config, runs: list[Path]) -> Config:
-    """A study that names no channels takes from its scene the settings that it leaves empty."""
-    if config["abstraction"]["state"] or not config["scene"]["class_path"]:
-        return config
+def _filled_in_by_the_scene(config: Config, before: Config, runs: list[Path]) -> Config:
+    """What the scene of `before` filled in gives way, if the scene has changed."""
+    if before["abstraction"]["state"]:
+        if config["scene"] == before["scene"]:
+            return config
+        return filled_in(emptied(config, _offered(before, runs)), _offered(config, runs))
+    return filled_in(config, _offered(config, runs))
+
+
+def _offered(config: Config, runs: list[Path]) -> Config:
     section = with_copies(resolve(config), runs)["scene"]
     require_trust({"scene": section}, runs[0] if runs else Path())
     settings = parse_settings(SceneSettings, section, "scene.")
     scene = settings.scene(settings.init_args)
     offered = describe(scene).study
     check_keys(offered, f"the study of the scene {scene.name}")
-    return filled_in(config, escaped(offered))
+    return escaped(offered)
 
 
 def _lightning_sections(config: Config) -> Config:

@@ -116,6 +116,17 @@ class Budget:
         wanted = max(LEAST_STEPS, grown)
         return int(min(wanted, self.steps - spent - self.cost(*self.checks)))
 
+    def is_exceeded(self, entry: Entry) -> bool:
+        """Whether a later round, which an earlier command made, lies beyond the present limits."""
+        rounds = math.inf if self.settings.rounds is None else self.settings.rounds
+        return entry["round"] > 0 and (entry["round"] > rounds or entry["steps"] > self.steps)
+
+    def checks_after(self, entries: Sequence[Entry]) -> Checks:
+        """Those of the earlier rounds, so that all compare, unless they were cut short."""
+        earlier = [entry["checks"] for entry in entries if entry["checks"]]
+        is_whole = earlier and earlier[-1].steps == self.episode
+        return min(earlier[-1], self.checks) if is_whole else self.checks
+
     def why_stop(self, entries: Sequence[Entry]) -> str | None:
         """Why the last of `entries` is the final round; none if it is not."""
         if entries[-1]["gap"] is None:

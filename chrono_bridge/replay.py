@@ -165,7 +165,7 @@ def steps_taken(store: EpisodeStore, episode: Episode, abstraction: Abstraction)
     """By a replay, which after a failure may be filled up with copies of its last row."""
     if not episode.failure:
         return episode.rows - 1
-    return max(Replay(store.read(episode), episode.failure).rows_lived(abstraction.state) - 1, 0)
+    return max(Replay(store.read(episode), episode.failure).rows_lived(abstraction.channels) - 1, 0)
 
 
 def _store_for(

@@ -44,6 +44,7 @@ class SceneSettings:
     init_args: dict[str, Any]
     python: str | None
     timeout_s: Annotated[float, Field(gt=0, le=1e6)]
+    fills_in: bool = False
 
     def why_unavailable(self) -> str | None:
         """Why this machine cannot run the scene, or None if it can."""
@@ -82,7 +83,7 @@ class Description:
     versions: dict[str, str]
     """Of its Python, and of each package that it has imported."""
     study: dict[str, Any] = field(default_factory=dict)
-    """Settings that follow from it, for a study that names no channels."""
+    """Settings that follow from it, for a study that sets `scene.fills_in`."""
 
     @property
     def units(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ rate: null
 scene:
   class_path: nrd.chrono_bridge.scenes.environment.GymScene
   python: self
+  fills_in: true
   init_args: {env: Pendulum-v1}
 collect: {episodes: null, seconds: null}
 abstraction:

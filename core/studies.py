@@ -167,6 +167,18 @@ def filled_in(config: Config, offered: Config) -> Config:
     return filled
 
 
+def emptied(config: Config, offered: Config) -> Config:
+    """Without the settings that are still as they were `offered`."""
+    left = {}
+    for key, own in config.items():
+        if isinstance(own, dict) and isinstance(offered.get(key), dict):
+            if rest := emptied(own, offered[key]):
+                left[key] = rest
+        elif key not in offered or own != offered[key]:
+            left[key] = own
+    return left
+
+
 def _replaces_class(base: Any, layer: Any) -> bool:
     old = base.get("class_path") if isinstance(base, dict) else None
     return bool(old) and isinstance(layer, dict) and layer.get("class_path", old) != old

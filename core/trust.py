@@ -89,7 +89,7 @@ def _code(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[st
             yield value, [digest(["lightning", value])]
     elif path[-2:] == ("scene", "python") and value != "self":
         yield value, [digest(["program", str(Path(value).expanduser().absolute())])]
-    elif path[-1] in IMPORTING_KEYS and ".py:" in value:
+    elif path[-1] in IMPORTING_KEYS and value.rpartition(":")[0].endswith(".py"):
         file = Path(value.rpartition(":")[0]).absolute()
         if file.is_file():
             yield value, [Bundle.of(file).checksum, digest(["file", str(file)])]

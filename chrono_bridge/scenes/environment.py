@@ -144,6 +144,8 @@ class GymScene:
 def _made(env: str, options: dict[str, Any]) -> Any:
     place, _, name = env.rpartition(":")
     if place:
+        if not (place.endswith(".py") or place.replace(".", "_").isidentifier()):
+            raise ValueError(f"Cannot read {env}. Write id, module:id or file.py:Name")
         sys.path.append(str(Path.cwd()))
         is_file = place.endswith(".py")
         module = import_file(Path(place)) if is_file else importlib.import_module(place)

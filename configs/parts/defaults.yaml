@@ -13,6 +13,7 @@ scene:
   init_args: {}
   python: null  # the interpreter that runs it: a path, or self for nrd's own; by default Chrono's
   timeout_s: 120.0  # a step that takes longer has hung
+  fills_in: false  # whether the scene's `study` gives the settings that are null or empty
 
 plant:  # in training, and in transfer unless a condition says otherwise
   sensor_noise: {}  # per channel, the standard deviation of the noise that controllers see

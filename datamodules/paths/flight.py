@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
-from scipy.interpolate import Akima1DInterpolator
+from scipy.interpolate import PchipInterpolator
 
 from .limits import ANY_VEHICLE
 from .route import as_pairs, smoothed, steps_in
@@ -59,7 +59,7 @@ def read_flight(file: Path, dt: float, speed: float, acceleration: float) -> Fli
     if knots is None:
         distances = np.linalg.norm(np.diff(places, axis=0, prepend=places[:1]), axis=1).cumsum()
         knots, rows = np.unique(distances, return_index=True)
-    curve = Akima1DInterpolator(knots, places[rows] - places[0], method="makima", extrapolate=True)
+    curve = PchipInterpolator(knots, places[rows] - places[0])
 
     def curvature(along: np.ndarray) -> np.ndarray:
         return np.linalg.norm(curve(along, 2), axis=1)

@@ -30,7 +30,7 @@ DEGREES = dict.fromkeys(["deg", "degrees"], 1.0) | {"rad": 180 / np.pi}
 POSITION = ("{}", "(.*_)?(pos|position|pose|point|translation)_{}")
 VELOCITY = ("(.*_)?v_?{}", "(.*_)?(vel|velocity|linear)_{}")
 SPEED = ("speed", "v", "velocity", "(target|ref|ground|gps)_speed")
-HEIGHT = (*POSITION, "alt(itude)?", "ele(vation)?", "height")
+HEIGHT = (*POSITION, "alt(itude)?", "ele(vation)?", "height", ".*_(alt(itude)?|height)")
 LATITUDE = ("lat(itude)?", ".*_lat(itude)?")
 LONGITUDE = ("(lon|lng|long|longitude)", ".*_(lon|lng|long|longitude)")
 
@@ -97,9 +97,11 @@ def _from_table(file: Path, in_space: bool) -> Waypoints:
         if clock is None:
             return Waypoints(file, points, heights, None, _speeds(table, bool(z)), plane, *rows)
         times = _times(table, clock)
-        has_units = in_stated_units and (clock.is_date or _unit(clock, SECONDS))
-        if not has_units and np.ptp(heights) < np.abs(points - points[0]).max():
-            _check_pace(file, points, times)
+        if not (in_stated_units and (clock.is_date or _unit(clock, SECONDS))):
+            reach = np.abs(points - points[0])
+            _check_pace(
+                file, reach + 1j * heights if np.ptp(heights) > reach.max() else points, times
+            )
         return Waypoints(file, points, heights, times, None, plane, *rows)
 
 

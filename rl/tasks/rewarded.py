@@ -73,8 +73,9 @@ class SceneReward(Task):
         rewards: Rewards = {reward: (earned, 1 / usual)}
         unknown: dict[str, Term] = {"beyond_the_data": partial(beyond_the_data, model.others)}
         rewards["lost_steps"] = partial(lost_steps, Objective(rewards, unknown), branch), 1.0
+        first = max(mean + std, 0.0)  # where rewards are costs, to end may well be to arrive
         for name, failed in raised(failure).items():
-            rewards[name] = partial(_gain_lost, failed, column, mean + std), -foresight / usual
+            rewards[name] = partial(_gain_lost, failed, column, first), -foresight / usual
         objective = Objective(rewards, raised(failure) | unknown, raised(success))
         super().__init__(interface, objective, protocol)
 

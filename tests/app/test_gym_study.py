@@ -5,6 +5,7 @@ import shutil
 
 import gymnasium
 import pytest
+import yaml
 
 from nrd.datamodules.store import EpisodeStore
 from nrd.rl import load_controller
@@ -54,6 +55,15 @@ def test_the_return_is_the_environments_own_and_a_kill_or_a_larger_budget_repeat
     assert [e["steps"] for e in rounds[: len(before)]] == [e["steps"] for e in before]
     assert before[-1]["steps"] <= 900 < rounds[-1]["steps"] <= 1500
 
+    nrd(*options, "--refine.steps=900", "--transfer.episodes=1")
+    assert report_of(run)["refinement"]["rounds"][-1]["steps"] == before[-1]["steps"]
+
+    # Another environment brings its own channels and lengths, and what the user set stays.
+    other = "--scene.init_args.env=MountainCarContinuous-v0", "--rollout.horizons_s=[2]"
+    config = yaml.safe_load(nrd("refine", "--out", run, *other, "--print_config"))
+    assert config["abstraction"]["state"] == ["obs0", "obs1", "reward"]
+    assert (config["rate"], config["rollout"]["horizons_s"]) == (30, [2])
+
     entry = next(e for e in report_of(run)["transfer"] if e["plant"] == "simulator")
     store, env = EpisodeStore.open(run / entry["path"]), gymnasium.make("Pendulum-v1")
     (episode,) = store.select()
@@ -83,7 +93,7 @@ def test_what_cannot_be_learned_is_refused_before_any_work(
     assert not list(tmp_path.glob("run/[!.]*"))
 
 
-@pytest.mark.parametrize("env", ["evil.py:Env", "evil:Env"])
+@pytest.mark.parametrize("env", ["evil.py:Env", "evil:Env", "evil.py:x:Env"])
 def test_an_environment_that_a_strangers_run_names_is_not_imported(nrd, tmp_path, monkeypatch, env):
     monkeypatch.chdir(tmp_path)
     (run := tmp_path / "run").mkdir()

@@ -21,7 +21,9 @@ def table(header, rows):
     return "\n".join([header, *(",".join(f"{value:.4f}" for value in row) for row in rows)]) + "\n"
 
 
-@pytest.mark.parametrize(("header", "unit"), [("time,x,y,z", 1), ("t,x,y,Altitude (ft)", 0.3048)])
+@pytest.mark.parametrize(
+    ("header", "unit"), [("time,x,y,z", 1), ("t,x,y,Altitude (ft)", 0.3048), ("t,x,y,rel_alt", 1)]
+)
 def test_a_timed_path_is_where_its_file_says(tmp_path, header, unit):
     times = np.linspace(0, 8, 81)
     flight = read(tmp_path, table(header, np.c_[times, helix(times) / [1, 1, unit]]))
@@ -40,12 +42,18 @@ def test_bare_waypoints_are_flown_through_from_rest_to_rest_within_the_limits(tm
     flight = read(tmp_path, table("x,y,z", corners))
     speeds, _ = demands(flight.points, DT)
     assert np.linalg.norm(flight.points[:, None] - corners, axis=2).min(0).max() < 0.05
+    assert (np.abs(flight.points - flight.points.clip(0, np.max(corners, 0))) < 0.02).all()
     assert max(speeds[[0, -1]]) < 0.05 and not flight.excesses(5, 6)
 
 
 def test_a_craft_may_go_up_and_straight_down_again(tmp_path):
     flight = read(tmp_path, table("x,y,z", [[0, 0, 0], [0, 0, 8], [0, 0, 0]]))
     assert flight.points[:, 2].max() == pytest.approx(8, abs=0.05) and not flight.excesses(5, 6)
+
+
+def test_a_climb_in_unlikely_units_is_refused(tmp_path):
+    with pytest.raises(UserError, match="Check its units"):
+        read(tmp_path, "time,x,y,z\n0,0,0,0\n1,0,0,1000\n2,500,0,2000\n")
 
 
 def test_a_gpx_file_gives_its_elevations_and_a_table_without_any_is_level(tmp_path):
