@@ -15,13 +15,14 @@ from nrd.rl import LearnedPlant, load_controller
 from nrd.rl.deploy.step import FAULTS
 from nrd.rl.loading import load_training
 
-STUDIES = ["hmmwv", "hmmwv-terrain", "m113", "arm"]
+STUDIES = ["hmmwv", "hmmwv-terrain", "m113", "arm", "hexacopter"]
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 UTM = {"x": 512_345.678, "y": 5_412_345.678}
 TIME = np.arange(241) * 0.05
 # No vehicle keeps up with this start, so the policy falls behind and catches up.
 PATH = 7 * np.stack([TIME, 0.5 * np.sin(TIME / 2) ** 2], axis=1)
 REFERENCES = {"m113": np.array([-12.0, 18.0]), "arm": np.array([-1.0, 3.0, 1.5])}
+REFERENCES["hexacopter"] = np.sin(TIME / 4)[:, None] ** 4 * [1.0, -0.5, 0.3]
 TERMS = """
 import torch
 
@@ -68,7 +69,7 @@ class CPolicy:
 def first_readings(source, live):
     row = load_training(source).episodes.table[:1, : len(live.readings)].clone()
     if live.task.position_is_relative:
-        row[:, live.model.abstraction.indices(live.model.abstraction.recovered_channels)] = 0
+        row[:, live.model.abstraction.indices(live.model.abstraction.recovered_channels[:3])] = 0
     return row
 
 

@@ -171,23 +171,25 @@ def overview(group: list[Trial]) -> Figure:
 
 
 def draw_all_episodes(trial: Trial, views: list[Axes]) -> None:
-    """In the plane, the paths and their ends. In space, the targets from above and the side."""
+    """The paths and their ends, in space also from the side. Of goals in space, only the places."""
     in_space = len(views) > 1
     drawn = [np.array(replays.positions(trial, episode)) for episode in trial.episodes]
     spread = np.ptp([path[:, 0] for path, _ in drawn], axis=0).max()
     # A user's files may each have a frame of their own, in which the others would be dots.
     far_apart = trial.paths and spread > FAR_APART * max(np.ptp(d, axis=2).max() for d in drawn)
+    are_goals = in_space and not any(np.ptp(target, axis=1).any() for _, target in drawn)
     for both, succeeded in zip(drawn, trial.scored["successes"], strict=True):
         path, target = both - both[1, :, :1] if far_apart else both
         marker, colour = (".", plots.GREY) if succeeded else ("x", plots.RED)
-        if in_space:
+        if are_goals:
             views[1].plot(np.hypot(*target[:2, -1]), target[2, -1], marker, color=colour)
         else:
-            views[0].plot(*path, color=plots.BLUE if succeeded else plots.RED, linewidth=0.7)
+            for axes, up in zip(views, path[1:], strict=True):
+                axes.plot(path[0], up, color=plots.BLUE if succeeded else plots.RED, linewidth=0.7)
         views[0].plot(*target[:2, -1], marker, color=colour)
     plots.plan_view(views[0], f"{trial.label}; failures in red")
     if far_apart:
         views[0].set(xlabel="x from each start (m)", ylabel="y from each start (m)")
     if in_space:
-        plots.plan_view(views[1], "The same targets from the side")
-        views[1].set(xlabel="distance from the base (m)", ylabel="z (m)")
+        plots.plan_view(views[1], "The same from the side")
+        views[1].set(xlabel="distance from the base (m)" if are_goals else "x (m)", ylabel="z (m)")
