@@ -103,13 +103,18 @@ def _check_recovery(model: Dynamics) -> None:
     size = len(roles.recovered_channels)
     try:
         shape = model.recover(torch.zeros(1, size), torch.zeros(1, 2, len(roles.state))).shape
-        model.completed(*(torch.zeros(1, n) for n in (len(roles.state), size, len(roles.state))))
     except (RuntimeError, IndexError, ValueError):
         shape = None
     require(
         shape == (1, 1, size),
-        "abstraction.recovered has the wrong number of channels, inputs or `implies` for "
+        "abstraction.recovered has the wrong number of channels or inputs for "
         f"{type(model.recovery).__name__}: {model.recovery.__doc__}".partition("\n")[0],
+    )
+    known = model.recovery.implied(torch.zeros(1, size)).shape[1]
+    require(
+        len(model.implied) in (0, known),
+        f"{type(model.recovery).__name__} implies {known} channels. "
+        "List as many under abstraction.recovered.implies, or none.",
     )
 
 

@@ -110,7 +110,7 @@ class Round:
 
     def checks(self, planned: Checks) -> Checks:
         """Those that it was first given, whatever the budget has become since."""
-        if not (file := self.folder / "replays" / "checks.json").exists():
+        if not (file := self.folder / "checks.json").exists():
             write_json(file, planned._asdict())
         return Checks(**read_json(file))
 
