@@ -11,7 +11,7 @@ from ..core.errors import require
 from ..core.settings import NotNegative, Positive
 
 LEAST_GAIN = 0.05
-LEAST_STEPS = 250  # that a growing round adds
+LEAST_STEPS = 100  # that a growing round adds
 SMALLEST_ROUND, LARGEST_ROUND = 1 / 200, 1 / 40  # of the budget
 CHECKED_SHARE = 1 / 3  # of the steps, at most, while rounds grow
 ONE_CHECKING = 0.2  # of the budget, at most
