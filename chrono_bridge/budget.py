@@ -11,7 +11,7 @@ from ..core.errors import require
 from ..core.settings import NotNegative, Positive
 
 LEAST_GAIN = 0.05
-LEAST_STEPS = 100  # that a growing round adds
+LEAST_STEPS = (100, 250)  # that a growing round adds: within these, a quarter of an episode
 SMALLEST_ROUND, LARGEST_ROUND = 1 / 200, 1 / 40  # of the budget
 CHECKED_SHARE = 1 / 3  # of the steps, at most, while rounds grow
 ONE_CHECKING = 0.2  # of the budget, at most
@@ -113,7 +113,7 @@ class Budget:
         grown = (self.settings.growth or 0) * spent
         if self.steps < math.inf:
             grown = min(max(grown, SMALLEST_ROUND * self.steps), LARGEST_ROUND * self.steps)
-        wanted = max(LEAST_STEPS, grown)
+        wanted = max(self._least_steps, grown)
         return int(min(wanted, self.steps - spent - self.cost(*self.checks)))
 
     def is_exceeded(self, entry: Entry) -> bool:
@@ -147,9 +147,15 @@ class Budget:
 
     def _is_used_up(self, spent: int) -> bool:
         added = (
-            LEAST_STEPS if self.settings.growth else self.cost(self.settings.episodes, self.episode)
+            self._least_steps
+            if self.settings.growth
+            else self.cost(self.settings.episodes, self.episode)
         )
         return spent + added + self.cost(*self.checks) > self.steps
+
+    @property
+    def _least_steps(self) -> int:
+        return min(max(self.episode // 4, LEAST_STEPS[0]), LEAST_STEPS[1])
 
     @property
     def _limit(self) -> str:
