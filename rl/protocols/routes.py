@@ -15,9 +15,9 @@ from ...datamodules.paths.limits import SLOWEST_TURN, Limits
 from ...datamodules.paths.route import Route, as_pairs, as_points, read_route
 from ...datamodules.paths.waypoints import read_waypoints
 from ...datamodules.store import Columns
-from ..references.flight import FlightPath
 from ..references.path import TimedPath
 from ..references.path_geometry import same_route
+from ..references.timed import PathTable
 from ..task.protocol import Protocol
 from ..task.state import Cases, Replay
 
@@ -112,7 +112,7 @@ def _alike(wanted: Tensor, velocities: Tensor) -> tuple[Tensor, Tensor]:
     return alike, wanted[:, 2] - slip
 
 
-def joined(reference: TimedPath | FlightPath, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def joined(reference: PathTable, paths: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """One table of some paths, each (T, axes), and the first row of each."""
     tables = [reference.table(path).float() for path in paths]
     lengths = torch.tensor([len(table) for table in tables])

@@ -6,15 +6,16 @@ from torch import Tensor
 from ...core.errors import require
 from ...models.dynamics import Dynamics
 from ...models.kinematics import SpatialPose, to_body
-from ..task.interface import Lookup, Reference
-from ..task.state import Cases, Memory, State, filled
+from ..task.interface import Lookup
+from ..task.state import Cases, Memory, State
 from ..task.terms import squash
+from .timed import PathTable
 
 SPACING_S = 0.1  # between the previewed points
 POINTS = 9
 
 
-class FlightPath(Reference):
+class FlightPath(PathTable):
     """Targets `x`, `y` and `z` in m. All paths stand in one table of positions, `paths`.
 
     Args:
@@ -25,7 +26,6 @@ class FlightPath(Reference):
         position: Where x, y and z stand among the readings; and so for the other three.
     """
 
-    is_timed = is_position = True
     preview: Tensor
 
     def __init__(self, model: Dynamics, tolerance: float, max_error: float) -> None:
@@ -53,19 +53,6 @@ class FlightPath(Reference):
         first = index.minimum(rows - 2).clamp(min=0)
         here, there = target_at(first), target_at(first + 1)
         return here + (index - first)[..., None] * (there - here)
-
-    def along(
-        self, table: Tensor, cursor: Tensor, steps: Tensor, start: Tensor, controls: Tensor
-    ) -> Cases:
-        """Cases that follow `table` from the rows `cursor` (N,), for `steps` (N,)."""
-        memory = {"cursor": cursor, "end": cursor + steps, "steps": steps, "controls": controls}
-        return Cases(start, memory, {"paths": table})
-
-    def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
-        tables = self.table(values)
-        cursor = torch.arange(start.shape[0]) * tables.shape[1]
-        steps = filled(start, values.shape[1] - 1)
-        return self.along(tables.flatten(0, 1), cursor, steps, start, controls)
 
     def placed(self, case: Cases, readings: Tensor) -> Cases:
         shift = (readings - case.start)[:, self.position]

@@ -13,10 +13,11 @@ from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
 from ..plant import LARGEST_READING
 from ..task.interface import Lookup
-from ..task.state import Cases, Memory, State, filled
+from ..task.state import Cases, Memory, State
 from ..task.terms import squash
 from .path_geometry import ACCELERATION, CURVATURE, SPEED, path_table
 from .planar import PlanarReference
+from .timed import PathTable
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
 FASTEST_CATCH_UP = 4  # rows a step
@@ -32,8 +33,8 @@ class Bearing(NamedTuple):
     step: Tensor  # to the path's next row
 
 
-class TimedPath(PlanarReference):
-    """All paths stand in one table, `paths`, and an episode's `cursor` runs along it to its `end`.
+class TimedPath(PlanarReference, PathTable):
+    """Its table's rows hold a path's position, speed, acceleration and curvature.
 
     A vehicle that falls behind would cut corners to reach its target. So a controller is shown the
     path from a point that waits for it, and that is then `late` by some rows, or a `lag` in m.
@@ -44,7 +45,6 @@ class TimedPath(PlanarReference):
         leash: How far in m that point may be ahead of the vehicle. With none, it never waits.
     """
 
-    is_timed = True
     preview: Tensor
     nudge: Tensor
 
@@ -75,17 +75,10 @@ class TimedPath(PlanarReference):
     def along(
         self, table: Tensor, cursor: Tensor, steps: Tensor, start: Tensor, controls: Tensor
     ) -> Cases:
-        """Cases that follow `table` from the rows `cursor` (N,), for `steps` (N,)."""
-        memory = {"cursor": cursor, "end": cursor + steps, "steps": steps, "controls": controls}
-        memory["max_error"] = torch.full_like(start[:, 0], self.max_error)
-        memory["late"] = memory["lag"] = torch.zeros_like(start[:, 0])
-        return Cases(start, memory, {"paths": table})
-
-    def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
-        tables = self.table(values)
-        cursor = torch.arange(start.shape[0]) * tables.shape[1]
-        steps = filled(start, values.shape[1] - 1)
-        return self.along(tables.flatten(0, 1), cursor, steps, start, controls)
+        cases = super().along(table, cursor, steps, start, controls)
+        cases.memory["max_error"] = torch.full_like(start[:, 0], self.max_error)
+        cases.memory["late"] = cases.memory["lag"] = torch.zeros_like(start[:, 0])
+        return cases
 
     def delayed(self, cases: Cases, rows: Tensor) -> Cases:
         """The same starts, with each target already some `rows` (N,) further on."""
