@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
+from ..chrono_bridge import draws
 from ..chrono_bridge.budget import EpisodeCount, RefineSettings
 from ..chrono_bridge.collect import CollectSettings
 from ..chrono_bridge.scene import SceneSettings
@@ -29,11 +30,17 @@ from ..rl.learners.gradient import GradientSettings
 from ..rl.learners.ppo import PPOSettings
 from ..rl.novelty import UncertaintySettings
 
+Level = NotNegative | Annotated[list[NotNegative], Field(min_length=2, max_length=2)]
+"""A number, or a range from which each episode draws one."""
+
 
 @dataclass(frozen=True)
 class PlantSettings:
     sensor_noise: dict[str, NotNegative]
-    command_delay: NotNegative
+    noise_scale: Level | None
+    command_delay: Level
+    hidden: list[str]
+    told: bool | None
 
 
 @with_config(ConfigDict(allow_inf_nan=False))
@@ -42,8 +49,9 @@ class Condition:
     """What a condition may set. Any other key is a setting of the scene."""
 
     sensor_noise: dict[str, NotNegative] | None = None
-    noise_scale: NotNegative = 1.0
-    command_delay: NotNegative | None = None
+    noise_scale: Level | None = None
+    command_delay: Level | None = None
+    vary: dict[str, Annotated[list[Any], Field(min_length=1)] | None] | None = None
     pass_score: float | None = None
     task: Config = field(default_factory=dict)
     references: str | None = None
@@ -233,11 +241,20 @@ class Study:
         return self.condition(condition).references or condition
 
     def scene_settings(self, condition: str) -> Config:
-        """The scene's whole arguments under a condition."""
+        """The scene's whole arguments under a condition and, as `vary`, those that it draws.
+
+        What any recorded condition draws is a channel under every condition.
+        """
         given = self.all_conditions.get(condition, {})
-        return merge(
-            self.scene.init_args, {k: v for k, v in given.items() if k not in CONDITION_KEYS}
-        )
+        own = {key: value for key, value in given.items() if key not in CONDITION_KEYS}
+        channels = [n for c in self.collect.conditions for n in draws.recorded(self.varied(c))]
+        vary = dict.fromkeys(channels) | self.varied(condition)
+        return merge(self.scene.init_args, own) | ({"vary": vary} if vary else {})
+
+    def varied(self, condition: str) -> dict[str, list[Any]]:
+        """The ranges and choices of a condition, but for settings that it also fixes."""
+        given, vary = self.all_conditions.get(condition, {}), self.condition(condition).vary or {}
+        return {name: values for name, values in vary.items() if values and name not in given}
 
     def recording(self, conditions: list[str]) -> Config:
         """The settings that decide what the scene does under some conditions."""
@@ -253,8 +270,14 @@ class Study:
         settings = merge(merge(self.task.init_args, own.task), self.tasks.get(option, {}))
         noise = self.plant.sensor_noise if own.sensor_noise is None else own.sensor_noise
         delay = self.plant.command_delay if own.command_delay is None else own.command_delay
-        noise = {name: own.noise_scale * std for name, std in noise.items() if own.noise_scale}
-        plant = {"sensor_noise": noise, "command_delay": delay or None}
+        scale = self.plant.noise_scale if own.noise_scale is None else own.noise_scale
+        plant: Config = {"command_delay": delay or None, "hidden": self.plant.hidden}
+        plant["told"] = self.plant.told or None
+        if isinstance(scale, list) or self.plant.told:
+            plant["noise_scale"] = scale
+        elif scale is not None:
+            noise = {name: scale * std for name, std in noise.items() if scale}
+        plant["sensor_noise"] = noise
         return {"class_path": self.task.class_path, "init_args": settings, "plant": plant}
 
     def pass_score(self, condition: str) -> float | None:

@@ -15,6 +15,7 @@ from ..core.console import notice, progress
 from ..core.errors import UserError, require
 from ..core.seeds import derive_seed
 from ..core.settings import Names, Seed
+from ..datamodules.grids import Grids
 from ..datamodules.store import Columns, Episode, EpisodeStore
 from .manoeuvres import Families, Manoeuvres
 from .pool import Pool, run_jobs
@@ -69,12 +70,13 @@ class Recorder:
             "steps. Change collect.seconds or rate.",
         )
 
-    def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
-        scene = simulator.describe()
+    def __call__(
+        self, simulator: Simulator, episode: Episode, seed: int | None = None
+    ) -> Recording:
+        """`seed` is that of the commands, where it is not to be the episode's own."""
+        scene, seed = simulator.describe(), episode.seed if seed is None else seed
         count = round(self.seconds * self.rate) + 1
-        commands = self.manoeuvres.commands(
-            episode.family, episode.seed, count, self.rate, scene.actions
-        )
+        commands = self.manoeuvres.commands(episode.family, seed, count, self.rate, scene.actions)
         rows = []
         try:
             rows.append(simulator.reset(episode.seed))
@@ -148,6 +150,7 @@ class Outcome(NamedTuple):
 
     episode: Episode
     columns: Columns
+    maps: Grids
     printed: bytes
     versions: dict[str, str]
 
@@ -155,7 +158,8 @@ class Outcome(NamedTuple):
 def run_episode(record: Record, simulator: Simulator, episode: Episode) -> Outcome:
     episode, columns = record(simulator, episode)
     episode = replace(episode, crashed=simulator.crashed and episode.failure is not None)
-    return Outcome(episode, columns, simulator.take_output(), simulator.describe().versions)
+    printed, versions = simulator.take_output(), simulator.describe().versions
+    return Outcome(episode, columns, simulator.maps, printed, versions)
 
 
 def record_missing(
@@ -194,7 +198,7 @@ def keeping(store: EpisodeStore) -> Iterator[Callable[[Outcome], None]]:
                     "Use one version throughout, also on every Ray node, or another --out."
                 )
             store.source.versions = store.source.versions | outcome.versions
-            add(outcome.episode, outcome.columns)
+            add(outcome.episode, outcome.columns, outcome.maps)
             append_to_log(store.folder / SCENE_LOG, outcome.episode.id, outcome.printed)
 
         yield keep

@@ -32,19 +32,25 @@ class Imagination:
         """Those of `count` manoeuvres that stay plausible, each from a recorded episode's start."""
         model, data, roles = self.model, self.recorded, self.model.abstraction
         rows = round(seconds / model.dt) + 1
-        starts = data.table[data.first_rows[torch.arange(count) % len(data)]]
-        windows = starts[:, None].repeat(1, rows, 1)
+        episode = torch.arange(count) % len(data)
+        windows = data.table[data.first_rows[episode]][:, None].repeat(1, rows, 1)
         for index, actions in enumerate(Rows.split(windows, roles).action):
             family, drawn = self.manoeuvres.family(index), derive_seed(seed, index)
             commands = self.manoeuvres.commands(family, drawn, rows, data.rate, self.actions)
             actions[:] = torch.tensor(np.stack([commands[name] for name in roles.action], 1))
-        predicted = model.predict(windows, 1)
+        predicted = model.predict(windows, 1, data.ground(data.first_rows[episode]))
         windows[:, 1:, : predicted.shape[-1]] = predicted
         known = data.with_mirror_images().table[:, model.others]
         is_kept = plausible(windows[..., model.others], known) & windows.isfinite().all((1, 2))
         condition = data.entries[0].condition
         entries = [Episode(str(i), "train", condition, rows=rows) for i in range(is_kept.sum())]
-        return replace(data, entries=entries, table=windows[is_kept].flatten(0, 1))
+        table, maps = (
+            windows[is_kept].flatten(0, 1),
+            data.maps and data.maps.select(episode[is_kept]),
+        )
+        if maps:
+            table = maps.looked_up(roles, torch.arange(len(table)) // rows, table)
+        return replace(data, entries=entries, table=table, maps=maps)
 
 
 def plausible(rollouts: Tensor, known: Tensor) -> Tensor:

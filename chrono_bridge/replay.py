@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
+from ..datamodules.maps import Maps
 from ..datamodules.store import Episode, EpisodeStore
 from ..models.devices import one_torch_thread
 from ..rl.controllers.base import Controller
@@ -54,7 +55,8 @@ class SimulatorPlant:
 
     @property
     def readings(self) -> Tensor:
-        values = [self.rows[-1][name] for name in self.abstraction.readings]
+        """What is looked up is 0, and a rollout fills it in."""
+        values = [self.rows[-1].get(name, 0.0) for name in self.abstraction.readings]
         return torch.tensor([values], dtype=torch.float32, device=self.device)
 
     def reset(self, mask: Tensor, start: Tensor) -> Tensor:
@@ -93,6 +95,9 @@ class Replayer:
         task, case = self.task, self.cases[episode.id]
         plant = SimulatorPlant(simulator, task.abstraction, task.dt, episode.seed, case.start)
         case = task.interface.reference.placed(case, plant.readings)
+        if (layers := task.abstraction.layers) and not plant.failure:
+            maps = Maps.of(simulator.maps, layers, simulator.scene)
+            case = task.interface.reference.on_maps(case, maps).to(plant.device)
         # Episodes run side by side, and a controller may remember things.
         controller = self.controller if self.controller.is_timed else deepcopy(self.controller)
         if self.noise:
@@ -184,6 +189,7 @@ def replay_units(units: dict[str, str], task: Task, controller: Controller) -> d
     """The channels of a replay, given the plant's. A target has the unit of its channel."""
     reference = task.interface.reference
     pairs = zip(reference.columns, reference.targets.values(), strict=True)
+    units = dict.fromkeys(task.abstraction.looked_up, "") | units
     return units | added_channels(task, controller) | {name: units[of] for name, of in pairs}
 
 

@@ -164,7 +164,8 @@ class Round:
                 # A replay lacks the scene's commands that the abstraction leaves idle.
                 columns = dict.fromkeys(grown.channels, np.zeros(rows)) | store.read(episode)
                 added = replace(episode, id=f"{ADDED}{number:05d}", split=split)
-                grown.add(added, {name: v[:rows] for name, v in columns.items()}, index=False)
+                columns = {name: values[:rows] for name, values in columns.items()}
+                grown.add(added, columns, index=False, maps=store.read_maps(episode))
         grown.save_index()
 
     def described(self, data: EpisodeStore, checked: Mapping[str, list[float]] | None) -> Entry:

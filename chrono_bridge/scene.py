@@ -9,9 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from ..core.code import split_class_path
+from ..core.code import HEIGHTS, split_class_path
 from ..core.errors import UserError, require
+from ..datamodules.heights import read_heights
 from ..datamodules.store import RESERVED, Source
+from .draws import Vary
 from .install import chrono_python, why_unavailable
 
 FORMS = {
@@ -31,6 +33,7 @@ class Scene:
     settings: dict[str, Any] = field(default_factory=dict)
     timeout_s: float = 120.0
     """The longest wait for one reset or step."""
+    vary: Vary = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"The scene {self.name} in {self.file}"
@@ -61,7 +64,16 @@ class SceneSettings:
         python = sys.executable if self.python == "self" else self.python or chrono_python()
         file, name = split_class_path(str(self.class_path))
         python = str(Path(python).expanduser()) if python.startswith("~") else python
-        return Scene(python, file, name, dict(arguments), self.timeout_s)
+        settings = {key: value for key, value in arguments.items() if key != "vary"}
+        return Scene(python, file, name, settings, self.timeout_s, arguments.get("vary") or {})
+
+
+def with_heights_read(settings: Any, key: str = "") -> Any:
+    """A scene's settings, with rows of numbers in the place of each file that `heights` names."""
+    if isinstance(settings, dict):
+        return {name: with_heights_read(value, name) for name, value in settings.items()}
+    is_file = key == HEIGHTS and isinstance(settings, str)
+    return read_heights(Path(settings)).tolist() if is_file else settings
 
 
 def _ordered(action: tuple[str, float, float]) -> tuple[str, float, float]:

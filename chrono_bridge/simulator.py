@@ -4,11 +4,14 @@ import contextlib
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
-from ..core.errors import UserError, check_known
+from ..core.errors import UserError, check_known, require
+from ..datamodules.grids import Grids, checked_grids
+from . import draws
 from .process import LARGEST_OUTPUT, Crash, Worker
-from .scene import Description, Scene, checked_description
+from .scene import Description, Scene, checked_description, with_heights_read
 
 START_TIMEOUT_S = 600.0
 EPISODES_PER_PROCESS = 50  # simulators leak memory
@@ -41,6 +44,10 @@ class Simulator:
         """How often a worker was ended from outside."""
         self.crashed = False
         """Whether the latest episode ended by a fault of the simulator, and not of the robot."""
+        self.maps: Grids = {}
+        """Those of the latest episode."""
+        self._drawn = draws.drawn(scene.vary, seed=0)
+        self._constants: dict[str, float] = {}  # the settings that are channels
         self._worker: Worker | None = None
         self._episodes = 0
         self._cancelled = False
@@ -68,6 +75,10 @@ class Simulator:
 
     def reset(self, seed: int) -> dict[str, float]:
         """Begin an episode, and return its first readings."""
+        if (drawn := draws.drawn(self.scene.vary, seed)) != self._drawn:
+            self.describe()  # so that it is the same for every worker
+            self.close()
+            self._drawn = drawn
         if self._worker is not None and self._episodes:
             with contextlib.suppress(EpisodeFailed):
                 self._ask(end=True)
@@ -76,8 +87,10 @@ class Simulator:
         if self._worker is None:
             self._start()
         self._episodes += 1
-        self.crashed = False
-        return self._readings(self._ask(seed=seed))
+        self.crashed, self.maps = False, {}
+        reply = self._ask(seed=seed)
+        self.maps = checked_grids(reply["maps"], str(self.scene))
+        return self._readings(reply)
 
     def step(self, action: Mapping[str, float], dt: float) -> dict[str, float]:
         """Hold the action for `dt` seconds. One that is left out rests as near 0 as it can."""
@@ -116,20 +129,33 @@ class Simulator:
 
     def _start(self, build: bool = True) -> None:
         scene = self.scene
-        self._worker = Worker(scene.python)
+        settings, self._worker = scene.settings | self._drawn, Worker(scene.python)
         try:
-            accepted = self._ask(START_TIMEOUT_S, file=str(scene.file), name=scene.name)["settings"]
-            if accepted is not None:
-                check_known("setting", scene.settings, accepted, f"the scene {scene.name}")
+            taken = self._ask(START_TIMEOUT_S, file=str(scene.file), name=scene.name)
+            if not taken["takes_any"]:
+                given = [*settings, *scene.vary]
+                check_known("setting", given, taken["defaults"], f"the scene {scene.name}")
+            self._constants = self._recorded(taken["defaults"] | settings)
+            settings = with_heights_read(settings)
             if build:
-                reply = self._ask(START_TIMEOUT_S, settings=scene.settings)
-                self._description = checked_description(scene, reply)
+                found = checked_description(scene, self._ask(START_TIMEOUT_S, settings=settings))
+                channels = found.channels | dict.fromkeys(self._constants, "") | found.channels
+                self._description = self._description or replace(found, channels=channels)
         except EpisodeFailed as failure:
             doctor = "" if scene.python == sys.executable else "; `nrd doctor` checks Chrono"
             raise UserError(
                 f"{scene} did not start under {scene.python}: {str(failure).rstrip('.')}. "
                 f"Check the scene and its settings{doctor}."
             ) from None
+
+    def _recorded(self, settings: Mapping[str, Any]) -> dict[str, float]:
+        for name in (names := draws.recorded(self.scene.vary)):
+            require(
+                isinstance(settings.get(name), int | float),
+                f"A recorded condition varies '{name}', and this one has no number for it. "
+                "Give it one, there or in scene.init_args.",
+            )
+        return {name: float(settings[name]) for name in names}
 
     def _ask(self, timeout_s: float | None = None, **request: Any) -> dict[str, Any]:
         assert self._worker is not None, "reset the simulator first"
@@ -146,10 +172,11 @@ class Simulator:
             raise EpisodeFailed(str(crash)) from None
 
     def _readings(self, reply: dict[str, Any]) -> dict[str, float]:
-        self.physics_seconds += reply["seconds"]
+        self.physics_seconds += reply.get("seconds", 0.0)
         readings, failure, self._ended = reply["readings"], reply["failure"], reply["ended"]
+        readings = self._constants | (readings if isinstance(readings, dict) else {})
         for name in self.describe().channels:
-            if not isinstance(readings, dict) or not isinstance(readings.get(name), int | float):
+            if not isinstance(readings.get(name), int | float):
                 raise UserError(
                     f"{self.scene} lists the channel '{name}', but observe() gives no number "
                     "for it. Return it, or take it off the list."

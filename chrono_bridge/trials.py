@@ -10,6 +10,7 @@ from ..core.errors import UserError, require
 from ..core.files import Config, digest
 from ..core.seeds import derive_seed
 from ..datamodules.episodes import Episodes
+from ..datamodules.maps import Maps
 from ..datamodules.paths.route import READING, as_points, read_route
 from ..datamodules.store import Episode, EpisodeStore, Source
 from ..models.devices import one_torch_thread
@@ -22,7 +23,7 @@ from .collect import Recorder, Recording, record_missing
 from .pool import Pool
 from .replay import replay_units
 from .scene import Scene
-from .simulator import Simulator, describe
+from .simulator import EpisodeFailed, Simulator, describe
 
 DEFAULT = "default"
 """The name of the condition, and of the task option, that change nothing."""
@@ -124,6 +125,17 @@ def on_own_paths(
     return Assignment(named, cases, by_id, warnings)
 
 
+def maps_of(scene: Scene, episodes: Sequence[Episode], layers: Sequence[str]) -> Maps:
+    """Those that the episodes will meet in a scene."""
+    found = []
+    with Simulator(scene) as simulator:
+        for episode in episodes:
+            with suppress(EpisodeFailed):  # its replay will say so
+                simulator.reset(episode.seed)
+            found.append(Maps.of(simulator.maps, layers, scene))
+    return Maps.join(found)
+
+
 @dataclass(frozen=True)
 class ReferenceRecorder:
     """Draws manoeuvres of an episode's family until one goes far enough without failing."""
@@ -134,8 +146,10 @@ class ReferenceRecorder:
 
     def __call__(self, simulator: Simulator, episode: Episode) -> Recording:
         for attempt in range(REFERENCE_ATTEMPTS):
-            drawn = replace(episode, seed=derive_seed(episode.seed, attempt))
-            drawn, columns = self.record(simulator, drawn)
+            seed = derive_seed(episode.seed, attempt)
+            # Drawn settings stay, or those in which it is hard to go far would be left out.
+            drawn = episode if simulator.scene.vary else replace(episode, seed=seed)
+            drawn, columns = self.record(simulator, drawn, seed)
             if drawn.failure:
                 continue
             if (

@@ -93,16 +93,17 @@ def reason(scene: Any, method: str) -> str | None:
 
 def serve_episode(scene: Any, pipes: Pipes, seed: int) -> None:
     scene.reset(seed)
-    seconds = 0.0
+    # The first reply has the maps, and each later one the time that its step took.
+    extra: Any = {"maps": scene.maps() if callable(getattr(scene, "maps", None)) else {}}
     while True:
         failure, ended = reason(scene, "failure"), reason(scene, "ended")
-        pipes.send(readings=scene.observe(), failure=failure, ended=ended, seconds=seconds)
+        pipes.send(readings=scene.observe(), failure=failure, ended=ended, **extra)
         request = pipes.receive()
         if "action" not in request:
             return
         started = time.perf_counter()
         scene.step(request["action"], request["dt"])
-        seconds = time.perf_counter() - started
+        extra = {"seconds": time.perf_counter() - started}
 
 
 def serve_in_copy(scene: Any, pipes: Pipes, seed: int) -> None:
@@ -128,7 +129,11 @@ def serve(pipes: Pipes) -> None:
             raise TypeError(f"a scene needs the method {method}()")
     signature = inspect.signature(scene_class)
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-    pipes.send(settings=None if takes_any else list(signature.parameters))
+    defaults = {
+        name: parameter.default if isinstance(parameter.default, int | float) else None
+        for name, parameter in signature.parameters.items()
+    }
+    pipes.send(defaults=defaults, takes_any=takes_any)
 
     scene = scene_class(**pipes.receive()["settings"])
     forkable = bool(getattr(scene, "forkable", False))

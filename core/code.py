@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 CODE = "code"
 CODE_KEYS = ("class_path", "function")
 IMPORTING_KEYS = (*CODE_KEYS, "env")  # a Gymnasium id may have a module or a file before a colon
+HEIGHTS = "heights"  # the key of a height map, which may have any suffix
 DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".toml", ".yaml", ".yml", ".urdf", ".sdf", ".xml")
 REFERENCE = re.compile(rf"{CODE}/([0-9a-f]{{16}})/")
 JSON_STRING = re.compile(rb'"((?:\\.|[^"\\])*)"|//[^\n]*|/\*.*?\*/', re.DOTALL)
@@ -107,7 +108,7 @@ def _syntax(source: bytes) -> list[ast.AST]:
 def map_files(settings: Any, change: Callable[[Path], object], key: object = None) -> Any:
     """`settings`, with each file that they name replaced by `change(file)`.
 
-    A file is that of a `file.py:Name`, or any value with one of `DATA_SUFFIXES`.
+    A file is that of a `file.py:Name`, of `HEIGHTS`, or any value with one of `DATA_SUFFIXES`.
     """
     if isinstance(settings, dict):
         return {
@@ -121,7 +122,7 @@ def map_files(settings: Any, change: Callable[[Path], object], key: object = Non
     if key in IMPORTING_KEYS and ".py:" in settings:
         file, _, name = settings.rpartition(":")
         return f"{change(Path(file))}:{name}"
-    if key not in CODE_KEYS and settings.lower().endswith(DATA_SUFFIXES):
+    if key == HEIGHTS or (key not in CODE_KEYS and settings.lower().endswith(DATA_SUFFIXES)):
         changed = change(Path(settings))
         return settings if changed == Path(settings) else str(changed)
     return settings

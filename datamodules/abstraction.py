@@ -29,6 +29,16 @@ class Recovered:
 
 
 @dataclass(frozen=True)
+class LookUp:
+    """A map's value `at` one place, `less` that at another. Each is ahead and to the left of the
+    robot, in m."""
+
+    map: str
+    at: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    less: list[float] | None = None
+
+
+@dataclass(frozen=True)
 class Mirror:
     """A symmetry of the robot, for all recorded channels. Those that it omits stay as they are.
 
@@ -71,11 +81,18 @@ class Abstraction:
     mirror: Mirror | None = None
     outputs: list[str] = field(default_factory=list)
     """State channels that the model predicts but is not told, so that their errors never add up."""
+    looked_up: dict[str, LookUp] = field(default_factory=dict)
+    """Context channels that are not recorded, but follow from the pose and the episode's maps."""
 
     def __post_init__(self) -> None:
         require(self.state, "abstraction.state is empty. Name at least one channel.")
         require(self.action, "abstraction.action is empty. Name at least one channel.")
         check_known("state channel", self.outputs, self.state, "abstraction.outputs")
+        check_known("context channel", self.looked_up, self.context, "abstraction.looked_up")
+        for name, rule in self.looked_up.items():
+            where = f"abstraction.looked_up.{name}"
+            are_places = len(rule.at) == 2 and (rule.less is None or len(rule.less) == 2)
+            require(are_places, f"{where} has a bad place. Write it as [ahead, left], in m.")
         for name, count in Counter(self.channels).items():
             require(count == 1, f"The abstraction lists '{name}' twice. Give it one role.")
 
@@ -84,6 +101,7 @@ class Abstraction:
         """The abstraction that plain values describe, as a study or a checkpoint holds them."""
         parts = {"recovered": Recovered, "mirror": Mirror}
         built: dict[str, Any] = {key: parts[key](**values[key]) for key in parts if values.get(key)}
+        built["looked_up"] = {k: LookUp(**v) for k, v in values.get("looked_up", {}).items()}
         return cls(**{**values, **built})
 
     @property
@@ -99,6 +117,16 @@ class Abstraction:
     def channels(self) -> list[str]:
         """The columns of a table of episodes: the readings, then the actions."""
         return [*self.readings, *self.action]
+
+    @property
+    def recorded(self) -> list[str]:
+        """Those of the `channels` that a dataset must hold."""
+        return [name for name in self.channels if name not in self.looked_up]
+
+    @property
+    def layers(self) -> list[str]:
+        """The names of the maps that it looks up."""
+        return sorted({rule.map for rule in self.looked_up.values()})
 
     def trimmed(self) -> "Abstraction":
         """The same, with only that part of the mirror which acts on the model's channels."""
@@ -123,7 +151,12 @@ class Abstraction:
         """Refuse names that were not `recorded`, and roles that contradict each other."""
         mirror = self.mirror or Mirror()
         mirrored = [name for name in chain(mirror.negate, *mirror.swap) if "*" not in name]
-        check_known("channel", [*self.channels, *self.angles, *mirrored], recorded, "abstraction")
+        known = [*recorded, *self.looked_up]
+        check_known("channel", [*self.channels, *self.angles, *mirrored], known, "abstraction")
+        require(
+            not self.looked_up or len(self.recovered_channels) == 3,
+            "abstraction.looked_up needs a pose of x, y and yaw. Set abstraction.recovered.",
+        )
         for name in self.recovered.needs if self.recovered else []:
             require(
                 name in self.state,

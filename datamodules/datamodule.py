@@ -151,8 +151,8 @@ def _check_joins(extra: EpisodeStore, store: EpisodeStore, abstraction: Abstract
         extra.rate == store.rate,
         f"{where} has a rate of {extra.rate:g} Hz. Record or import it at {store.rate:g} Hz.",
     )
-    check_known("channel", abstraction.channels, extra.channels, where)
-    for name in abstraction.channels:
+    check_known("channel", abstraction.recorded, extra.channels, where)
+    for name in abstraction.recorded:
         theirs, ours = extra.channels[name], store.channels[name]
         origins = [each.source.origin.get(name, 0.0) for each in (extra, store)]
         require(

@@ -1,6 +1,6 @@
 """Episodes as one table of an abstraction's channels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -11,10 +11,14 @@ import torch
 from torch import Tensor
 
 from .abstraction import Abstraction
+from .maps import Maps
 from .store import Episode, EpisodeStore
 from .tables import joined
 
 MIRRORED_TOGETHER = 1 << 16  # rows
+
+Ground = Callable[[Tensor], Tensor]
+"""From the readings (B, R) of some rollouts to the same, with what their poses look up."""
 
 
 class Rows(NamedTuple):
@@ -62,6 +66,8 @@ class Episodes:
     table: Tensor  # (rows, abstraction.channels)
     logged: bool = False
     """From a real robot. A simulator's episodes begin at rest, with idle commands."""
+    maps: Maps | None = None
+    """Of each episode, if the abstraction looks any up."""
 
     @classmethod
     def load(
@@ -69,16 +75,24 @@ class Episodes:
     ) -> "Episodes":
         """Read the entries from the store, except those that failed before their first step."""
         entries = [entry for entry in entries if entry.rows > 1]
-        channels = abstraction.channels
+        channels, layers, maps = abstraction.channels, abstraction.layers, list[Maps]()
+        recorded = [channels.index(name) for name in abstraction.recorded]
         angles = [index for index, name in enumerate(channels) if name in abstraction.angles]
 
         def read(entry: Episode) -> Tensor:
-            array = store.read_array(entry, channels)
+            array = np.zeros((entry.rows, len(channels)), np.float32)
+            array[:, recorded] = store.read_array(entry, abstraction.recorded)
             array[:, angles] = np.unwrap(array[:, angles], axis=0)
-            return torch.from_numpy(array)
+            rows = torch.from_numpy(array)
+            if not layers:
+                return rows
+            maps.append(Maps.of(store.read_maps(entry), layers, store.path(entry)))
+            return maps[-1].looked_up(abstraction, torch.zeros(len(rows), dtype=torch.long), rows)
 
         table = joined(map(read, entries), sum(entry.rows for entry in entries), len(channels))
-        return cls(abstraction, store.rate, entries, table, store.logged)
+        return cls(
+            abstraction, store.rate, entries, table, store.logged, Maps.join(maps) if maps else None
+        )
 
     @classmethod
     def join(cls, parts: Sequence["Episodes"]) -> "Episodes":
@@ -87,7 +101,9 @@ class Episodes:
             return parts[0]
         tables = [part.table for part in parts]
         table = joined(tables, sum(map(len, tables)), tables[0].shape[1])
-        return replace(parts[0], entries=[e for part in parts for e in part.entries], table=table)
+        maps = parts[0].maps and Maps.join([part.maps for part in parts if part.maps])
+        entries = [entry for part in parts for entry in part.entries]
+        return replace(parts[0], entries=entries, table=table, maps=maps)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -121,7 +137,10 @@ class Episodes:
             pairs = zip(self.entries, self.tables(), strict=True)
             parts = (table for entry, table in pairs if entry.condition == name)
             table = joined(parts, sum(entry.rows for entry in entries), self.table.shape[1])
-            groups[name] = replace(self, entries=entries, table=table)
+            maps = self.maps and self.maps.select(
+                torch.tensor([entry.condition == name for entry in self.entries])
+            )
+            groups[name] = replace(self, entries=entries, table=table, maps=maps)
         return groups
 
     def with_mirror_images(self) -> "Episodes":
@@ -133,7 +152,24 @@ class Episodes:
         parts = self.table.split(MIRRORED_TOGETHER)
         images = (part[:, order] * torch.tensor(signs) for part in parts)
         table = joined(chain(parts, images), 2 * len(self.table), len(order))
-        return replace(self, entries=self.entries * 2, table=table)
+        if maps := self.maps:
+            position = self.abstraction.indices(self.abstraction.recovered_channels[:2])
+            flips = torch.stack([torch.ones(2), torch.tensor(signs)[position]])
+            episodes, flips = (
+                torch.arange(len(self)).repeat(2),
+                flips.repeat_interleave(len(self), 0),
+            )
+            maps = maps.select(episodes, flips[:, None, None])
+        return replace(self, entries=self.entries * 2, table=table, maps=maps)
+
+    def ground(self, rows: Tensor) -> Ground | None:
+        """That of rollouts which begin at these rows, if there are maps."""
+        if not (maps := self.maps):
+            return None
+        episode = self.episode_of(rows)
+        return lambda readings: maps.looked_up(self.abstraction, episode, readings.cpu()).to(
+            readings
+        )
 
     def starts(self, before: int, after: int, condition: str | None = None) -> Spans:
         """Rows with at least `before` rows before and `after` rows after them in their episode."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -23,6 +24,7 @@ from ..core.files import (
     write_bytes,
     write_json,
 )
+from .grids import Grids, pack_grids, unpack_grids
 
 INDEX = "dataset.json"
 JOURNAL = "dataset.journal"
@@ -132,7 +134,13 @@ class EpisodeStore:
     def path(self, episode: Episode) -> Path:
         return self.folder / f"{episode.id}.parquet"
 
-    def add(self, episode: Episode, columns: Mapping[str, np.ndarray], index: bool = True) -> None:
+    def add(
+        self,
+        episode: Episode,
+        columns: Mapping[str, np.ndarray],
+        index: bool = True,
+        maps: Grids | None = None,
+    ) -> None:
         """Write an episode, then list it. With `index=False` the caller saves the index later."""
         values = {name: np.asarray(columns[name], dtype=np.float32) for name in self.channels}
         values |= {n: np.asarray(columns[n], float) for n in self.source.doubles if n in columns}
@@ -146,7 +154,7 @@ class EpisodeStore:
                 "time": np.arange(rows) / self.rate,
                 **values,
             },
-            metadata={"format": str(FORMAT)},
+            metadata={"format": str(FORMAT)} | ({"maps": pack_grids(maps)} if maps else {}),
         )
         content = io.BytesIO()
         pq.write_table(
@@ -163,13 +171,13 @@ class EpisodeStore:
             self.save_index()
 
     @contextmanager
-    def adding(self) -> Iterator[Callable[[Episode, Columns], None]]:
+    def adding(self) -> Iterator[Callable[..., None]]:
         """Yield an `add` for many episodes: each outlasts a kill, yet costs one line of writing."""
         started = False
 
-        def add(episode: Episode, columns: Columns) -> None:
+        def add(episode: Episode, columns: Columns, maps: Grids | None = None) -> None:
             nonlocal started
-            self.add(episode, columns, index=not started)
+            self.add(episode, columns, not started, maps)
             started = True
             with (self.folder / JOURNAL).open("a") as journal:
                 journal.write(json.dumps(asdict(self.episodes[episode.id])) + "\n")
@@ -214,6 +222,14 @@ class EpisodeStore:
         if episode.checksum and _checksum(stored) != episode.checksum:
             raise damaged(path, f"its values do not match their checksum in {INDEX}")
         return columns
+
+    def read_maps(self, episode: Episode) -> Grids:
+        """Those that its scene gave, by their names."""
+        try:
+            packed = (pq.read_metadata(self.path(episode)).metadata or {}).get(b"maps")
+            return unpack_grids(packed) if packed else {}
+        except (OSError, ValueError, zlib.error, pa.ArrowException) as error:
+            raise damaged(self.path(episode), error) from None
 
     def read_array(self, episode: Episode, channels: Sequence[str]) -> np.ndarray:
         """The channels side by side, as finite float32 (rows, channels)."""

@@ -66,7 +66,7 @@ def example_bands(uncertainty: Uncertainty, episodes: Episodes, steps: int) -> l
     model = uncertainty.model
     rows, past = openings(episodes, steps)[:EXAMPLES], model.architecture.history
     windows = episodes.windows(rows, past - 1, steps)
-    predicted, bands = uncertainty.predict(windows, past)
+    predicted, bands = uncertainty.predict(windows, past, episodes.ground(rows))
     parts = {"true": windows[:, past:], "predicted": predicted, "half_width": bands}
     roles = model.abstraction
     shown = (roles.recovered.inputs if roles.recovered else roles.state)[:EXAMPLE_CHANNELS]

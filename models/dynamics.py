@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map
 from ..core.classes import instantiate
 from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.episodes import Rows
+from ..datamodules.episodes import Ground, Rows
 from . import kernel
 from .kinematics import Recovery
 from .normaliser import Normaliser
@@ -201,21 +201,22 @@ class Dynamics(nn.Module):
     def rollout(self, states: Tensor, actions: Tensor, context: Tensor | None = None) -> Tensor:
         """The next H states (B, H, S), from states (B, T, S) and actions (B, T - 1 + H, A).
 
-        `context` (B, C) is needed only if the abstraction has context channels.
+        `context` is needed only if the abstraction has context channels. It is (B, C) or, if it
+        changes, (B, T - 1 + H, C).
         """
         states, actions, context = self._checked(states, actions, context)
         past = states.shape[1]
         unseen = max(0, past - self.architecture.history)
         states, actions, past = states[:, unseen:], actions[:, unseen:], past - unseen
-        held = context[:, None].expand(-1, actions.shape[1], -1)
+        context = context[:, unseen:]
         if self._fusable(states, actions, context) and not (self.angles or self.outputs):
             padded = F.pad(states, (0, 0, 0, actions.shape[1] - past))
-            increments = self._fused_increments(padded, actions, held, past)
+            increments = self._fused_increments(padded, actions, context, past)
             return states[:, -1:] + increments[:, past - 1 :].cumsum(1)
-        state, cache = self._primed(states, actions[:, :past], held[:, :past])
+        state, cache = self._primed(states, actions[:, :past], context[:, :past])
         future = [state]
-        for action in actions[:, past:].unbind(1):
-            state, cache = self.step(future[-1], action, context, cache)
+        for row in range(past, actions.shape[1]):
+            state, cache = self.step(future[-1], actions[:, row], context[:, row], cache)
             future.append(state)
         return torch.stack(future, dim=1)
 
@@ -261,25 +262,36 @@ class Dynamics(nn.Module):
             state = torch.stack([known.get(i, x) for i, x in enumerate(state.unbind(-1))], dim=-1)
         return state, recovered
 
-    def predict(self, windows: Tensor, past: int) -> Tensor:
-        """State and recovered channels for the rows of `windows` after the first `past`."""
-        rows, now = Rows.split(windows, self.abstraction), past - 1
-        if self.implied:
-            return self._predict_by_steps(rows, past)
-        states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, now])
+    def predict(self, windows: Tensor, past: int, ground: Ground | None = None) -> Tensor:
+        """State and recovered channels for the rows of `windows` after the first `past`.
+
+        The context is held, but for what is looked up. That comes from the `ground` under the
+        predicted pose or, without one, from the windows: a fit cannot afford to go step by step.
+        """
+        roles, now = self.abstraction, past - 1
+        rows = Rows.split(windows, roles)
+        changes = windows.new_tensor([name in roles.looked_up for name in roles.context]).bool()
+        rows = rows._replace(context=rows.context.where(changes, rows.context[:, now:past]))
+        if self.implied or ground:
+            return self._predict_by_steps(rows, past, ground)
+        states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, :-1])
         path = self.recover(rows.recovered[:, now], torch.cat([rows.state[:, now:past], states], 1))
         return torch.cat([states, path], dim=-1)
 
-    def _predict_by_steps(self, rows: Rows, past: int) -> Tensor:
-        state, recovered, context = (part[:, past - 1] for part in rows[:3])
+    def _predict_by_steps(self, rows: Rows, past: int, ground: Ground | None) -> Tensor:
+        state, recovered = rows.state[:, past - 1], rows.recovered[:, past - 1]
         following, cache = self._primed(
             *(x[:, :past] for x in (rows.state, rows.action, rows.context))
         )
         future = []
-        for action in rows.action[:, past:].unbind(1):
+        for row in range(past, rows.action.shape[1]):
             state, recovered = self.completed(state, recovered, following)
             future.append(torch.cat([state, recovered], dim=-1))
-            following, cache = self.step(state, action, context, cache)
+            context = rows.context[:, row]
+            if ground:
+                readings = ground(torch.cat([future[-1], context], dim=-1))
+                context = Rows.split(readings, self.abstraction).context
+            following, cache = self.step(state, rows.action[:, row], context, cache)
         return torch.stack(future, dim=1)
 
     def _primed(self, states: Tensor, actions: Tensor, context: Tensor) -> tuple[Tensor, Cache]:
@@ -324,7 +336,8 @@ class Dynamics(nn.Module):
         if (
             states.shape[2:] != (len(roles.state),)
             or actions.shape[2:] != (len(roles.action),)
-            or context.shape != (len(actions), len(roles.context))
+            or context.shape[:-1] not in (actions.shape[:1], actions.shape[:2])
+            or context.shape[-1] != len(roles.context)
             or not 0 < states.shape[1] <= actions.shape[1]
         ):
             raise ValueError(
@@ -332,4 +345,5 @@ class Dynamics(nn.Module):
                 f"{len(roles.action)}) and context (B, {len(roles.context)}), with T, H >= 1. "
                 f"It got {tuple(states.shape)}, {tuple(actions.shape)} and {tuple(context.shape)}."
             )
-        return states, actions, context.to(like)
+        context = context[:, None] if context.ndim == 2 else context
+        return states, actions, context.to(like).expand(-1, actions.shape[1], -1)

@@ -101,7 +101,7 @@ def save_predictions(
     tables: Sequence[Tensor], channels: list[str], data: EpisodeStore, folder: Path
 ) -> None:
     """Write what Lightning's `predict` gave for the test episodes as an episode store."""
-    units = {name: data.channels[name] for name in channels}
+    units = {name: data.channels.get(name, "") for name in channels}
     store = EpisodeStore(folder, data.rate, units, Source(predicted_from="data"))
     episodes = [episode for episode in data.select("test") if episode.rows > 1]
     with store.adding() as add:
@@ -162,7 +162,7 @@ def example_paths(model: Dynamics, episodes: Episodes, steps: int) -> list[dict[
     position = slice(first, first + 2)
     rows, past = openings(episodes, steps)[:EXAMPLES], lead_in(episodes) + 1
     windows = episodes.windows(rows, past - 1, steps)
-    predicted = model.predict(windows, past)
+    predicted = model.predict(windows, past, episodes.ground(rows))
     entries = [episodes.entries[index] for index in episodes.episode_of(rows)]
     return [
         {"episode": entry.id, "family": entry.family, "true": true, "predicted": path}

@@ -76,7 +76,7 @@ class Channels:
 
     @classmethod
     def in_store(cls, store: EpisodeStore, abstraction: Abstraction) -> "Channels":
-        units = {name: store.channels[name] for name in abstraction.channels}
+        units = {name: store.channels.get(name, "") for name in abstraction.channels}
         return cls(units, {k: v for k, v in store.source.origin.items() if k in units})
 
     @classmethod

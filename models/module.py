@@ -172,11 +172,15 @@ class DynamicsModule(LightningModule):
     def test_step(self, crops: Tensor, _: int) -> None:
         self.log("test/one_step_loss", self.one_step_loss(crops), sync_dist=True)
 
-    def predict_step(self, episode: tuple[str, Tensor], _: int) -> Tensor:
+    def predict_step(self, episode: tuple[str, Tensor], index: int) -> Tensor:
         """The episode's rows, with state and recovered channels predicted after the lead-in."""
         rows = episode[1].clone()
         past = min(LEAD_IN + 1, len(rows) - 1)
-        predicted = self.dynamics.predict(rows[None], past)[0]
+        trainer: Any = self.trainer
+        test = trainer.datamodule.episodes("test")
+        predicted = self.dynamics.predict(rows[None], past, test.ground(test.first_rows[[index]]))[
+            0
+        ]
         rows[past:, : predicted.shape[1]] = predicted
         return rows
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -94,7 +95,8 @@ def rollout_errors(
     sums = [torch.zeros(count, *shape, dtype=torch.float64) for shape in shapes]
     for chunk in rows.split(CHUNK) if len(rows) else ():
         windows = episodes.windows(chunk, past - 1, steps)
-        predicted = (predict or model.predict)(windows.to(model.token_scale.mean), past).cpu()
+        own = partial(model.predict, ground=episodes.ground(chunk))
+        predicted = (predict or own)(windows.to(model.token_scale.mean), past).cpu()
         error = predicted - windows[:, past:, : len(names)]
         squared = torch.where(angles, wrap(error), error).double().square()
         distance = windows[:, past - 1 :, position].diff(dim=1).norm(dim=-1).cumsum(1)

@@ -10,7 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..datamodules.episodes import Episodes, Rows
+from ..datamodules.episodes import Episodes, Ground, Rows
 from .dynamics import Dynamics
 from .rollout import start_points
 
@@ -84,19 +84,21 @@ class Uncertainty:
         return torch.maximum(_distance(self.centres, tokens) / self.reach, beyond * (beyond > 1))
 
     @torch.no_grad()
-    def predict(self, windows: Tensor, past: int) -> tuple[Tensor, Tensor]:
+    def predict(
+        self, windows: Tensor, past: int, ground: Ground | None = None
+    ) -> tuple[Tensor, Tensor]:
         """What `Dynamics.predict` gives, and the half width (B, H, N) of its bands."""
         if windows.shape[1] - past > (steps := self.factors.shape[1]):
             raise ValueError(f"The bands reach {steps} steps ahead. Raise rollout.horizons_s.")
-        predicted, rows = _imagined(self.model, windows, past)
+        predicted, rows = _imagined(self.model, windows, past, ground)
         context = Rows.split(rows[:, :1], self.model.abstraction).context
         nearest = (context - self.contexts).square().sum(-1).argmin(-1)
         return predicted, self._scales(rows) * self.factors[nearest, : rows.shape[1]]
 
     def errors_and_bands(self, episodes: Episodes, steps: int) -> tuple[Tensor, Tensor]:
         """Errors and half widths, both (B, H, N), of rollouts from all along the episodes."""
-        windows, past = _windows(self.model, episodes, steps)
-        predicted, bands = self.predict(windows, past)
+        windows, past, ground = _windows(self.model, episodes, steps)
+        predicted, bands = self.predict(windows, past, ground)
         return _errors(self.model, predicted, windows[:, past:]), bands
 
     def _features(self, rows: Tensor) -> Tensor:
@@ -142,22 +144,24 @@ def _distance(centres: Tensor, tokens: Tensor) -> Tensor:
     return (squared + tokens.square().sum(-1)).clamp(min=0).sqrt()
 
 
-def _windows(model: Dynamics, episodes: Episodes, steps: int) -> tuple[Tensor, int]:
-    past = model.architecture.history
-    return episodes.windows(start_points(episodes, steps, ROLLOUTS), past - 1, steps), past
+def _windows(model: Dynamics, episodes: Episodes, steps: int) -> tuple[Tensor, int, Ground | None]:
+    past, rows = model.architecture.history, start_points(episodes, steps, ROLLOUTS)
+    return episodes.windows(rows, past - 1, steps), past, episodes.ground(rows)
 
 
-def _imagined(model: Dynamics, windows: Tensor, past: int) -> tuple[Tensor, Tensor]:
+def _imagined(
+    model: Dynamics, windows: Tensor, past: int, ground: Ground | None
+) -> tuple[Tensor, Tensor]:
     """The prediction, and the rows (B, H, channels) that its steps began from."""
-    predicted, rows = model.predict(windows, past), windows[:, past - 1 : -1].clone()
+    predicted, rows = model.predict(windows, past, ground), windows[:, past - 1 : -1].clone()
     rows[:, 1:, : predicted.shape[-1]] = predicted[:, :-1]
     return predicted, rows
 
 
 def _tried(model: Dynamics, episodes: Episodes, steps: int) -> tuple[Tensor, Tensor]:
     """The errors of rollouts from all along the episodes, and the rows that they went through."""
-    windows, past = _windows(model, episodes, steps)
-    predicted, rows = _imagined(model, windows, past)
+    windows, past, ground = _windows(model, episodes, steps)
+    predicted, rows = _imagined(model, windows, past, ground)
     return _errors(model, predicted, windows[:, past:]), rows
 
 

@@ -41,7 +41,8 @@ class Standing(NamedTuple):
 def added_channels(task: Task, controller: Controller) -> dict[str, str]:
     """The unit of each channel that a replay has beside the plant's. A target's is left blank."""
     shield = {"shielded": "1"} if task.interface.shield is not None else {}
-    return dict.fromkeys(task.interface.reference.columns, "") | shield | dict(controller.channels)
+    targets = dict.fromkeys(task.interface.reference.columns, "")
+    return targets | shield | task.imperfections.drawn | dict(controller.channels)
 
 
 @torch.no_grad()
@@ -107,4 +108,5 @@ def _recorded(rollout: Rollout) -> Tensor:
     parts = [state.readings, interface.reference.target(state)]
     if interface.shield is not None:
         parts.append(state.memory["shielded"][:, None].float())
+    parts += [state.memory[name][:, None] for name in rollout.task.imperfections.drawn]
     return torch.cat(parts, dim=-1)

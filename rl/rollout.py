@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..datamodules.maps import Maps
 from ..models.dynamics import Cache
 from .plant import LearnedPlant, Plant
 from .task.objective import Outcome
-from .task.state import Cases, Memory, State
+from .task.state import MAP, Cases, Memory, State
 from .task.task import Task
 
 TERM = "reward/"  # before the name of each term of the reward
@@ -18,7 +19,8 @@ class Rollout:
     """Its steps are plain tensor code, so they compile whole.
 
     `readings` and `memory` are what a controller knows. Episodes are judged and recorded on
-    `true_readings` and `true_memory`, which differ from those only under sensor noise.
+    `true_readings` and `true_memory`, which differ from those only under sensor noise, or with
+    hidden channels. A rollout that is not `noisy` is a planner's, and never looks up a hidden one.
     """
 
     def __init__(
@@ -26,6 +28,7 @@ class Rollout:
     ) -> None:
         self.task, self.plant, self.cases = task, plant, task.prepared(cases)
         self.noisy = noisy and task.imperfections.noisy
+        self.held = () if noisy else task.imperfections.hidden
         first = self.cases.select(cases.start.new_zeros(batch, dtype=torch.long))
         self.readings, self.memory, _, self.command, _ = task.interface.begin(first, first.start)
         self.true_readings, self.true_memory = self.readings, self.memory
@@ -42,7 +45,9 @@ class Rollout:
     def restart(self, mask: Tensor, case: Tensor) -> Tensor:
         """Begin `case` (B,) in the masked rows, and return every row's observation."""
         fresh = self.cases.select(case * mask)  # the other rows all read one, which stays cached
-        self.readings = self.true_readings = self.plant.reset(mask, fresh.start)
+        maps = _choose(mask, {MAP: fresh.memory[MAP]}, self.memory) if MAP in self.memory else {}
+        self.readings = self._on_the_ground(self.plant.reset(mask, fresh.start), maps)
+        self.true_readings = self.readings
         begun = self.task.interface.begin(fresh, self.readings)
         self.command = torch.where(mask[:, None], begun.command, self.command)
         self.memory = _choose(mask, begun.memory, self.memory)
@@ -58,6 +63,7 @@ class Rollout:
         task, tables, before = self.task, self.cases.tables, self.true_memory
         applied, self.command = task.send(self.state, action)
         readings, diverged = self.plant.step(self.command)
+        readings = self._on_the_ground(readings, before)
         truth = task.interface.advance(State(readings, before | applied, tables, self.command))
         outcome = task.objective.judge(State(readings, truth.memory, tables, self.command, before))
         known = truth
@@ -108,6 +114,16 @@ class Rollout:
             self.true_memory = {key: carry[f"true/{key}"] for key in keys}
         self.learned.readings = self.true_readings = carry["plant"]
         self.learned.cache = Cache(carry["clock"], rings[0], list(rings[1:]))
+
+    def _on_the_ground(self, readings: Tensor, memory: Memory) -> Tensor:
+        """With what their poses look up, which a learned plant needs for its next step."""
+        if MAP not in memory:
+            return readings
+        maps = Maps.among(self.cases.tables)
+        readings = maps.looked_up(self.task.abstraction, memory[MAP], readings, self.held)
+        if isinstance(self.plant, LearnedPlant):
+            self.plant.readings = readings
+        return readings
 
     @property
     def learned(self) -> LearnedPlant:

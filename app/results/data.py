@@ -38,7 +38,7 @@ def recorded(study: Study, resources: Resources) -> Result:
     recipe = {key: value for key, value in study.config["collect"].items() if key != "episodes"}
     return Result(
         "data",
-        partial(_record, resources, study.scene.why_unavailable(), study.abstraction.channels),
+        partial(_record, resources, study.scene.why_unavailable(), study.abstraction.recorded),
         study.recording(collect.conditions) | {"collect": recipe},
         files=[INDEX],
         command="collect",

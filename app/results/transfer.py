@@ -145,7 +145,11 @@ def _assignment(resources: Resources, job: Job, trial: Trial, protocol: Protocol
         return found.by_condition().get(followed, found)
 
     if trial.paths:
-        return trials.on_own_paths(job.extent["paths"], episodes, protocol, recorded("train"))
+        assigned = trials.on_own_paths(job.extent["paths"], episodes, protocol, recorded("train"))
+        if not (layers := protocol.abstraction.layers):
+            return assigned
+        maps = trials.maps_of(resources.scene(job.settings, trial.condition), episodes, layers)
+        return replace(assigned, cases=protocol.reference.on_maps(assigned.cases, maps))
     if protocol.reference_seconds is None or not job.settings["simulated"]:
         cases = protocol.evaluation_cases(recorded(trial.split), count, trial.cases_seed)
         return Assignment(episodes[: len(cases)], cases)

@@ -21,6 +21,12 @@ def upright_at(height: float) -> Any:
     return chrono.ChCoordsysD(Vector(0, 0, height), chrono.QUNIT)
 
 
+def take_as_vertical(x: float, y: float, z: float) -> None:
+    """For all of this process's tyres and terrains. It leaves the gravity of a built system."""
+    turn = chrono.ChQuaternionD(1 + z, y, -x, 0)
+    veh.ChWorldFrame_Set(chrono.ChMatrix33D(turn.GetNormalized()))
+
+
 DRIVER_ACTIONS = {
     "steering": ("1", -1.0, 1.0),
     "throttle": ("1", 0.0, 1.0),
@@ -51,9 +57,15 @@ BODY_CHANNELS = {
 }
 
 
-def body_readings(frame: Any) -> dict[str, float]:
-    """Pose in the world (Z-Y-X angles), and motion in the frame's own axes: x forward, z up."""
-    rotation = frame.GetRot()
+LEVEL_CHANNELS = {"level_vx": "m/s", "level_vy": "m/s", "heading_rate": "rad/s"}
+
+
+def body_readings(frame: Any, tilt: Any = chrono.QUNIT) -> dict[str, float]:
+    """Pose in the world (Z-Y-X angles), and motion in the frame's own axes: x forward, z up.
+
+    `tilt` turns Chrono's axes into the world's.
+    """
+    rotation = tilt * frame.GetRot()
     w, x, y, z = rotation.e0, rotation.e1, rotation.e2, rotation.e3
     angles = (
         math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
@@ -61,13 +73,24 @@ def body_readings(frame: Any) -> dict[str, float]:
         math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
     )
     values = (
-        *components(frame.GetPos()),
+        *components(tilt.Rotate(frame.GetPos())),
         *angles,
         *components(frame.TransformDirectionParentToLocal(frame.GetPos_dt())),
         *components(frame.GetWvel_loc()),
         *components(frame.TransformDirectionParentToLocal(frame.GetPos_dtdt())),
     )
     return dict(zip(BODY_CHANNELS, values, strict=True))
+
+
+def level_readings(body: dict[str, float]) -> dict[str, float]:
+    """The motion as a map shows it, along the heading and to its left, from `body_readings`."""
+    cos, sin, pitch = math.cos(body["roll"]), math.sin(body["roll"]), body["pitch"]
+    upwards = sin * body["vy"] + cos * body["vz"]
+    return {
+        "level_vx": math.cos(pitch) * body["vx"] + math.sin(pitch) * upwards,
+        "level_vy": cos * body["vy"] - sin * body["vz"],
+        "heading_rate": (sin * body["pitch_rate"] + cos * body["yaw_rate"]) / math.cos(pitch),
+    }
 
 
 POWERTRAIN_CHANNELS = {"engine_speed": "rad/s", "engine_torque": "N m", "gear": "1"}

@@ -1,5 +1,6 @@
 """Ground for vehicles to drive on. A scene takes any subclass of `Ground`."""
 
+import cmath
 import math
 import tempfile
 from pathlib import Path
@@ -7,11 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .chrono7 import Vector, chrono, contact_material, upright_at, veh
+from . import relief
+from .chrono7 import Vector, chrono, contact_material, take_as_vertical, upright_at, veh
 from .user_files import import_class
 
 ROLL_LIMIT, PITCH_LIMIT = 0.6, 0.4  # rad
 EDGE_MARGIN = 5.0  # m
+SOIL_GRID = 0.5  # m, about the length of a tyre's contact
+
+Field = tuple[np.ndarray, np.ndarray]
+"""An axis, and values (x, y) over that axis by itself. Beyond it, those of the edge go on."""
 
 
 class Ground:
@@ -25,6 +31,8 @@ class Ground:
     """Set if it pushes on the wheels' collision shapes, in place of a tyre model."""
     seeded = False
     """Set if it differs between episodes. It is then built for each, and given its `seed`."""
+    is_hilly = False
+    """Set if it is so steep that a vehicle's own velocities differ from those on a map."""
 
     def carry(self, wheels: list[Any]) -> None:
         """Called once with the vehicle's wheels."""
@@ -60,6 +68,11 @@ class Ground:
         """Whether that place deforms. It sets the channel `soil`."""
         return False
 
+    def maps(self) -> dict[str, Field]:
+        """What a model may look up: the `height`, and the `soil` as 0 or 1."""
+        axis, ones = np.array([-1e3, 1e3]), np.ones((2, 2))
+        return {"height": (axis, self.height * ones), "soil": (axis, self.is_soil(0, 0) * ones)}
+
     def holds(self, x: float, y: float) -> bool:
         """Chrono raises nothing at the edge: tyres roll on over an invisible plane at z = 0."""
         return max(abs(x), abs(y)) < self.size / 2 - EDGE_MARGIN
@@ -77,16 +90,44 @@ class FlatGround(Ground):
         self.terrain.Initialize()
 
 
-class BumpyGround(Ground):
-    """Rigid, with the heights of `random_heights` at the corners of a triangle mesh.
+class MeshGround(Ground):
+    """Rigid, with `heights` (x, y) at the corners of a triangle mesh over `axis` by `axis`."""
+
+    seeded = True
+
+    def __init__(self, system: Any, friction: float, axis: np.ndarray, heights: np.ndarray) -> None:
+        self.size, self.field = np.ptp(axis), (axis, heights)
+        self.terrain = veh.RigidTerrain(system)
+        with tempfile.TemporaryDirectory() as folder:
+            mesh = Path(folder, "ground.obj")
+            mesh.write_text(relief.as_mesh(axis, heights))
+            material = contact_material(friction)
+            self.terrain.AddPatch(material, chrono.CSYSNORM, str(mesh), True, 0.0, False)
+        self.terrain.Initialize()
+
+    def carry(self, wheels: list[Any]) -> None:
+        self.spindle = wheels[0].GetSpindle()
+
+    def advance(self, time: float, dt: float) -> None:
+        """Chrono lets a tyre go once its centre is a radius above the ground, as it is on a slope
+        of 15°. So on hills, what its tyres take for the vertical follows the ground."""
+        super().advance(time, dt)
+        if self.is_hilly:
+            normal = self.normal(self.spindle.GetPos())
+            take_as_vertical(normal.x, normal.y, normal.z)
+
+    def maps(self) -> dict[str, Field]:
+        return super().maps() | {"height": self.field}
+
+
+class BumpyGround(MeshGround):
+    """Random bumps, and level at the start.
 
     Args:
         peak: The largest height or depth, in m.
         grid: The mesh's spacing, in m.
         wavelengths: The shortest and the longest, in m.
     """
-
-    seeded = True
 
     def __init__(
         self,
@@ -98,43 +139,66 @@ class BumpyGround(Ground):
         grid: float = 2.0,
         wavelengths: tuple[float, float] = (8.0, 80.0),
     ) -> None:
-        if not 0 < 2 * grid <= wavelengths[0] < min(wavelengths[1], size):
-            raise ValueError("the wavelengths must rise, from twice the grid to at most the size")
-        self.size, self.terrain = size, veh.RigidTerrain(system)
-        axis = grid * np.arange(-(size // (2 * grid)), size // (2 * grid) + 1)
-        with tempfile.TemporaryDirectory() as folder:
-            mesh = Path(folder, "ground.obj")
-            mesh.write_text(as_mesh(axis, peak * random_heights(axis, wavelengths, seed)))
-            material = contact_material(friction)
-            self.terrain.AddPatch(material, chrono.CSYSNORM, str(mesh), True, 0.0, False)
-        self.terrain.Initialize()
+        axis = relief.centred_axis(size, grid)
+        super().__init__(system, friction, axis, peak * relief.bumps(axis, wavelengths, seed))
 
 
-def random_heights(axis: np.ndarray, wavelengths: tuple[float, float], seed: int) -> np.ndarray:
-    """An isotropic Gaussian field over `axis` by `axis`, level at the origin, with a peak of 1.
+class Hills(MeshGround):
+    """Random hills, whose `steepest` slope is in degrees. `BumpyGround` explains the rest."""
 
-    Along a line its power falls with the square of frequency, as that of a road does.
+    is_hilly = True
+
+    def __init__(
+        self,
+        system: Any,
+        friction: float,
+        seed: int,
+        size: float = 240.0,
+        steepest: float = 20.0,
+        grid: float = 2.0,
+        wavelengths: tuple[float, float] = (60.0, 130.0),
+    ) -> None:
+        if not 0 <= steepest <= 45:
+            raise ValueError("steepest must lie between 0 and 45 degrees")
+        axis = relief.centred_axis(size, grid)
+        super().__init__(system, friction, axis, relief.hills(axis, wavelengths, steepest, seed))
+
+
+class HeightMap(MeshGround):
+    """The square of your own map that lies around the start, which becomes the origin.
+
+    Args:
+        heights: Rows of numbers, the top one first. nrd reads them from the file that is named.
+        spacing: Between two of them, in m.
+        scale: The height in m that a number of 1, or an image's white, stands for.
+        start: x and y in m from the lower left corner, and a heading in degrees from x. By
+            default each episode begins somewhere else.
     """
-    frequencies = np.fft.fftfreq(len(axis), axis[1] - axis[0])
-    radial = np.hypot(frequencies[:, None], frequencies)
-    band = (radial >= 1 / wavelengths[1]) & (radial <= 1 / wavelengths[0])
-    noise = np.fft.fft2(np.random.default_rng(seed).standard_normal(radial.shape))
-    heights = np.fft.ifft2(noise * band * np.where(band, radial, 1) ** -1.5).real
-    rising = np.clip((np.hypot(axis[:, None], axis) - 4) / 8, 0, 1)  # from 4 m to 12 m out
-    heights *= rising**2 * (3 - 2 * rising)
-    return heights / np.abs(heights).max()
 
+    is_hilly = True
 
-def as_mesh(axis: np.ndarray, heights: np.ndarray) -> str:
-    """In Wavefront's OBJ format, which Chrono reads far faster than a height map."""
-    n = len(axis)
-    lines = [f"v {axis[i]} {axis[j]} {z:.4f}" for (i, j), z in np.ndenumerate(heights)]
-    corners = [i * n + j + 1 for i in range(n - 1) for j in range(n - 1)]
-    # In order, the faces would make Bullet's search tree lopsided and slow.
-    for corner in np.random.default_rng(0).permutation(corners).tolist():
-        lines.append(f"f {corner} {corner + n} {corner + n + 1}")
-        lines.append(f"f {corner} {corner + n + 1} {corner + 1}")
-    return "\n".join(lines) + "\n"
+    def __init__(
+        self,
+        system: Any,
+        friction: float,
+        seed: int,
+        heights: list[list[float]],
+        spacing: float,
+        scale: float,
+        start: list[float] | None = None,
+        size: float = 240.0,
+        grid: float = 2.0,
+    ) -> None:
+        if min(spacing, scale, grid) <= 0 or not 4 <= size / grid <= 1000:
+            raise ValueError("spacing and scale must be above 0, and size 4 to 1,000 times grid")
+        self.survey, axis = relief.Survey(heights, spacing, scale), relief.centred_axis(size, grid)
+        self.origin, heading = self.survey.start(start, seed)
+        self.turn = cmath.exp(1j * heading)
+        found = self.survey.height(self.origin + self.turn * (axis[:, None] + 1j * axis))
+        super().__init__(system, friction, axis, found - self.survey.height(np.array(self.origin)))
+
+    def holds(self, x: float, y: float) -> bool:
+        return super().holds(x, y) and self.survey.holds(self.origin + self.turn * complex(x, y))
 
 
 def width_about_spindle(wheel: Any) -> float:
@@ -226,11 +290,23 @@ class FlatThenSoil(FlatGround):
     def is_soil(self, x: float, y: float) -> bool:
         return max(abs(x), abs(y)) > self.size / 2
 
+    def maps(self) -> dict[str, Field]:
+        axis = relief.centred_axis(self.size + 4 * SOIL_GRID, max(SOIL_GRID, self.size / 200))
+        beyond = np.maximum(abs(axis[:, None]), abs(axis)) - self.size / 2
+        return super().maps() | {"soil": (axis, np.clip(0.5 + beyond / (2 * SOIL_GRID), 0, 1))}
+
     def holds(self, x: float, y: float) -> bool:
         return True
 
 
-GROUNDS = {"flat": FlatGround, "bumpy": BumpyGround, "soil": Soil, "flat_then_soil": FlatThenSoil}
+GROUNDS = {
+    "flat": FlatGround,
+    "bumpy": BumpyGround,
+    "hills": Hills,
+    "height_map": HeightMap,
+    "soil": Soil,
+    "flat_then_soil": FlatThenSoil,
+}
 
 
 def ground_class(class_path: str) -> Any:

@@ -1,20 +1,25 @@
 """Wheeled vehicles on a choice of ground, among them any that Chrono's JSON files describe."""
 
+import math
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from . import relief
 from .chrono7 import (
     BODY_CHANNELS,
     DATA,
     DRIVER_ACTIONS,
+    LEVEL_CHANNELS,
     POWERTRAIN_CHANNELS,
     SIMULATOR,
     body_readings,
     chrono,
     driver_inputs,
+    level_readings,
     powertrain_readings,
+    take_as_vertical,
     upright_at,
     veh,
 )
@@ -62,6 +67,10 @@ class Wheeled:
         payload: In kg, at the chassis's centre of mass.
         relaxation: The solver's over-relaxation, between 0 and 2. Above 1 it needs fewer
             iterations, but too near 2 it is unstable.
+        slope: The ground rises by so many degrees along x. With any slope, even 0, and on hills,
+            it also reports its velocities on the map: `level_vx`, `level_vy` and `heading_rate`.
+        steering_gain: The share of the steering command that reaches the rack.
+        steering_lag: The rack's time constant in s. With any, it also reports its place, `rack`.
     """
 
     simulator = SIMULATOR
@@ -78,18 +87,34 @@ class Wheeled:
         terrain: str | dict[str, Any] = "flat",
         payload: float = 0.0,
         relaxation: float = 1.0,
+        slope: float | None = None,
+        steering_gain: float = 1.0,
+        steering_lag: float | None = None,
     ) -> None:
         if not (friction > 0 and step > 0 and iterations > 0 and payload >= 0):
             raise ValueError("friction, step and iterations must be above 0, and payload 0 or more")
         if not 0 < relaxation < 2:
             raise ValueError("relaxation must lie between 0 and 2")
-        self.relaxation = relaxation
+        if not (abs(slope or 0) <= 45 and 0 < steering_gain <= 1 and (steering_lag or 0) >= 0):
+            raise ValueError(
+                "slope must be within 45 degrees, steering_gain above 0 and at most 1, and "
+                "steering_lag 0 or more"
+            )
+        self.relaxation, self.slope = relaxation, math.radians(slope or 0)
+        # Gravity and the readings are tilted in place of the ground, so that any ground can slope.
+        self.tilt = chrono.Q_from_AngY(-self.slope)
+        self.steering_gain, self.steering_lag, self.rack = steering_gain, steering_lag, 0.0
         self.physics_step, self.iterations, self.payload = step, int(iterations), payload
         spec: Any = {"class_path": terrain} if isinstance(terrain, str) else terrain
         self.ground_class = ground_class(spec.get("class_path", "flat"))
         self.ground_settings = {"friction": friction, **spec.get("init_args", {})}
         self.built: list[Any] = []  # kept for good, since Chrono's destructors can crash
         self._build(seed=0)
+        self.channels = getattr(self, "channels", vehicle_channels(self.wheels, WHEEL_CHANNELS))
+        if slope is not None or self.ground.is_hilly:
+            self.channels = self.channels | LEVEL_CHANNELS
+        if steering_lag is not None:
+            self.channels = self.channels | {"rack": "1"}
 
     def make_vehicle(self, ground: type[Ground]) -> Any:
         """An initialised `ChWheeledVehicle` with SMC contact, just above `ground.height`."""
@@ -103,17 +128,31 @@ class Wheeled:
     def step(self, action: dict[str, float], dt: float) -> None:
         inputs = driver_inputs(**action)
         count = max(1, round(dt / self.physics_step))
+        wanted = self.steering_gain * inputs.m_steering
+        remaining = math.exp(-dt / count / self.steering_lag) if self.steering_lag else 0.0
         for _ in range(count):
+            self.rack = inputs.m_steering = wanted + remaining * (self.rack - wanted)
             time = self.system.GetChTime()
             self.vehicle.Synchronize(time, inputs, self.ground.terrain)
             self.ground.advance(time, dt / count)
             self.vehicle.Advance(dt / count)
 
     def observe(self) -> dict[str, float]:
-        readings = body_readings(self._frame()) | powertrain_readings(self.vehicle.GetPowertrain())
+        readings, place = body_readings(self._frame(), self.tilt), self._frame().GetPos()
+        readings |= level_readings(readings) | powertrain_readings(self.vehicle.GetPowertrain())
+        readings |= {"soil": float(self.ground.is_soil(place.x, place.y)), "rack": self.rack}
         for wheel, place in self.wheels.items():
             readings |= {f"{name}_{wheel}": v for name, v in self.wheel_readings(*place).items()}
-        return readings | {"soil": float(self.ground.is_soil(readings["x"], readings["y"]))}
+        return readings
+
+    def maps(self) -> dict[str, dict[str, Any]]:
+        fields = self.ground.maps()
+        axis, heights = fields["height"]
+        fields["height"] = axis, relief.tilted(axis, heights, self.slope)
+        return {
+            name: {"corner": [a[0], a[0]], "spacing": a[1] - a[0], "values": v.round(4).tolist()}
+            for name, (a, v) in fields.items()
+        }
 
     def failure(self) -> str | None:
         return vehicle_failure(self._frame(), self.ground)
@@ -139,8 +178,10 @@ class Wheeled:
         }
 
     def _build(self, seed: int) -> None:
+        take_as_vertical(0, 0, 1)
         self.vehicle = self.make_vehicle(self.ground_class)
         self.system, chassis = self.vehicle.GetSystem(), self.vehicle.GetChassisBody()
+        self.system.Set_G_acc(self.tilt.RotateBack(self.system.Get_G_acc()))
         solver = chrono.ChSolverPSOR()
         solver.SetMaxIterations(self.iterations)
         solver.SetOmega(self.relaxation)
@@ -187,10 +228,13 @@ class JsonVehicle(Wheeled):
         terrain: str | dict[str, Any] = "flat",
         payload: float = 0.0,
         relaxation: float = 1.0,
+        slope: float | None = None,
+        steering_gain: float = 1.0,
+        steering_lag: float | None = None,
     ) -> None:
         self.files = vehicle, powertrain, [tyres] if isinstance(tyres, str) else tyres
-        super().__init__(friction, step, iterations, terrain, payload, relaxation)
-        self.channels = vehicle_channels(self.wheels, WHEEL_CHANNELS)
+        steering = steering_gain, steering_lag
+        super().__init__(friction, step, iterations, terrain, payload, relaxation, slope, *steering)
 
     def make_vehicle(self, ground: type[Ground]) -> Any:
         with tempfile.TemporaryDirectory() as folder:

@@ -17,10 +17,14 @@ scene:
 
 plant:  # in training, and in transfer unless a condition says otherwise
   sensor_noise: {}  # per channel, the standard deviation of the noise that controllers see
-  command_delay: 0.0  # s; a whole number of steps
+  noise_scale: null  # on all of that noise; or [low, high], from which each episode draws one
+  command_delay: 0.0  # s; a whole number of steps, or such a range
+  hidden: []  # context channels that no controller is told
+  told: null  # true tells a policy those, its delay and its noise after all: for comparison
 
 # Named sets of scene settings, over scene.init_args. A condition may also set sensor_noise,
-# noise_scale, command_delay, pass_score, task (arguments), and references (whose to follow).
+# noise_scale, command_delay, pass_score, task (arguments), references (whose to follow), and
+# vary: per scene setting, the [low, high] or the choices from which each episode draws.
 conditions: {}
 robustness:  # replays of one condition with one setting changed at a time
   base: null  # one of transfer.conditions; by default the first recorded one
@@ -41,7 +45,8 @@ collect:
 abstraction:
   state: []  # channels that the model learns
   action: []
-  context: []  # regime labels, held constant in a rollout
+  context: []  # what the model is told: labels and drawn settings, held constant in a rollout
+  looked_up: {}  # per context channel that the pose finds in the scene's maps: {map, at, less}
   recovered: null  # {class_path, channels, inputs, init_args, implies}: computed by known kinematics
   outputs: []  # state channels that the model predicts but is not told, such as a reward
   angles: []  # channels that wrap

@@ -10,7 +10,8 @@ abstraction:
     inputs: [vx, vy, yaw_rate]
   angles: [yaw]
   mirror:  # of every channel that a wheeled scene records
-    negate: [y, yaw, vy, roll, roll_rate, yaw_rate, ay, steering, "tyre_fy_*", "slip_angle_*"]
+    negate: [y, yaw, vy, roll, roll_rate, yaw_rate, ay, steering, "tyre_fy_*", "slip_angle_*",
+             "level_vy*", "heading_rate*", "rack*"]  # with a *, a channel may be absent
     swap:
       - ["*_fl", "*_fr"]
       - ["*_rl", "*_rr"]

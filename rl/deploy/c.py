@@ -33,7 +33,7 @@ def files(subject: Subject) -> Files:
             "main.c",
             episode=episode,
             readings=(episode.readings + subject.origin(live.readings))[:, used],
-            reference=episode.reference + subject.origin(subject.targets.values()),
+            reference=subject.reference,
             tolerances=subject.tolerances,
         ),
     }

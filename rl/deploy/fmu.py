@@ -100,11 +100,7 @@ def _policy(subject: Subject) -> bytes:
     part = rendered("fmu-policy.h", live=live, is_timed=reference.is_timed)
     content = _packed("policy", subject, variables, policy_sources(subject) | {"part.h": part})
 
-    targets, commands, statuses = (
-        episode.reference + subject.origin(subject.targets.values()),
-        [],
-        [],
-    )
+    targets, commands, statuses = subject.reference, [], []
     readings = (episode.readings + subject.origin(live.readings))[:, live.step.used]
     with _instance(content, targets if reference.is_timed else None) as fmu:
         for step, row in enumerate(readings):

@@ -52,6 +52,5 @@ def _example(subject: Subject) -> bytes:
         "command": run.commands[0].tolist(),
     }
     if live:
-        reference = subject.episode.reference + subject.origin(subject.targets.values())
-        example["reference"] = reference.tolist() if live.targets else []
+        example["reference"] = subject.reference.tolist() if live.targets else []
     return json.dumps(example).encode() + b"\n"

@@ -56,8 +56,9 @@ class LiveController:
         self.interface, self.uncertainty, self.dt = setup.task.interface, uncertainty, setup.task.dt
         roles = self.task.abstraction
         self.readings, self.actions, self.units = roles.readings, roles.action, channels.units
-        self.targets = list(self.interface.reference.targets)
-        self.origin, self.used = channels.origin, self.readings
+        self.targets = list(self.interface.reference.names)
+        self.origin, hidden = channels.origin, self.task.imperfections.hidden
+        self.used = [name for name in self.readings if name not in hidden]
         if isinstance(controller, Policy):
             unguarded = ControlStep(self.model, self.task, self.origin, uncertainty, used=())
             with suppress(Untraceable):

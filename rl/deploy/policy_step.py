@@ -36,7 +36,7 @@ class PolicyStep(nn.Module):
     def traced(self) -> Trace:
         """`forward` and `take_over`. The reference (rows, targets) is the trace's shared table."""
         step, count = self.step, torch.zeros(1, dtype=torch.long)
-        reference = torch.zeros(EXAMPLE_STEPS, len(step.aimed), dtype=torch.double)
+        reference = torch.zeros(EXAMPLE_STEPS, len(step.reference.names), dtype=torch.double)
 
         def target_at(index: Tensor) -> Tensor:
             return reference[index.clamp(min=0)] if step.aimed else index.double()[:, None][:, :0]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...core.errors import require
 from ...models.dynamics import Dynamics
 from ...models.uncertainty import RANGE_MARGIN, Uncertainty
 from ..plant import LARGEST_READING
@@ -29,7 +30,7 @@ FAULTS = {
     "lost": "The robot is far from its path or its goal.",
 }
 """In the order of their bits in an export's status. Each sends the controls to safe values."""
-OUTLASTING_A_REFERENCE = ("in_flight", "recent")
+OUTLASTING_A_REFERENCE = ("in_flight", "recent", "averages", "roughness")
 RANGES_BEYOND = 1.0  # of the data's own range; a reading that is further out is a fault
 OWN = "step/"  # before what it remembers beside the task's memory
 
@@ -87,6 +88,11 @@ class ControlStep(nn.Module):
         super().__init__()
         self.task, self.interface, self.reference = task, task.interface, task.interface.reference
         roles, self.controls = model.abstraction, task.interface.controls
+        require(
+            not task.imperfections.told,
+            "This controller is told its delay and noise, which no robot reports. Use one that "
+            "was trained without plant.told.",
+        )
         self.start = Start(model, self.controls, used)
         self.safe = safe_controls(model, self.controls)
         self.used = roles.indices([name for name in roles.readings if name in used])
@@ -144,6 +150,7 @@ class ControlStep(nn.Module):
         cursor = followed.now.clamp(min=0).minimum(last)
         target = followed.target_at(cursor)
         faults["bad_reference"] = (is_short & bool(self.aimed)) | ~is_finite(target).all(-1)
+        target = target[:, : len(self.aimed)]
         faults["reference_ended"] = (followed.now > last) & ~is_short & is_timed
         # A goal is remembered in the frame in which it was set, and a path is seen from the robot.
         origin = readings.where(self.is_position, self.origin)
@@ -163,12 +170,14 @@ class ControlStep(nn.Module):
         before = State(local, memory, self._tables(followed, shift), command)
         place = {"cursor": cursor, "end": last if is_timed else cursor} if self.tables else {}
         going_on = self._going_on(before, place, is_sound)
-        kept = {key: value for key, value in going_on.items() if key in OUTLASTING_A_REFERENCE}
+        kept = {key: value for key, value in memory.items() if key in OUTLASTING_A_REFERENCE}
         begun = partial(self._begun, before, (target - shift).float(), place)
-        after = _either(is_new, lambda: begun() | kept, lambda: going_on)
+        after = _either(is_new, lambda: begun() | kept, lambda: going_on) | kept
         # With tables of its own, since only the rows that are read from here on must be finite.
         state = State(local, after, self._tables(followed, shift), command)
-        after |= _either(~has_begun, partial(self._first_history, state), lambda: kept)
+        history = self.interface.history
+        later = partial(history.advance, state) if history else dict
+        after |= _either(~has_begun, partial(self._first_history, state), lambda: kept | later())
         after["steps"] = filled(local, ENDLESS)  # a planner looks no further than that
 
         faults["lost"] = self.reference.lost(state) & is_sound & ~faults["bad_reference"]

@@ -84,6 +84,16 @@ class Subject:
         return np.array([self.channels.origin.get(n, 0.0) for n in names])
 
     @property
+    def reference(self) -> np.ndarray:
+        """That of the `episode`, in the user's own frame."""
+        return self._in_users_frame(self.episode.reference)
+
+    def _in_users_frame(self, reference: np.ndarray) -> np.ndarray:
+        return reference + self.origin(
+            self.targets.get(name, "") for name in self.controller.targets
+        )
+
+    @property
     def metadata(self) -> dict[str, Any]:
         roles = self.model.abstraction
         return {
@@ -102,7 +112,7 @@ class Subject:
             | self.about
             | {
                 "task": self.controller.task.name,
-                "reference": list(self.targets),
+                "reference": self.controller.targets,
                 "is_timed": self.controller.interface.reference.is_timed,
                 "status": {name: 1 << bit for bit, name in enumerate(FAULTS)},
             }
@@ -133,10 +143,12 @@ class Subject:
         live = self.controller
         readings, names = self.free_run.readings.copy(), live.readings
         ahead = readings[2:, [names.index(name) for name in self.targets.values()]]
+        rising = np.arange(len(ahead))[:, None] / 50  # for the columns that only inform
+        ahead = np.hstack([ahead, *[rising] * (len(live.targets) - len(self.targets))])
         reference = ahead if live.interface.reference.is_timed else ahead[-1:]
         readings[STEPS // 2] = np.nan
         live.reset()
-        moved = reference + self.origin(self.targets.values())
+        moved = self._in_users_frame(reference)
         live.set_reference(moved if live.interface.reference.is_timed else moved[0])
         commands, statuses = [], []
         for row in readings + self.origin(names):

@@ -39,7 +39,8 @@ class GoalProtocol(Protocol):
         bearing = torch.where(from_rest, bearing, bearing * (2 * turn - 1) ** 4)  # mostly ahead
         steps = min(self.steps, round(TRAINING_SECONDS / self.dt))
         starts = self.starts_at(episodes, rows)
-        return self.reference.towards(_offset(radius, bearing), coin < 0.5, steps, *starts)
+        cases = self.reference.towards(_offset(radius, bearing), coin < 0.5, steps, *starts)
+        return cases.on(episodes.maps, episodes.episode_of(rows))
 
     def evaluation_cases(self, episodes: Episodes, count: int, seed: int) -> Cases:
         rng = np.random.default_rng(seed)
@@ -52,7 +53,8 @@ class GoalProtocol(Protocol):
             torch.full((count,), self.reference.stop),
             self.resting_starts(episodes, count),
         )
-        return self.reference.towards(offset, stop, self.steps, *starts)
+        cases = self.reference.towards(offset, stop, self.steps, *starts)
+        return cases.on(episodes.maps, torch.arange(count) % len(episodes))
 
     def episode_score(self, replay: Replay) -> float:
         """The time taken. A failure counts as the time limit."""

@@ -51,10 +51,14 @@ class PathProtocol(Protocol):
         episode = episodes.episode_of(rows)
         offset, left = rows - episodes.first_rows[episode], episodes.rows_after(rows)
         cursor = first_rows[episode] + offset
-        table = self.routes.mixed_into(table, cursor, left, start, controls, episodes, generator)
+        last_rows, each = first_rows + episodes.lengths - 1, torch.arange(len(episodes))
+        table = self.reference.surveyed(table, first_rows, last_rows, episodes.maps, each)
+        starts = cursor, left, episode, start, controls
+        table = self.routes.mixed_into(table, *starts, episodes, generator)
         noise = torch.randn(len(rows), 3, generator=generator) * torch.tensor(START_OFFSET)
         start[:, self.reference.pose] += noise * (offset > 0)[:, None]
         cases = self.reference.along(table, cursor, left.clamp(max=self.steps), start, controls)
+        cases = cases.on(episodes.maps, episode)
         cases.memory["max_error"].fill_(self.training_max_error)
         return led_astray(cases, self.reference, generator) if self.reference.leash else cases
 
@@ -72,7 +76,9 @@ class PathProtocol(Protocol):
             if far := np.flatnonzero(lengths >= self.reference_distance - 1e-3)[:count].tolist():
                 table, cursor = joined(self.reference, [paths[index] for index in far])
                 starts = self.starts_at(episodes, rows[far])
-                return self.reference.along(table, cursor, steps[far], *starts)
+                cases = self.reference.along(table, cursor, steps[far], *starts)
+                maps = episodes.maps and episodes.maps.select(episodes.episode_of(rows[far]))
+                return self.reference.on_maps(cases, maps)
             longest = max(longest, lengths.max())
         raise UserError(
             f"task.init_args.min_distance is {self.reference_distance:g} m, but in "

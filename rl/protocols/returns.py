@@ -61,6 +61,7 @@ class ReturnProtocol(Protocol):
         """Cases from those of the recorded rows that have not failed already."""
         start, controls = self.starts_at(episodes, rows)
         cases = Cases(start, {"steps": filled(start, self.steps), "controls": controls}, {})
+        cases = cases.on(episodes.maps, episodes.episode_of(rows))
         is_open = ~self.objective.failed(self.interface.begin(cases, start))
         require(is_open.any(), "Every recorded start fails at once. Check task.init_args.failure.")
         return cases.select(is_open)

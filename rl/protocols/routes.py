@@ -59,6 +59,7 @@ class Routes:
         table: Tensor,
         cursor: Tensor,
         left: Tensor,
+        episode: Tensor,
         start: Tensor,
         controls: Tensor,
         episodes: Episodes,
@@ -66,7 +67,8 @@ class Routes:
     ) -> Tensor:
         """Move the later half of some training starts onto the routes, in place.
 
-        `left` holds each start's steps to its path's end. Returns `table` with the routes added.
+        `left` holds each start's steps to its path's end, and `episode` that of its maps.
+        Returns `table` with the routes added.
         """
         if not self.files:
             return table
@@ -76,6 +78,10 @@ class Routes:
         paths = [torch.from_numpy(as_pairs(route.points - route.points[0])) for route in routes]
         added, first_rows = joined(self.reference, paths)
         spans = torch.tensor([len(path) - 1 for path in paths])
+        ground = torch.arange(len(routes)) % len(episodes)
+        added = self.reference.surveyed(
+            added, first_rows, first_rows + spans, episodes.maps, ground
+        )
         rows_left = torch.cat([torch.arange(span, 0, -1) for span in spans.tolist()])
         rows = (first_rows + spans).repeat_interleave(spans) - rows_left
         wanted = np.concatenate([np.column_stack([r.motion, r.headings])[:-1] for r in routes])
@@ -83,6 +89,7 @@ class Routes:
         half = slice(len(cursor) // 2, None)
         picks = torch.randint(len(rows), cursor[half].shape, generator=generator)
         cursor[half], left[half] = len(table) + rows[picks], rows_left[picks]
+        episode[half] = ground.repeat_interleave(spans)[picks]
         alike, yaw = _alike(torch.tensor(wanted).float()[picks], start[:, self.reference.velocity])
         start[half], controls[half] = start[alike], controls[alike]
         start[half, self.reference.pose] = torch.cat([added[rows[picks], :2], yaw[:, None]], -1)

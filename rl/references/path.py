@@ -8,20 +8,24 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from ...core.errors import check_known
+from ...datamodules.maps import Maps
 from ...models.dynamics import Dynamics
 from ...models.kinematics import rotate
 from ..plant import LARGEST_READING
 from ..task.interface import Lookup
 from ..task.state import Cases, Memory, State
 from ..task.terms import squash
-from .path_geometry import ACCELERATION, CURVATURE, SPEED, path_table
+from .path_geometry import ACCELERATION, CURVATURE, HEIGHT, SPEED, path_table
 from .planar import PlanarReference
 from .timed import PathTable
 
 PREVIEW_S = (0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5)
 FASTEST_CATCH_UP = 4  # rows a step
 TINY = 1e-4  # m
+SHORTEST_RUN = 0.3  # m; over less, a grade fades to 0
 
 
 class Bearing(NamedTuple):
@@ -43,15 +47,26 @@ class TimedPath(PlanarReference, PathTable):
         tolerance: In m, the unit of `error`.
         max_error: In m, where an episode is `lost` unless its case says otherwise.
         leash: How far in m that point may be ahead of the vehicle. With none, it never waits.
+        heights: The name of a map. The table then holds its value under each row too, and a user's
+            reference has that as a third column, `z`.
     """
 
     preview: Tensor
     nudge: Tensor
 
     def __init__(
-        self, model: Dynamics, tolerance: float, max_error: float, leash: float | None
+        self,
+        model: Dynamics,
+        tolerance: float,
+        max_error: float,
+        leash: float | None,
+        heights: str | None = None,
     ) -> None:
         super().__init__(model)
+        layers = model.abstraction.layers
+        check_known("looked-up map", filter(None, [heights]), layers, "task.init_args.heights")
+        self.layer = layers.index(heights) if heights else None
+        self.names += ["z"] if heights else []
         self.dt, self.tolerance, self.max_error, self.leash = model.dt, tolerance, max_error, leash
         preview = (torch.tensor(PREVIEW_S) / self.dt).round().long().unique()
         self.preview_steps = int(preview[-1])
@@ -60,7 +75,27 @@ class TimedPath(PlanarReference, PathTable):
 
     def table(self, positions: Tensor) -> Tensor:
         """The rows of the table for positions (..., T, 2), and as many more as are previewed."""
+        if missing := len(self.names) - positions.shape[-1]:
+            positions = F.pad(positions, (0, missing))
         return path_table(positions, self.dt, self.preview_steps + 1)
+
+    def surveyed(
+        self, table: Tensor, first: Tensor, last: Tensor, maps: Maps | None, episode: Tensor
+    ) -> Tensor:
+        """The table, with the heights of its paths (N,): each on the maps of its `episode`."""
+        if maps is None or self.layer is None:
+            return table
+        table = table.cpu().clone()
+        for start, end, index in zip(first.tolist(), last.tolist(), episode[:, None], strict=True):
+            path = table[start : end + 1, :2]
+            rows = self.table(torch.cat([path, maps.at(index, self.layer, path[None]).T], dim=-1))
+            table[start : start + len(rows), HEIGHT] = rows[:, HEIGHT]
+        return table
+
+    def on_maps(self, cases: Cases, maps: Maps | None) -> Cases:
+        cases, rows = super().on_maps(cases, maps), (cases.memory["cursor"], cases.memory["end"])
+        table = self.surveyed(cases.tables["paths"], *rows, maps, torch.arange(len(cases)))
+        return Cases(cases.start, cases.memory, cases.tables | {"paths": table})
 
     def table_rows(self, target_at: Lookup, index: Tensor, rows: Tensor) -> Tensor:
         around, last = index[..., None] + torch.arange(-2, 3), rows[..., None] - 1
@@ -69,7 +104,8 @@ class TimedPath(PlanarReference, PathTable):
         positions = here + (around - first)[..., None] * (there - here)  # straight on at the ends
         row = path_table(positions, self.dt, 0)[..., 2, :]
         # At the start the table's differences are one-sided, and these would be half of them.
-        is_halved = (index == 0)[..., None] & (torch.arange(row.shape[-1]) > SPEED)
+        column = torch.arange(row.shape[-1])
+        is_halved = (index == 0)[..., None] & (column > SPEED) & (column < HEIGHT)
         return (2 * row).where(is_halved, row)
 
     def along(
@@ -94,7 +130,7 @@ class TimedPath(PlanarReference, PathTable):
             return case
         table = case.tables["paths"].clone()
         table[:, :2] = actual[:2] + rotate(table[:, :2] - planned[:2], actual[2] - planned[2])
-        return Cases(readings, case.memory, {"paths": table})
+        return Cases(readings, case.memory, case.tables | {"paths": table})
 
     def advance(self, state: State) -> Memory:
         before, late = state.memory["cursor"], state.memory["late"]
@@ -178,6 +214,20 @@ class TimedPath(PlanarReference, PathTable):
 
     def is_overdue(self, state: State) -> Tensor:
         return self.distance(state) + self.lag(state) > self.max_error
+
+    def offset(self, state: State) -> Tensor:
+        """A term: where the shown point lies (B, 2), ahead and to the left, in tolerances."""
+        shown = self.ahead(state, self.preview[:1])[..., :2]
+        return squash(self.in_body_frame(state, shown)[:, 0] / self.tolerance)
+
+    def grades(self, state: State) -> Tensor:
+        """The ground's rise per m of the path (B, P - 1), between the rows of the preview."""
+        steps = self.ahead(state).diff(dim=1)
+        return steps[..., HEIGHT] / steps[..., :2].norm(dim=-1).clamp(min=SHORTEST_RUN)
+
+    def observed_grades(self, state: State) -> Tensor:
+        """An observation."""
+        return self.grades(state) / 0.2
 
     def preview_errors(self, state: State) -> tuple[Tensor, ...]:
         """An observation: how the vehicle's motion differs from what the path asks for ahead.

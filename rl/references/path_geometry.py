@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ...datamodules.paths.limits import SLOWEST_TURN
 
-SPEED, ACCELERATION, CURVATURE = 2, 3, 4  # columns of a path table, after x and y
+SPEED, ACCELERATION, CURVATURE, HEIGHT = 2, 3, 4, 5  # columns of a path table, after x and y
 NEARBY_S = 3.0
 SAME_ROUTE = 0.05  # m
 
@@ -23,16 +23,18 @@ def path_table(positions: Tensor, dt: float, extra_rows: int) -> Tensor:
 
     They are along the way of travel, so the speed is positive also where a vehicle reverses.
     The `extra_rows` after the end, which only the preview sees, go on at the last velocity.
+    Any third column of the positions comes last, as the height.
     """
     dtype, last, before = positions.dtype, positions[..., -1:, :], positions[..., -2:-1, :]
     onwards = last + torch.arange(1, extra_rows + 1)[:, None] * (last - before)
-    positions = torch.cat([positions, onwards], dim=-2).double()
+    whole = torch.cat([positions, onwards], dim=-2).double()
+    positions, height = whole[..., :2], whole[..., 2:]
     velocity = derivative(positions, dt)
     acceleration = derivative(velocity, dt)
     speed = velocity.square().sum(-1, keepdim=True).sqrt()
     turning = velocity[..., :1] * acceleration[..., 1:] - velocity[..., 1:] * acceleration[..., :1]
     curvature = turning / speed.clamp(min=SLOWEST_TURN) ** 3
-    return torch.cat([positions, speed, derivative(speed, dt), curvature], dim=-1).to(dtype)
+    return torch.cat([positions, speed, derivative(speed, dt), curvature, height], dim=-1).to(dtype)
 
 
 def cross_track_error(path: np.ndarray, reference: np.ndarray, dt: float) -> np.ndarray:

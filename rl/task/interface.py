@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from ...datamodules.maps import Maps
 from ...models.dynamics import Dynamics
 from .controls import Controls
 from .state import ENDLESS, Cases, Memory, Observation, State, filled
@@ -31,6 +32,7 @@ class Reference(nn.Module):
     Attributes:
         targets: For each name of a user's reference, the reading that it is the target of.
         columns: The name of each target in a replay.
+        names: The columns of a user's reference: the targets, and then any that only inform.
         is_timed: Whether it has a row of targets for each step.
         is_position: Whether the targets are a place in the plane or in space.
     """
@@ -41,6 +43,7 @@ class Reference(nn.Module):
     def __init__(self, targets: Mapping[str, str] | None = None, taken: Sequence[str] = ()) -> None:
         super().__init__()
         self.targets = dict(targets or {})
+        self.names = list(self.targets)
         self.columns = [_unused(f"target_{name}", taken) for name in self.targets]
 
     def cases(self, values: Tensor, start: Tensor, controls: Tensor) -> Cases:
@@ -60,6 +63,10 @@ class Reference(nn.Module):
     def placed(self, case: Cases, readings: Tensor) -> Cases:
         """One case, for a robot that turns out to begin at `readings` (1, R)."""
         return case
+
+    def on_maps(self, cases: Cases, maps: Maps | None) -> Cases:
+        """Cases that share no rows of a table, each on the maps in its place."""
+        return cases.on(maps, torch.arange(len(cases)))
 
     def begin(self, state: State) -> Memory:
         """What it adds to a case's memory, given the first readings."""
@@ -115,7 +122,13 @@ class Interface(nn.Module):
         super().__init__()
         self.abstraction, self.dt = model.abstraction, model.dt
         self.controls, self.reference, self.history = controls, reference, history
-        self.shield, self.observations = shield, {**observations, **context_terms(model)}
+        self.shield, self.observations = shield, dict(observations)
+        self.tell(context_terms(model))
+
+    def tell(self, context: Mapping[str, Observation]) -> None:
+        """Let a policy see these terms last, in the place of the whole context."""
+        self.observations = {k: v for k, v in self.observations.items() if k != "context"}
+        self.observations.update(context)
         self.parts = modules_of(list(self.observations.values()))
 
     def begin(self, cases: Cases, readings: Tensor) -> State:
@@ -124,7 +137,7 @@ class Interface(nn.Module):
         state = State(readings, cases.memory, cases.tables, command)
         memory = cases.memory | self.reference.begin(state)
         if self.history is not None:
-            memory = memory | self.history.begin(state)
+            memory = memory | self.history.begin(state._replace(memory=memory))
         return State(readings, memory, cases.tables, command)
 
     def observe(self, state: State) -> Tensor:
@@ -145,7 +158,7 @@ class Interface(nn.Module):
         """Count a step. `state` has the readings after it, and the memory after `actuate`."""
         memory = state.memory | self.reference.advance(state) | {"steps": state.memory["steps"] - 1}
         if self.history is not None:
-            memory = memory | self.history.advance(state)
+            memory = memory | self.history.advance(state._replace(memory=memory))
         return State(state.readings, memory, state.tables, state.command)
 
     def channels(self, state: State) -> dict[str, Tensor]:
@@ -162,7 +175,7 @@ class Interface(nn.Module):
 
     def example(self, batch: int) -> tuple[Tensor, Tensor]:
         """Readings and a reference, of the shapes that `Reference.cases` takes."""
-        size = len(self.reference.targets)
+        size = len(self.reference.names)
         shape = (batch, EXAMPLE_STEPS, size) if self.reference.is_timed else (batch, size)
         return torch.zeros(batch, len(self.abstraction.readings)), torch.ones(shape)
 

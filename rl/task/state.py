@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...datamodules.maps import Maps
 from ...datamodules.store import Columns
 
 ENDLESS = 2**22  # steps; exact in float32
+MAP = "map"  # in the memory of a case that lies on a map: which one
 
 Memory = dict[str, Tensor]
 """All that a task remembers, batch first. It always holds `steps`, the steps left in the episode,
@@ -54,6 +56,12 @@ class Cases(NamedTuple):
         """The same, each cut short after so many steps."""
         memory = self.memory | {"steps": self.memory["steps"].clamp(max=steps)}
         return Cases(self.start, memory, self.tables)
+
+    def on(self, maps: Maps | None, episode: Tensor) -> "Cases":
+        """The same, each on the maps of an `episode` (N,), if there are any."""
+        if maps is None:
+            return self
+        return Cases(self.start, self.memory | {MAP: episode}, self.tables | maps._asdict())
 
     def to(self, device: torch.device) -> "Cases":
         """The same on a device."""

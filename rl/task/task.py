@@ -6,13 +6,14 @@ from typing import Any
 from torch import Tensor, nn
 
 from ...core.classes import instantiate, load_class
-from ...core.errors import require
+from ...core.errors import check_known, require
 from ...models.dynamics import Dynamics
 from .imperfections import Imperfections
 from .interface import Interface
 from .objective import Objective, Rewards
 from .protocol import Protocol
 from .state import Cases, Memory, State, Term
+from .terms import context_terms, usual_readings
 
 HOOKS = ("observe", "advance", "shape", "begin", "episode_score", "statistics", "training_cases")
 
@@ -67,6 +68,11 @@ def build_task(spec: Mapping[str, Any], model: Dynamics) -> Task:
         "the task from terms, as docs/tasks.md shows.",
     )
     task: Task = instantiate(spec, "task", model)
-    plant = spec.get("plant") or {}
-    task.imperfections = Imperfections(task.abstraction.readings, task.dt, **plant)
+    roles, plant = task.abstraction, dict(spec.get("plant") or {})
+    check_known("context channel", plant.get("hidden") or (), roles.context, "plant.hidden")
+    hidden = [] if plant.get("told") else plant.get("hidden") or []
+    plant["hidden"] = dict(zip(hidden, usual_readings(model, hidden), strict=True))
+    task.imperfections = imperfections = Imperfections(roles.readings, task.dt, **plant)
+    told = {"imperfections": imperfections.observed} if imperfections.told else {}
+    task.interface.tell({**context_terms(model, hidden), **told})
     return task

@@ -9,6 +9,7 @@ from ...models.dynamics import Dynamics
 from .state import Memory, State, Term
 
 FAR_OUTSIDE = 8.0  # standard deviations of the training data
+ROUGHNESS_WEIGHT = 0.08  # of each step in its average
 
 
 def squash(error: Tensor) -> Tensor:
@@ -69,22 +70,65 @@ class Angles(nn.Module):
 
 
 class History(nn.Module):
-    """Remembers some terms, each (B, size), for the present step and for `steps` before it."""
+    """Remembers some terms, each (B, size), for the present step and for `steps` before it.
 
-    def __init__(self, terms: Sequence[Term], steps: int) -> None:
+    From a longer past a policy can tell what nobody tells it: a load from how speed has followed
+    the throttle, or a sensor's noise from how rough its readings are. So it may also keep fading
+    averages, whose cost does not grow with their reach.
+
+    Args:
+        fading: The time constant of each average, in steps.
+        errors: Terms that only those averages hold, as an integrator would.
+    """
+
+    weights: Tensor
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        steps: int,
+        fading: Sequence[float] = (),
+        errors: Sequence[Term] = (),
+    ) -> None:
         super().__init__()
-        self.terms, self.steps, self.parts = tuple(terms), steps, modules_of(terms)
+        self.terms, self.steps, self.parts = tuple(terms), steps, modules_of([*terms, *errors])
+        self.fading, self.errors = tuple(sorted(fading)), tuple(errors)
+        weights = 1 - (-1 / torch.tensor(self.fading)[:, None]).exp()
+        self.register_buffer("weights", weights, persistent=False)
 
     def begin(self, state: State) -> Memory:
         """Its memory at the start, as if the robot had always been so."""
-        return {"recent": self._snapshot(state).repeat(1, self.steps + 1, 1)}
+        now = self._snapshot(state)
+        memory = {"recent": now.repeat(1, self.steps + 1, 1)}
+        if self.fading:
+            memory["averages"] = self._averaged(state, now).repeat(1, len(self.fading), 1)
+            memory["roughness"] = torch.zeros_like(now[:, 0])
+        return memory
 
     def advance(self, state: State) -> Memory:
         """Its memory after a step."""
-        return {"recent": torch.cat([self._snapshot(state), state.memory["recent"][:, :-1]], dim=1)}
+        now, before = self._snapshot(state), state.memory
+        memory = {"recent": torch.cat([now, before["recent"][:, :-1]], dim=1)}
+        if self.fading:
+            averages, roughness = before["averages"], before["roughness"]
+            bend = (now[:, 0] - 2 * before["recent"][:, 0] + before["recent"][:, 1]).detach()
+            memory["averages"] = averages + self.weights * (self._averaged(state, now) - averages)
+            memory["roughness"] = roughness + ROUGHNESS_WEIGHT * (bend.abs() - roughness)
+        return memory
+
+    def faded(self, state: State) -> list[Tensor]:
+        """A term: how far each term is from its averages, the errors' averages, and how rough."""
+        now, averages = state.memory["recent"][:, :1], state.memory["averages"]
+        terms, errors = averages[..., : now.shape[2]], averages[..., now.shape[2] :]
+        trends = squash(5 * (now - terms) * self.weights.sqrt())
+        return [trends, errors, (1 + 300 * state.memory["roughness"]).log() / 2]
 
     def _snapshot(self, state: State) -> Tensor:
         return torch.cat([term(state) for term in self.terms], dim=-1)[:, None]
+
+    def _averaged(self, state: State, now: Tensor) -> Tensor:
+        errors = (term(state)[:, None].nan_to_num(0.0, 0.0, 0.0) for term in self.errors)
+        return torch.cat([now, *errors], dim=-1)
 
 
 def present(state: State) -> Tensor:
@@ -102,10 +146,16 @@ def squashed_changes(state: State) -> Tensor:
     return squash(5 * state.memory["recent"].diff(dim=1))
 
 
-def context_terms(model: Dynamics) -> dict[str, Term]:
+def context_terms(model: Dynamics, hidden: Sequence[str] = ()) -> dict[str, Term]:
     """The observation of the abstraction's context, if it has one. Every task ends with it."""
-    context = model.abstraction.context
+    context = [name for name in model.abstraction.context if name not in hidden]
     return {"context": Scaled(model, context)} if context else {}
+
+
+def usual_readings(model: Dynamics, context: Sequence[str]) -> list[float]:
+    """The mean of some context channels in the training data."""
+    names = model.abstraction.context[::-1]
+    return [model.token_scale.mean[-1 - names.index(name)].item() for name in context]
 
 
 def reading_scale(model: Dynamics) -> Tensor:

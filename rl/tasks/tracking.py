@@ -11,6 +11,7 @@ from ...core.errors import check_known
 from ...core.settings import NotNegative, Positive, parse_settings
 from ...core.studies import find_file
 from ...models.dynamics import Dynamics
+from ..controllers.base import Setup
 from ..controllers.classical import Driver, Gains
 from ..protocols.coming_back import ComebackProtocol, Displacement
 from ..protocols.path import PathProtocol
@@ -38,6 +39,9 @@ class PathTracking(Task):
         min_distance: That a test or validation reference must cover, in m.
         observed: State channels that the policy sees, beside the planar velocities and context.
         history: Past steps of those channels and of the controls that it sees.
+        fading: Time constants in s. It also sees averages of those and of its errors, which fade
+            so slowly. From them it can tell conditions that are hidden.
+        heights: A map that the model looks up. The policy sees its grades along the path ahead.
         tolerance: The error in m at which the reward has halved.
         smoothness: The weight of squared changes of the controls, as shares of their half range.
         calmness: The weight of the sizes of those changes.
@@ -70,10 +74,12 @@ class PathTracking(Task):
         success_error: Positive | None = None,
         paths: Sequence[str] = (),
         start_offset: Mapping[str, float] | None = None,
+        fading: Sequence[Positive] = (),
+        heights: str | None = None,
     ) -> None:
         check_known("state channel", observed, model.abstraction.state, "task.init_args.observed")
         limits = Controls(controls, model.abstraction, model.dt)
-        path = TimedPath(model, tolerance, max_error, leash and leash * tolerance)
+        path = TimedPath(model, tolerance, max_error, leash and leash * tolerance, heights)
         motion = terms.Scaled(model, [*path.velocity_names, *observed])
         observations: dict[str, Observation] = {
             "preview_errors": path.preview_errors,
@@ -90,7 +96,12 @@ class PathTracking(Task):
             observations["way_back"] = way_back.observed
             rewards["on_the_line"] = partial(terms.nearness, path.cross_track_error), 0.5
             rewards["coming_back"] = partial(terms.nearness, way_back.error), 3.0
-        recent = terms.History([motion, limits.observed], history)
+        steps = [seconds / model.dt for seconds in fading]
+        recent = terms.History([motion, limits.observed], history, steps, [path.offset])
+        if fading:
+            observations["faded"] = recent.faded
+        if heights:
+            observations["grades"] = path.observed_grades
         interface = Interface(model, limits, path, observations, recent)
         objective = Objective(rewards, {"lost_the_path": path.lost}, error=path.error)
         routes = [find_file(name) for name in paths]
@@ -103,7 +114,14 @@ class PathTracking(Task):
 
 
 class PathFollower(Driver):
-    """Steers by curvature feed-forward and look-ahead feedback, with a PD loop on the speed."""
+    """Steers by curvature feed-forward and look-ahead feedback, with a PD loop on the speed.
+
+    It uses what the task gives a policy: the slowest average of its errors as an integrator,
+    with which it also smooths its commands, and the grades ahead as a feed-forward.
+
+    Args:
+        attitude: The channels of roll and pitch, for a feed-forward of the slope that it is on.
+    """
 
     follows = TimedPath
     gains = {  # noqa: RUF012
@@ -124,21 +142,39 @@ class PathFollower(Driver):
         "drag": 0.02,  # 1/s
     }
 
-    def law(self, state: State, gain: Gains) -> dict[str, Tensor]:
-        path = self.interface.reference
+    def __init__(
+        self, setup: Setup, steering: str | None = None, attitude: tuple[str, str] | None = None
+    ) -> None:
+        super().__init__(setup, steering)
+        path, history = self.interface.reference, self.interface.history
         assert isinstance(path, TimedPath)
+        self.path, self.attitude = path, setup.task.abstraction.indices(attitude or ())
+        self.gains = dict(self.gains)
+        if history and history.fading:
+            self.gains |= {"along_integral": 0.3, "cross_integral": 0.3, "smoothing": 0.5}
+        if path.layer is not None:
+            self.gains["grade"] = 5.0  # m/s^2
+        if attitude:
+            self.gains |= {"pitch": 5.0, "bank": 0.1}
+
+    def law(self, state: State, gain: Gains) -> dict[str, Tensor]:
+        path = self.path
         rows = path.ahead(state)
         points = path.in_body_frame(state, rows[:, :2, :2])
         vx, vy, yaw_rate = state.readings[:, path.velocity].unbind(-1)
         velocity = (points[:, 1] - points[:, 0]) / (path.preview[1] * path.dt)
         has_reverse = "/" not in self.pedal  # or else its negative part is a brake
-        gear = torch.where((velocity[:, 0] < -REVERSING) & has_reverse, -1.0, 1.0)
+        may_roll_back = has_reverse or path.layer is not None
+        gear = torch.where((velocity[:, 0] < -REVERSING) & may_roll_back, -1.0, 1.0)
 
         def ahead(column: int, seconds: Tensor) -> Tensor:
             lead = (seconds / path.dt).clamp(max=path.preview_steps - 1)
             return path.ahead(state, lead[:, None])[:, 0, column]
 
         lateral = gain["cross_track"] * points[:, 0, 1] + gain["heading"] * (velocity[:, 1] - vy)
+        lasting = state.memory["averages"][:, -1, -2:] if "smoothing" in gain else None
+        if lasting is not None:
+            lateral += gain["cross_integral"] * lasting[:, 1]
         correction = lateral / (vx**2 + gain["soft_speed"] ** 2)
         curvature = gear * ahead(CURVATURE, gain["steer_lead"]) + correction
         steering = gain["steer_per_curvature"] * (1 + gain["understeer"] * vx**2) * curvature
@@ -148,6 +184,22 @@ class PathFollower(Driver):
         push += gain["along_track"] * points[:, 0, 0]
         push += gain["catch_up"] * gear * path.lag(state).clamp(max=MOST_LAG * path.tolerance)
         push += gain["speed"] * (gear * rows[:, 0, SPEED] - vx)
+        if lasting is not None:
+            push += gain["along_integral"] * lasting[:, 0]
+        if "grade" in gain:
+            push += gain["grade"] * gear * path.grades(state)[:, :2].mean(-1)
+        if self.attitude:
+            roll, pitch = state.readings[:, self.attitude].unbind(-1)
+            push, steering = push - gain["pitch"] * pitch.sin(), steering + gain["bank"] * roll
         throttle = gain["throttle_per_acceleration"] * (1 + gain["throttle_growth"] * vx)
         pedal = push * torch.where(push > 0, throttle, gain["braking_per_acceleration"])
-        return {self.steering: steering, self.pedal: pedal}
+        if path.layer is not None and not has_reverse:  # a brake cannot push backwards
+            pedal = pedal.where((push > 0) | (vx > -REVERSING), 0.0)
+        wanted = torch.stack([steering, pedal], dim=-1)
+        if "smoothing" in gain:
+            names = self.interface.controls.names
+            last = state.memory["controls"][
+                :, [names.index(self.steering), names.index(self.pedal)]
+            ]
+            wanted = last.lerp(wanted, 1 / (1 + gain["smoothing"][:, None]))
+        return {self.steering: wanted[:, 0], self.pedal: wanted[:, 1]}
