@@ -14,7 +14,7 @@ from typing import Any
 
 from ..chrono_bridge.cluster import connect
 from ..core.console import notice
-from ..core.errors import UserError, unknown
+from ..core.errors import UserError, require, unknown
 from ..core.files import Config
 from ..core.machine import lasting_objects
 from ..core.studies import DEFAULTS, RESERVOIR_DEFAULTS, find_file, shipped_studies, to_yaml
@@ -36,6 +36,7 @@ STAGE_COMMANDS = {
     "compare": "run named variants of a study over several seeds, and set them side by side",
     "abstract": "search the recorded channels for the smallest abstraction that predicts well",
     "refine": "replay the policy in the simulator, learn from the replays, and repeat",
+    "adapt": "fine-tune a run's model and policy on a little data of a changed or a real robot",
     "reservoir": "design soft robots that match a digital reservoir, and score them on a task",
 }
 LIGHTNING_COMMANDS = ("fit", *EVALUATING)
@@ -107,6 +108,13 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
     add("--device", help="for PyTorch: cpu, cuda, cuda:1, ... (default: the best one present)")
     add("--trust", action="store_true", help="allow code that a run of someone else's names")
+    if name == "adapt":
+        add(
+            "new",
+            nargs="+",
+            metavar="DATA",
+            help="episode stores, runs, or logs with the source's channel names",
+        )
     if name == "export":
         add("--controller", metavar="NAME", help="the policy (default: the first one listed)")
         add(
@@ -154,6 +162,11 @@ def dispatch(arguments: Sequence[str]) -> int:
     reports_on = options.command == "report" and options.out and options.out.expanduser()
     if options.command == "reservoir" or (reports_on and holds_reservoirs(reports_on)):
         run_reservoir(request, options)
+    elif options.command == "adapt" and options.print_config is None:
+        require(options.source and options.out, "Write `nrd adapt --from SOURCE DATA --out DIR`.")
+        with lasting_objects():
+            from .adapt import adapt
+        adapt(request, options.new)
     else:
         run_study(resolve_request(request, options.command), options)
     return 0

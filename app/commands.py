@@ -78,7 +78,7 @@ def collect(request: Resolved) -> None:
     """Record the dataset, or the rest of it."""
     run = Run(request)
     require(run.study.has_simulator, str(run.study.scene.why_unavailable()))
-    require(run.data.make, "collect.manoeuvres.families is empty. Declare one.")
+    run.require_recording()
     with working(run, "collect", [data := whole_data(run)]):
         build(run, "collect", [data])
 

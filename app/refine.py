@@ -54,7 +54,7 @@ def refine(request: Resolved) -> Run:
     study = run.study
     require(study.task.class_path, "This study has no policy to refine. Declare a task.")
     require(study.has_simulator, f"`nrd refine` needs a simulator. {study.scene.why_unavailable()}")
-    require(run.plain_data.make, "collect.manoeuvres.families is empty. Declare one.")
+    run.require_recording()
     result = replace(rounds_of(run), lacks=lambda _: "as asked")
     with working(run, "refine", [result, run.data, run.model, run.policy]):
         if study.refine.always and not run.graph.finished(result):
@@ -153,7 +153,9 @@ def _trained(
         parent = Parent(
             before.folder,
             grow=lambda job: before.grow(data, job.folder, bool(whole.study.refine.growth)),
-            practice=lambda: round_of(run).practice(whole.study.seed),
+            practice=lambda _, split: (
+                round_of(run).practice(whole.study.seed) if split == "train" else []
+            ),
         )
         run = Run(request, parent=parent)
     remember(folder, remembered, whole.folder)

@@ -13,12 +13,21 @@ from ..core.machine import usable_cores
 from ..core.runs import locate_run
 from ..core.stamps import Stamp
 from ..core.tracking import Tracker
-from ..datamodules.episodes import Episodes
 from ..datamodules.store import EpisodeStore
 from ..models.checkpoint import BEST
 from ..rl.learners.base import Learner
 from .request import Resolved
-from .results import abstractions, controllers, data, export, model, rounds, scores, transfer
+from .results import (
+    abstractions,
+    adapted,
+    controllers,
+    data,
+    export,
+    model,
+    rounds,
+    scores,
+    transfer,
+)
 from .results.resources import Resources
 from .study import parse_study
 
@@ -30,7 +39,7 @@ class Parent:
     folder: Path
     grow: Callable[[Job], None]
     """Writes the run's dataset."""
-    practice: Callable[[], Sequence[Episodes]]
+    practice: controllers.Practice
     """Gives further episodes for its policy."""
 
 
@@ -56,7 +65,9 @@ class Run:
         # The lead is the one that was trained and refined, whichever this call replays.
         listed = replace(study.transfer, controllers=request.lasting["transfer"]["controllers"])
         self.trained = replace(study, transfer=listed)
-        for source in filter(None, [study.model.init_from, study.lead_policy.init_from]):
+        for source in filter(
+            None, [study.model.init_from, study.lead_policy.init_from, study.adapt.base]
+        ):
             is_itself = locate_run(source).resolve() == self.folder.resolve()
             require(not is_itself, f"{source} cannot start from itself. Choose another --out.")
         self.graph = Graph(self.folder, request.source, self._peers)
@@ -92,12 +103,21 @@ class Run:
         folder = self.graph.locate(self.data)
         return EpisodeStore.open(folder) if folder and EpisodeStore.exists(folder) else None
 
+    def require_recording(self) -> None:
+        """Refuse a run whose data is not recorded by its own study."""
+        require(
+            not self.study.adapt.base,
+            f"{self.folder} holds the data that it was adapted to. Record more in another run, and "
+            "give both to `nrd adapt`.",
+        )
+        require(self.plain_data.make, "collect.manoeuvres.families is empty. Declare one.")
+
     @cached_property
     def plain_data(self) -> Result:
         """Recorded by the study's manoeuvres or, if it has none to drive, imported."""
         imported, study = data.imported(), self.study
         has_logs = not study.collect.manoeuvres.families and self.graph.locate(imported)
-        if has_logs or not study.scene.class_path:
+        if has_logs or study.adapt.base or not study.scene.class_path:
             return imported
         return data.recorded(study, self.resources)
 
@@ -131,6 +151,8 @@ class Run:
 
     @cached_property
     def model(self) -> Result:
+        if self.study.adapt.base:
+            return adapted.model(self.study, self.all_data, self.resources)
         return self.refined(model.model(self.study, self.all_data, self.resources), BEST)
 
     @cached_property
@@ -150,7 +172,10 @@ class Run:
         )
         for spec in (spec for spec in study.specs.values() if spec.folder):
             is_lead = spec == self.trained.lead_policy
-            practice = self.parent.practice if self.parent and is_lead else tuple
+            if study.adapt.base and spec.is_policy:
+                found[spec.name] = adapted.policy(study, spec, self.model, uses, self.resources)
+                continue
+            practice = self.parent.practice if self.parent and is_lead else None
             result = controllers.controller(study, spec, self.model, uses, self.resources, practice)
             found[spec.name] = self.refined(result, Learner.file) if is_lead else result
         return found

@@ -21,6 +21,7 @@ from ..core.studies import find_file, merge
 from ..core.tracking import WandbSettings
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.datamodule import DataSettings
+from ..models.adaptation import AdaptSettings
 from ..models.evaluation import RolloutSettings
 from ..models.module import ModelSettings
 from ..models.search.space import AbstractSettings
@@ -143,6 +144,7 @@ class Study:
     uncertainty: UncertaintySettings
     abstract: AbstractSettings
     refine: RefineSettings
+    adapt: AdaptSettings
 
     def __post_init__(self) -> None:
         variants, sweeps = self.compare.variants, self.robustness.over

@@ -97,7 +97,9 @@ class EpisodeDataModule(LightningDataModule):
         self._loaded: dict[str, Episodes] = {}
         abstraction.check(self.store.channels)
         for other in self.extra:
-            _check_joins(other, self.store, abstraction)
+            where = f"{other.folder} in data.extra"
+            require(other.select("train"), f"{where} has no training episode. Leave it out.")
+            check_joins(other, self.store, abstraction, where)
 
     def episodes(self, split: str) -> Episodes:
         """A split's episodes. Training ones come with their mirror images."""
@@ -144,9 +146,10 @@ class EpisodeDataModule(LightningDataModule):
         return Crops(self.episodes(split), settings.crop, settings.batch_size, count, seed)
 
 
-def _check_joins(extra: EpisodeStore, store: EpisodeStore, abstraction: Abstraction) -> None:
-    where = f"{extra.folder} in data.extra"
-    require(extra.select("train"), f"{where} has no training episode. Leave it out.")
+def check_joins(
+    extra: EpisodeStore, store: EpisodeStore, abstraction: Abstraction, where: str
+) -> None:
+    """Refuse a further store whose numbers mean something else, or that holds test episodes."""
     require(
         extra.rate == store.rate,
         f"{where} has a rate of {extra.rate:g} Hz. Record or import it at {store.rate:g} Hz.",

@@ -92,7 +92,7 @@ class Fit:
         EpisodeDataModule([self.store, *self.extra], roles, self.settings.data, self.settings.seed)
         if self.init_from:
             read_matching(self.init_from, self.settings, self.store.rate)
-            _check_meanings(self.init_from, self.store, roles)
+            check_meanings(self.init_from, self.store, roles)
         if roles.mirror:
             found = contradiction(load_split(self.store, roles, "train", SURVEYED_ROWS))
             require(
@@ -247,7 +247,7 @@ def read_to_resume(file: Path, settings: FitSettings, rate: float) -> dict[str, 
     return files
 
 
-def _check_meanings(file: Path, store: EpisodeStore, roles: Abstraction) -> None:
+def check_meanings(file: Path, store: EpisodeStore, roles: Abstraction) -> None:
     """Refuse a model to start from whose numbers mean something else than the data's."""
     theirs, ours = Channels.of(file.parent, roles), Channels.in_store(store, roles)
     for name in [*roles.state, *roles.context, *roles.action]:

@@ -95,6 +95,31 @@ class ModelSettings:
         return Architecture(*(getattr(self, field.name) for field in fields(Architecture)))
 
 
+def with_noise(model: Dynamics, rows: Tensor, level: float) -> Tensor:
+    """Table rows with noise on their state, in units of each channel's typical step."""
+    if not level:
+        return rows
+    scale, noise = level * model.increment_scale.std, torch.randn(rows.shape, device=rows.device)
+    return rows + noise * F.pad(scale, (0, rows.shape[-1] - len(scale)))
+
+
+def rollout_loss(model: Dynamics, predicted: Tensor, true: Tensor, logged: bool) -> Tensor:
+    """The weighted mean over channels of the log of some crops' mean RMSE.
+
+    The log keeps any unit from dominating. Squares within a crop heed sudden jumps, such as gear
+    changes, and the plain mean over crops keeps a rare spin from hiding small biases.
+    """
+    size, scale = predicted.shape[-1], model.increment_scale.std
+    error = (predicted - true[..., :size]) / F.pad(scale, (0, size - len(scale)), value=1.0)
+    rmse = (error.square().mean(1) + 1e-6).sqrt().mean(0)
+    # Errors in the recovered channels and their inputs are the ones that add up over a rollout.
+    # But a logged pose has errors of its own, which the state must not bend to.
+    weights = F.pad(torch.ones_like(scale), (0, size - len(scale)))
+    if not logged:
+        weights[model.recovery_inputs] = weights[len(scale) :] = RECOVERY_WEIGHT
+    return (rmse.log() * weights).sum() / weights.sum()
+
+
 class DynamicsModule(LightningModule):
     """Trains a `Dynamics` model on the crops of an `EpisodeDataModule`.
 
@@ -118,12 +143,7 @@ class DynamicsModule(LightningModule):
         self.rate, self.settings, self.seed = rate, settings, seed
         self.optimizer_spec, self.scheduler_spec = optimizer, lr_scheduler
         self.dynamics = Dynamics(roles, rate, settings.architecture)
-        # Errors in the recovered channels and their inputs are the ones that add up over a rollout.
-        weights = torch.ones(len(roles.state) + len(roles.recovered_channels))
-        weights[self.dynamics.recovery_inputs] = RECOVERY_WEIGHT
-        weights[len(roles.state) :] = RECOVERY_WEIGHT
-        self.weights: Tensor
-        self.register_buffer("weights", weights, persistent=False)
+        self.logged = False
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add what `read_model` needs. No path goes in: a checkpoint may be passed on."""
@@ -139,8 +159,7 @@ class DynamicsModule(LightningModule):
     def on_train_start(self) -> None:
         trainer: Any = self.trainer
         episodes, model, jitter = trainer.datamodule.episodes("train"), self.dynamics, None
-        if episodes.logged:  # a logged pose has errors of its own, which the state must not bend to
-            self.weights[:] = torch.arange(len(self.weights)) < len(model.abstraction.state)
+        self.logged = episodes.logged
         if self.settings.jitter:
             pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
             tokens = model.tokens_of(pairs)
@@ -220,22 +239,10 @@ class DynamicsModule(LightningModule):
         return min(max(shares), 1.0)
 
     def _with_noise(self, rows: Tensor) -> Tensor:
-        if not (self.training and self.settings.input_noise):
-            return rows
-        scale = self.settings.input_noise * self.dynamics.increment_scale.std
-        noise = torch.randn(rows.shape, device=rows.device)
-        return rows + noise * F.pad(scale, (0, rows.shape[-1] - len(scale)))
+        return with_noise(self.dynamics, rows, self.training * self.settings.input_noise)
 
     def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:
-        """The weighted mean over channels of the log of the crops' mean RMSE.
-
-        The log keeps any unit from dominating. Squares within a crop heed sudden jumps, such as
-        gear changes, and the plain mean over crops keeps a rare spin from hiding small biases.
-        """
-        size, scale = predicted.shape[-1], self.dynamics.increment_scale.std
-        error = (predicted - true[..., :size]) / F.pad(scale, (0, size - len(scale)), value=1.0)
-        rmse = (error.square().mean(1) + 1e-6).sqrt().mean(0)
-        return (rmse.log() * self.weights[:size]).sum() / self.weights[:size].sum()
+        return rollout_loss(self.dynamics, predicted, true, self.logged)
 
     def configure_optimizers(self) -> Any:
         """The user's optimiser, or else SOAP, whose rates `on_train_batch_start` sets."""

@@ -20,7 +20,7 @@ from .task.state import Replay
 from .task.task import Task
 
 FILE = "scores.json"
-VERSION = 3
+VERSION = 4
 """Raise it whenever scoring changes, so that stored replays are scored again."""
 FRAMES = 40
 TOLERATED_SHARE = 0.1  # of the time, outside the data
@@ -115,6 +115,7 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
             for name, (kind, values) in statistics.items()
             if kind == "median"
         },
+        "drawn": {name: [r.columns[name][0] for r in replays] for name in task.imperfections.drawn},
         "outside": outside,
         "chatter": chatter,
         "covered": _covered(task, replays),

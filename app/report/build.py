@@ -7,6 +7,8 @@ from . import plots
 from .page import Banner, Section, publish
 from .reading import Results
 from .sections import (
+    adaptation,
+    conditions,
     data,
     learning,
     provenance,
@@ -24,8 +26,8 @@ from .sections import (
 from .verdict import judge
 
 SECTIONS = (
-    *(untested, transfer, typical, robustness, worst),
-    *(rollout, uncertainty, refinement, search),
+    *(untested, transfer, typical, conditions, robustness, worst),
+    *(adaptation, rollout, uncertainty, refinement, search),
     *(learning, speed, data, provenance),
 )
 """In the page's order. Each module's `section(run)` gives a `Section`, or none."""

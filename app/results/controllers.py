@@ -30,6 +30,8 @@ from .resources import Resources
 THROUGHPUT = "throughput.json"
 TIMED_CONDITIONS = 3
 
+Practice = Callable[[Job, str], Sequence[Episodes]]
+
 
 def learning_settings(study: Study, spec: Spec) -> Config:
     """All of a study that decides what a learner makes, beside the model.
@@ -57,13 +59,13 @@ def controller(
     model: Result,
     uses: Mapping[str, Result],
     resources: Resources,
-    practice: Callable[[], Sequence[Episodes]] = tuple,
+    practice: Practice | None = None,
 ) -> Result:
     """What a learner has made. A user's controller that learns nothing leaves only its stamp.
 
     Args:
         uses: The data and, under a novelty penalty, the uncertainty.
-        practice: Gives further episodes for its training cases.
+        practice: Gives further episodes of a split, for the cases that it learns and is chosen on.
     """
 
     def make(job: Job) -> None:
@@ -71,7 +73,13 @@ def controller(
         if not issubclass(load_class(method["class_path"]), Learner):
             return
         training = training_of(job.settings, job, resources)
-        training = replace(training, episodes=Episodes.join([training.episodes, *practice()]))
+        if practice:
+            more = practice(job, "validation")
+            training = replace(
+                training,
+                episodes=Episodes.join([training.episodes, *practice(job, "train")]),
+                validation=[(t, Episodes.join([own, *more])) for t, own in training.validation],
+            )
         log, start = partial(resources.tracker.log, name), job.inputs.get("init_from")
         train(name, method, training, job.folder, job.settings["seed"], log, start)
         resources.tracker.log_artifact(job.folder.name, weights_in(job.folder)[0])

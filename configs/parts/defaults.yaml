@@ -185,6 +185,11 @@ refine:  # for `nrd refine`
   effort: 0.5  # of a round's fine-tuning, as a share of the study's epochs, iterations and rates
   source: policy  # or manoeuvres: add as much random data instead, to compare
 
+adapt:  # for `nrd adapt`
+  base: null  # the run that this one is adapted from; the command sets it
+  steps: 800  # of the model's fit
+  effort: 0.5  # of the policy's training, as a share of the study's iterations and rate
+
 wandb:
   mode: null  # offline, online or disabled; by default WANDB_MODE, or else offline
   project: nrd

@@ -28,6 +28,10 @@ def section(run: Results) -> Section:
     return result
 
 
+def setting_label(name: str) -> str:
+    return SETTINGS.get(name, name.replace("_", " "))
+
+
 def is_swept_kind(trial: Trial) -> bool:
     """Whether it has the task, cases and plant that a sweep is drawn from."""
     return trial.simulated and (trial.task, trial.split, trial.paths) == (DEFAULT, "test", None)
@@ -56,12 +60,13 @@ def pictures(study: Study, variants: Mapping[str, Sequence[Trial]]) -> list[Pict
     if not lines:
         return []
     figure, all_axes = plots.panels(len(study.robustness.over), 4, 3.0)
-    base = study.sweep_base
-    unchanged = {"noise_scale": 1.0, "command_delay": study.plant.command_delay}
+    base, plant = study.sweep_base, study.plant
+    unchanged = {"noise_scale": 1.0 if plant.noise_scale is None else plant.noise_scale}
+    unchanged["command_delay"] = plant.command_delay
     unchanged |= study.scene_settings(base) | study.all_conditions[base]
     for axes, setting in zip(all_axes, study.robustness.over, strict=True):
         values = {name: value for name, (key, value) in study.swept.items() if key == setting}
-        if setting in unchanged:
+        if isinstance(unchanged.get(setting), int | float):
             values[base] = unchanged[setting]
         for index, (label, found) in enumerate(lines.items()):
             points = sorted((values[name], *point(found[name])) for name in values if name in found)
@@ -72,7 +77,7 @@ def pictures(study: Study, variants: Mapping[str, Sequence[Trial]]) -> list[Pict
             axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
         if (mark := study.pass_score(base)) is not None:
             axes.axhline(mark, color=plots.RED, linewidth=0.8)
-        axes.set_xlabel(SETTINGS.get(setting, setting.replace("_", " ")))
+        axes.set_xlabel(setting_label(setting))
         if axes is not all_axes[0]:
             axes.sharey(all_axes[0])
     if not score.higher_is_better:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..page import Section
 from ..reading import Results, Trial
 from ..text import number, quantity
@@ -37,14 +39,19 @@ def section(run: Results) -> Section:
 def conditions(run: Results, trials: Sequence[Trial]) -> Iterator[tuple[str, str]]:
     yield "conditions", f"Any but {', '.join(dict.fromkeys(t.condition for t in trials))}."
     plants = [run.study.task_spec(trial.task, trial.condition)["plant"] for trial in trials]
-    noise = sorted((std, name) for p in plants for name, std in p["sensor_noise"].items() if std)
+    noise = sorted(
+        (float(np.max(plant.get("noise_scale") or 1)) * std, name)
+        for plant in plants
+        for name, std in plant["sensor_noise"].items()
+        if std
+    )
     most = {name: quantity(std, trials[0].store.channels[name]) for std, name in noise}
     told = ", ".join(f"{std} on {name}" for name, std in sorted(most.items()))
     yield (
         "sensor noise",
         f"Bias, drift, or white noise beyond {told}." if most else "Any: every reading was exact.",
     )
-    delay = max(plant["command_delay"] or 0 for plant in plants)
+    delay = max(np.max(plant["command_delay"] or 0) for plant in plants)
     yield (
         "command delay",
         f"More than {delay:g} s." if delay else "Any: every command acted at once.",

@@ -1,0 +1,93 @@
+"""The model and the policies of a run that is adapted from another, its `base`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from ...chrono_bridge.imagination import redriven
+from ...core.console import notice
+from ...core.files import plain, write_json
+from ...core.graph import Job, Result
+from ...core.runs import locate_run
+from ...datamodules.abstraction import Abstraction
+from ...datamodules.datamodule import ENOUGH_ROWS, load_joined, load_split
+from ...datamodules.episodes import Episodes
+from ...datamodules.store import SPLITS, EpisodeStore
+from ...models.adaptation import adapted, compared, narrowed
+from ...models.checkpoint import BEST, load_model_checkpoint, save_checkpoint
+from ...models.fit import check_meanings
+from ...models.loading import Channels
+from ...rl.controllers.specs import Spec
+from ...rl.task.task import build_task
+from ..study import Study
+from .controllers import controller
+from .data import stores_of
+from .model import checksums, fit_settings
+from .resources import Resources
+
+FILE = "adaptation.json"
+PRACTISED = {"train": 256, "validation": 48}
+
+
+def model(study: Study, data: Mapping[str, Result], resources: Resources) -> Result:
+    """The base's model, adapted to the run's data unless that makes it worse."""
+    roles, folder = study.abstraction.trimmed(), locate_run(str(study.adapt.base)) / "model"
+
+    def make(job: Job) -> None:
+        stores, base = stores_of(job), resources.model(folder, "cpu")
+        check_meanings(folder / BEST, stores[0], roles)
+        train, validation, test = (load_joined(stores, roles, split) for split in SPLITS)
+        models = {"before": narrowed(base, roles)}
+        fitting = study.model, study.adapt.steps, study.seed
+        models["after"] = adapted(models["before"], train, _old(study, roles, "train"), *fitting)
+        found = compared(models, validation, test, study.rollout.horizons_s)
+        if found["kept"] == "before":
+            notice("The model was better on the new data before it was adapted, so it is kept.")
+        described = load_model_checkpoint(folder / BEST)["hyper_parameters"]
+        weights = models[found["kept"]].state_dict(prefix="dynamics.")
+        described["abstraction"] = roles.portable()
+        save_checkpoint(job.folder / BEST, {"hyper_parameters": described, "state_dict": weights})
+        Channels.in_store(stores[0], roles).write(job.folder)
+        dropped = [name for name in base.abstraction.channels if name not in roles.channels]
+        write_json(job.folder / FILE, plain(found | {"dropped": dropped}))
+        resources.tracker.log_artifact("model", job.folder / BEST)
+
+    identify = partial(checksums, BEST)
+    return Result(
+        "model",
+        make,
+        fit_settings(study) | {"adapt": {"steps": study.adapt.steps}},
+        {
+            **data,
+            "base": Result("adapt.base", None, files=[BEST], identify=identify, source=folder),
+        },
+        files=[BEST],
+        command="fit",
+        identify=identify,
+    )
+
+
+def policy(
+    study: Study, spec: Spec, fitted: Result, uses: Mapping[str, Result], resources: Resources
+) -> Result:
+    """It also practises what the base's data holds, as the changed robot would do it."""
+
+    def practice(job: Job, split: str) -> list[Episodes]:
+        frozen = resources.model(job.inputs["model"], "cpu")
+        if not (old := _old(study, frozen.abstraction, split)):
+            return []
+        new = load_joined(stores_of(job), frozen.abstraction, split, ENOUGH_ROWS)
+        seconds = build_task(study.task_spec(), frozen).protocol.seconds
+        return [redriven(frozen, new, old, seconds, PRACTISED[split])]
+
+    result = controller(study, spec, fitted, uses, resources, practice)
+    effort = {"effort": study.adapt.effort} if spec.init_from else {}
+    return replace(result, settings=result.settings | effort)
+
+
+def _old(study: Study, roles: Abstraction, split: str) -> Episodes | None:
+    folder = locate_run(str(study.adapt.base)) / "data"
+    if not EpisodeStore.exists(folder):
+        notice(f"{folder} is gone, so nothing is rehearsed beyond the new data.")
+        return None
+    return load_split(EpisodeStore.open(folder), roles, split, ENOUGH_ROWS)
