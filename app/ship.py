@@ -7,14 +7,16 @@ from tempfile import TemporaryDirectory
 
 from ..core.errors import require
 from ..core.files import write_text
-from ..core.graph import copy_result
+from ..core.graph import copy_result, stamped
 from ..core.remembered import stored_study
 from ..core.runs import ASSETS, CONFIG
 from ..core.stamps import Stamp
 from ..core.studies import STUDY_FORMAT, to_yaml
 from ..datamodules.store import EpisodeStore
+from ..models.checkpoint import BEST, load_checkpoint, save_checkpoint
+from ..models.loading import checksum_of
 
-DATA_BYTES = 4_000_000
+DATA_BYTES = 1_200_000
 INDEX_BYTES = 50_000
 RESULTS = ("model", "evaluation", "uncertainty", "policy", "gradient", "throughput", "classical")
 NOT_SHIPPED = ("last.*", "scene.log")
@@ -44,6 +46,18 @@ def _copy_results(run: Path, new: Path, replays: list[Path]) -> None:
     for file in [file for pattern in NOT_SHIPPED for file in new.rglob(pattern)]:
         file.unlink()
     shutil.copyfile(run / "report.json", new / "report.json")
+    _keep_weights_alone(new)
+
+
+def _keep_weights_alone(run: Path) -> None:
+    """The optimiser's state is most of a checkpoint. What was made from the model stays current."""
+    file = run / "model" / BEST
+    whole, before = load_checkpoint(file), checksum_of(file)
+    save_checkpoint(file, {key: whole[key] for key in ("hyper_parameters", "state_dict")})
+    for folder, stamp in [*stamped([run], "*"), *stamped([run], "transfer/*")]:
+        if stamp.needs.get("model") == before:
+            stamp.needs["model"] = checksum_of(file)
+            stamp.write(folder)
 
 
 def _copy_excerpt(store: EpisodeStore, folder: Path, asked_for: int) -> None:

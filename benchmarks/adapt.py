@@ -40,7 +40,7 @@ CARS = {
 }
 UNADAPTED = "--adapt.steps=1", "--adapt.effort=1e-9"  # leaves the policy as it is
 MINUTES = 1500, 4000, 6500  # their first rows, all in the log's training block
-ROLES = "--state vx,vy,omega --action delta,throttle_ped_cmd,brake_ped_cmd --pose x,y,phi".split()
+ROLES = "--state=vx,vy,omega", "--action=delta,throttle_ped_cmd,brake_ped_cmd", "--pose=x,y,phi"
 
 
 def nrd(*arguments: object) -> float:

@@ -33,6 +33,9 @@ abstraction:
   looked_up:  # under each axle
     soil_front: {map: soil, at: [1.7, 0]}
     soil_rear: {map: soil, at: [-1.7, 0]}
+model: {width: 64, heads: 4}
+trainer: {max_epochs: 80}
+
 plant:
   hidden: *settings
   # White noise at 20 Hz, about that of an RTK-aided inertial unit.
@@ -42,6 +45,7 @@ plant:
 
 task:
   init_args: {history: 4, fading: [0.15, 0.6, 2.5]}
+classical: {rounds: 20}
 
 transfer:
   episodes: 40

@@ -33,7 +33,9 @@ task:
   init_args:
     observed: [engine_speed, gear, roll, pitch]
     heights: height
+    calmness: 5  # with less, its throttle answers every bump
 classical:
+  rounds: 24
   init_args: {attitude: [roll, pitch]}
 
 transfer:

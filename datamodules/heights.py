@@ -1,5 +1,6 @@
 """Reads a user's height map, for a scene that has no means to."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -62,10 +63,10 @@ def _array(file: Path) -> np.ndarray:
 
 def _text(file: Path) -> np.ndarray:
     """Where semicolons or tabs part the cells, a comma is a decimal mark."""
-    text, rows = decode(file.read_bytes(), file).replace('"', ""), list[list[float]]()
+    text, rows = re.sub(r'#.*|"', "", decode(file.read_bytes(), file)), list[list[float]]()
     separator = next((mark for mark in ";\t," if mark in text), None)
     for number, line in enumerate(text.splitlines(), start=1):
-        line = line.partition("#")[0].rstrip(f" {separator or ''}")
+        line = line.rstrip(f" {separator or ''}")
         try:
             row = [float(cell.replace(",", ".")) for cell in line.split(separator) if line]
         except ValueError as error:

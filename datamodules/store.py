@@ -154,17 +154,20 @@ class EpisodeStore:
                 "time": np.arange(rows) / self.rate,
                 **values,
             },
-            metadata={"format": str(FORMAT)} | ({"maps": pack_grids(maps)} if maps else {}),
+            metadata={"format": str(FORMAT)},
         )
         content = io.BytesIO()
-        pq.write_table(
-            table,
+        with pq.ParquetWriter(
             content,
+            table.schema,
             compression="zstd",
             use_dictionary=["episode"],
             use_byte_stream_split=["time", *values],
             write_statistics=False,
-        )
+        ) as writer:
+            writer.write_table(table)
+            if maps:  # not in the schema, which is stored twice
+                writer.add_key_value_metadata({"maps": pack_grids(maps)})
         write_bytes(self.path(episode), content.getbuffer())
         self.episodes[episode.id] = replace(episode, rows=rows, checksum=_checksum(values))
         if index:

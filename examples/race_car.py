@@ -13,14 +13,16 @@ PULL, POWER = 60.0, 2000.0  # N and W, for each percent of throttle
 BRAKING, DRAG, ROLLING = 3.0, 0.6, 150.0  # N/kPa, N s^2/m^2, N
 STEP = 0.005  # s
 
+CHANNELS = {"x": "m", "y": "m", "phi": "rad", "vx": "m/s", "vy": "m/s", "omega": "rad/s"}
+ACTIONS = {
+    "delta": ("rad", -0.25, 0.25),
+    "throttle_ped_cmd": ("%", 0.0, 100.0),
+    "brake_ped_cmd": ("kPa", 0.0, 2500.0),
+}
+
 
 class RaceCar:
-    channels = {"x": "m", "y": "m", "phi": "rad", "vx": "m/s", "vy": "m/s", "omega": "rad/s"}
-    actions = {
-        "delta": ("rad", -0.25, 0.25),
-        "throttle_ped_cmd": ("%", 0.0, 100.0),
-        "brake_ped_cmd": ("kPa", 0.0, 2500.0),
-    }
+    channels, actions = CHANNELS, ACTIONS
 
     def reset(self, seed):
         self.state = dict.fromkeys(self.channels, 0.0)

@@ -234,6 +234,10 @@ def read_to_resume(file: Path, settings: FitSettings, rate: float) -> dict[str, 
     """The files of a model folder that goes on from `file`, with the best checkpoint beside it."""
     checkpoint = read_matching(file, settings, rate)
     stored = checkpoint["hyper_parameters"]
+    require(
+        "optimizer_states" in checkpoint,
+        f"{file} holds weights alone, so no fit can resume. Name its run as model.init_from.",
+    )
     # The checkpoint holds the state of these two, which would overwrite typed values.
     for key, wanted in parse_optimizer(settings.optimizer, settings.lr_scheduler).items():
         require(

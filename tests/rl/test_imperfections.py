@@ -46,3 +46,22 @@ def test_noise_has_the_stated_level_on_the_named_channel_alone():
 def test_a_delay_between_steps_is_refused():
     with pytest.raises(UserError, match=r"multiple of the step, 0\.05 s"):
         Imperfections(["a"], 0.05, command_delay=0.12)
+
+
+def test_each_case_has_its_own_delay_and_noise_from_the_ranges():
+    imperfections = Imperfections(["a"], 0.05, {"a": 1.0}, [0.05, 0.15], [0, 2])
+    start = {"controls": torch.zeros(3000, 1), "steps": torch.tensor(7)}
+    memory, arrived = imperfections.prepare(start), []
+    for _ in range(5):
+        queue, now = imperfections.arriving(memory, torch.ones(3000, 1))
+        memory |= queue
+        arrived.append(now)
+    waited = (torch.cat(arrived, dim=1) == 0).sum(1)
+    torch.testing.assert_close(0.05 * waited, memory["command_delay"])
+    assert waited.bincount().tolist() == pytest.approx([0, 1000, 1000, 1000], rel=0.1)
+    noise = imperfections.sense(memory, torch.zeros(3000, 1))[:, 0]
+    assert (noise / memory["noise_scale"]).std() == pytest.approx(1, abs=0.05)
+    assert memory["noise_scale"].mean() == pytest.approx(1, abs=0.05)
+
+    fewer = imperfections.prepare(start | {"controls": torch.zeros(7, 1)})
+    assert all(torch.equal(fewer[name], memory[name][:7]) for name in imperfections.drawn)
