@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.errors import require
+from ..core.errors import check_known, require
 from .abstraction import Abstraction
 from .datamodule import check_joins
 from .logs.choice import Choice
@@ -67,6 +67,7 @@ def gather(stores: Sequence[EpisodeStore], roles: Abstraction, folder: Path) -> 
     The episodes keep their splits if there are all three. Otherwise the end is held out.
     """
     first = stores[0]
+    check_known("channel", roles.recorded, first.channels, str(first.folder))
     roles.check(first.channels)
     for other in stores[1:]:
         check_joins(other, first, roles, str(other.folder))

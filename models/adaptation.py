@@ -18,7 +18,7 @@ from torch.func import functional_call
 from ..core.console import progress
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.datamodule import Crops
-from ..datamodules.episodes import Episodes
+from ..datamodules.episodes import Episodes, Rows
 from .dynamics import Dynamics
 from .evaluation import measure
 from .module import ModelSettings, rollout_loss, with_noise
@@ -146,7 +146,13 @@ def adapted(
                 if waited > 0:
                     of_weights.step()
             advance()
-    gained.model.load_state_dict(gained.folded(), strict=False)
+    weights, before = gained.folded(), model.state_dict()
+    # A channel that has never moved has no scale, so the noise of these steps could be vast for it.
+    state = Rows.split(new.table, model.abstraction).state
+    is_still = model.increment_scale.never_varied & (state == state[0]).all(0)
+    for name in ("linear.weight", "linear.bias", "transformer.head.weight"):
+        weights[name][is_still] = before[name][is_still]
+    gained.model.load_state_dict(weights, strict=False)
     return gained.model.requires_grad_(False).fuse(model.fused)
 
 

@@ -26,6 +26,11 @@ class Normaliser(nn.Module):
         self.std.copy_(torch.where(std > 1e-6 * mean.abs() + 1e-9, std, 1.0))
         return self
 
+    @property
+    def never_varied(self) -> Tensor:
+        """For each channel, whether `fit` found it constant."""
+        return self.std == 1
+
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.std
 

@@ -131,7 +131,8 @@ def rollout_score(model: Dynamics, errors: RolloutErrors, logged: bool = False) 
         score = errors.error_over_distance()[-1]
     else:
         rmse = errors.rmse()[-1, : len(model.abstraction.state)] / model.increment_scale.std.cpu()
-        score = rmse.clamp(min=1e-3).log().mean().exp()
+        varies = ~model.increment_scale.never_varied.cpu()  # or one exact 0 would decide it
+        score = rmse[varies | ~varies.any()].clamp(min=1e-3).log().mean().exp()
     return float(score.nan_to_num(nan=torch.inf, posinf=torch.inf))
 
 
