@@ -45,6 +45,11 @@ plant:
 
 task:
   init_args: {history: 4, fading: [0.15, 0.6, 2.5]}
+gradient:
+  iterations: 2000
+  hidden: [96, 96]
+  learning_rate: 0.007
+  validate_every: 200
 classical: {rounds: 20}
 
 transfer:
@@ -52,3 +57,8 @@ transfer:
   controllers: [gradient, classical]
   conditions: [drawn, ideal, course]
   pass_score: 0.08
+
+compare:  # what not being told costs: nrd compare --from hmmwv-adaptive --out runs/told
+  variants:
+    inferred: {}
+    told: {plant.told: true, transfer.controllers: [gradient], transfer.conditions: [drawn]}

@@ -38,7 +38,8 @@ class Training:
         """The task's training cases in so many copies of the model, on the model's device."""
         model, task, cpu = self.setup.model, self.setup.optimised_task, torch.device("cpu")
         generator, episodes = torch.Generator().manual_seed(0), self.episodes.with_mirror_images()
-        cases = task.to(cpu).protocol.training_cases(episodes, generator).to(model.device)
+        cases = task.to(cpu).protocol.training_cases(episodes, generator)
+        cases = task.prepared(cases, for_training=True).to(model.device)
         plant = LearnedPlant(model, num_envs)
         return TaskEnv(task.to(model.device), plant, cases, num_envs, compiled=self.setup.compiled)
 

@@ -47,9 +47,11 @@ class Task(nn.Module):
         amended.imperfections = self.imperfections
         return amended
 
-    def prepared(self, cases: Cases) -> Cases:
+    def prepared(self, cases: Cases, for_training: bool = False) -> Cases:
         """The cases, each with its own stretch of noise and its queue of delayed commands."""
-        return Cases(cases.start, self.imperfections.prepare(cases.memory), cases.tables)
+        return Cases(
+            cases.start, self.imperfections.prepare(cases.memory, for_training), cases.tables
+        )
 
     def send(self, state: State, action: Tensor) -> tuple[Memory, Tensor]:
         """What an action changes in the memory, and the command (B, A) that now reaches a plant."""
