@@ -105,7 +105,8 @@ def _add_stage_options(command: argparse.ArgumentParser, name: str) -> None:
     add("--out", type=Path, metavar="DIR", help="the run folder (default: runs/<study>)")
     add("--from", dest="source", metavar="SOURCE", help="a run or shipped study to start from")
     add("--seed", help="of training")
-    add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
+    if name != "adapt":  # whose settings follow from its data
+        add("--print_config", nargs="?", const="", metavar="", help="print the settings and stop")
     add("--device", help="for PyTorch: cpu, cuda, cuda:1, ... (default: the best one present)")
     add("--trust", action="store_true", help="allow code that a run of someone else's names")
     if name == "adapt":
@@ -162,7 +163,7 @@ def dispatch(arguments: Sequence[str]) -> int:
     reports_on = options.command == "report" and options.out and options.out.expanduser()
     if options.command == "reservoir" or (reports_on and holds_reservoirs(reports_on)):
         run_reservoir(request, options)
-    elif options.command == "adapt" and options.print_config is None:
+    elif options.command == "adapt":
         require(options.source and options.out, "Write `nrd adapt --from SOURCE DATA --out DIR`.")
         with lasting_objects():
             from .adapt import adapt

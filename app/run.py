@@ -189,7 +189,8 @@ class Run:
         folder = self.graph.locate(self.policy)
         if folder and (folder / controllers.THROUGHPUT).exists():
             return None
-        return controllers.throughput(self.study, self.policy, self.resources)
+        result = controllers.throughput(self.study, self.policy, self.resources)
+        return replace(result, settings=result.settings | {"base": self.study.adapt.checksum})
 
     def refined(self, result: Result, file: str) -> Result:
         """The model or the policy as a round makes it, if the run's data is a round's."""

@@ -72,7 +72,7 @@ def with_heights_read(settings: Any, key: str = "") -> Any:
     """A scene's settings, with rows of numbers in the place of each file that `heights` names."""
     if isinstance(settings, dict):
         return {name: with_heights_read(value, name) for name, value in settings.items()}
-    is_file = key == HEIGHTS and isinstance(settings, str)
+    is_file = key == HEIGHTS and isinstance(settings, str) and Path(settings).suffix
     return read_heights(Path(settings)).tolist() if is_file else settings
 
 

@@ -122,7 +122,8 @@ def map_files(settings: Any, change: Callable[[Path], object], key: object = Non
     if key in IMPORTING_KEYS and ".py:" in settings:
         file, _, name = settings.rpartition(":")
         return f"{change(Path(file))}:{name}"
-    if key == HEIGHTS or (key not in CODE_KEYS and settings.lower().endswith(DATA_SUFFIXES)):
+    is_a_map = key == HEIGHTS and Path(settings).suffix
+    if is_a_map or (key not in CODE_KEYS and settings.lower().endswith(DATA_SUFFIXES)):
         changed = change(Path(settings))
         return settings if changed == Path(settings) else str(changed)
     return settings

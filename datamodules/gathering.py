@@ -29,7 +29,8 @@ def imported(logs: Sequence[str], roles: Abstraction, rate: float, scratch: Path
     reading, first = ReadOptions(rate=rate), select({"train": logs})[0]
     (aside := scratch / "first").mkdir()
     log = read_log(first.path, first.name, aside, reading, Notes(), Choice(roles.recorded, []))
-    pose = roles.recovered_channels if len(roles.recovered_channels) == 3 else []
+    pose = roles.recovered_channels
+    pose = pose if len(pose) == 3 and pose[2] in roles.angles else []
     needed = [*roles.recovered.needs, *roles.recovered.channels] if roles.recovered else []
     state = [n for n in roles.readings if n not in pose and (n in needed or log.find(n, "adapt"))]
     require(state, f"{first.name} has none of {', '.join(roles.state)}. Name its columns so.")
@@ -74,17 +75,20 @@ def gather(stores: Sequence[EpisodeStore], roles: Abstraction, folder: Path) -> 
     channels = {n: u for n, u in first.channels.items() if all(n in s.channels for s in stores)}
     source = first.source.model_copy(update={"excerpt_of": None, "doubles": []})
     gathered = EpisodeStore(folder, first.rate, channels, source)
-    for number, (store, entry, rows) in enumerate(_pieces(stores)):
+    for number, (store, entry, rows) in enumerate(_pieces(stores, roles)):
         columns = {name: values[rows] for name, values in store.read(entry, [*channels]).items()}
-        gathered.add(
-            replace(entry, id=f"{number:04d}-{entry.id}"), columns, False, store.read_maps(entry)
-        )
+        gathered.add(replace(entry, id=f"{number:05d}"), columns, False, store.read_maps(entry))
     gathered.save_index()
     return gathered
 
 
-def _pieces(stores: Sequence[EpisodeStore]) -> Iterator[tuple[EpisodeStore, Episode, slice]]:
-    found = [(store, entry) for store in stores for entry in store.select() if entry.rows > 1]
+def _pieces(
+    stores: Sequence[EpisodeStore], roles: Abstraction
+) -> Iterator[tuple[EpisodeStore, Episode, slice]]:
+    distinct: dict[bytes, tuple[EpisodeStore, Episode]] = {}  # a copy could land in another split
+    for store, entry in ((s, entry) for s in stores for entry in s.select() if entry.rows > 1):
+        distinct.setdefault(store.read_array(entry, roles.recorded).tobytes(), (store, entry))
+    found = list(distinct.values())
     if {entry.split for _, entry in found} >= set(SPLITS):
         yield from ((store, entry, slice(None)) for store, entry in found)
         return

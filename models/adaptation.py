@@ -38,6 +38,7 @@ class AdaptSettings:
     """The section `adapt`. `configs/parts/defaults.yaml` explains each."""
 
     base: str | None
+    checksum: str | None
     steps: Annotated[int, Field(gt=0, le=10**6)]
     effort: Annotated[float, Field(gt=0, le=10)]
 

@@ -53,12 +53,12 @@ def run_episodes(rollout: Rollout, controller: Controller) -> list[Replay]:
     rollout.restart(running, torch.arange(count, device=device) % len(rollout.cases))
     for _ in range(DRY_STEPS if controller.is_timed else 0):  # so that no step waits for a compiler
         controller.reset(running)
-        controller.act(rollout.state)
+        controller.act(rollout.shown)
     controller.reset(running)
 
     states, actions, ends = [_recorded(rollout)], [], []
     while running.any():
-        outcome, diverged = rollout.step(controller.act(rollout.state))
+        outcome, diverged = rollout.step(controller.act(rollout.shown))
         noted = controller.diagnostics()
         notes = [rollout.command.new_zeros(count) + noted[name] for name in controller.channels]
         states.append(_recorded(rollout))

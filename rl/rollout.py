@@ -35,8 +35,22 @@ class Rollout:
 
     @property
     def state(self) -> State:
-        """As a controller knows it."""
-        return State(self.readings, self.memory, self.cases.tables, self.command)
+        """As the task's interface knows it."""
+        command = self.task.believed(self.memory, self.command)
+        return State(self.readings, self.memory, self.cases.tables, command)
+
+    @property
+    def shown(self) -> State:
+        """That state for a controller: without the case's draws, and without hidden maps."""
+        state, imperfections = self.state, self.task.imperfections
+        untold = set() if imperfections.told else set(imperfections.drawn)
+        if self.task.abstraction.looked_up.keys() <= imperfections.hidden.keys():
+            untold |= {MAP, *Maps._fields}
+        memory, tables = (
+            {key: value for key, value in each.items() if key not in untold}
+            for each in (state.memory, state.tables)
+        )
+        return state._replace(memory=memory, tables=tables)
 
     @property
     def true_state(self) -> State:
@@ -69,9 +83,8 @@ class Rollout:
         known = truth
         if self.noisy:
             sensed = task.imperfections.sense(truth.memory, readings)
-            known = task.interface.advance(
-                State(sensed, self.memory | applied, tables, self.command)
-            )
+            command = task.believed(truth.memory, self.command)
+            known = task.interface.advance(State(sensed, self.memory | applied, tables, command))
         self.true_readings, self.true_memory = truth.readings, truth.memory
         self.readings, self.memory = known.readings, known.memory
         return outcome, diverged | ~outcome.reward.isfinite()

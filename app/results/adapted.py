@@ -1,11 +1,11 @@
 """The model and the policies of a run that is adapted from another, its `base`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 
 from ...chrono_bridge.imagination import redriven
 from ...core.console import notice
+from ...core.errors import check_known, require
 from ...core.files import plain, write_json
 from ...core.graph import Job, Result
 from ...core.runs import locate_run
@@ -14,7 +14,7 @@ from ...datamodules.datamodule import ENOUGH_ROWS, load_joined, load_split
 from ...datamodules.episodes import Episodes
 from ...datamodules.store import SPLITS, EpisodeStore
 from ...models.adaptation import adapted, compared, narrowed
-from ...models.checkpoint import BEST, load_model_checkpoint, save_checkpoint
+from ...models.checkpoint import BEST, load_model_checkpoint, read_model, save_checkpoint
 from ...models.fit import check_meanings
 from ...models.loading import Channels
 from ...rl.controllers.specs import Spec
@@ -24,6 +24,7 @@ from .controllers import controller
 from .data import stores_of
 from .model import checksums, fit_settings
 from .resources import Resources
+from .rounds import fine_tuned
 
 FILE = "adaptation.json"
 PRACTISED = {"train": 256, "validation": 48}
@@ -35,7 +36,7 @@ def model(study: Study, data: Mapping[str, Result], resources: Resources) -> Res
 
     def make(job: Job) -> None:
         stores, base = stores_of(job), resources.model(folder, "cpu")
-        check_meanings(folder / BEST, stores[0], roles)
+        check_base(study, stores[0])
         train, validation, test = (load_joined(stores, roles, split) for split in SPLITS)
         models = {"before": narrowed(base, roles)}
         fitting = study.model, study.adapt.steps, study.seed
@@ -52,19 +53,33 @@ def model(study: Study, data: Mapping[str, Result], resources: Resources) -> Res
         write_json(job.folder / FILE, plain(found | {"dropped": dropped}))
         resources.tracker.log_artifact("model", job.folder / BEST)
 
-    identify = partial(checksums, BEST)
+    # The base is used, and not needed: what was adapted stays current when that run goes on.
     return Result(
         "model",
         make,
-        fit_settings(study) | {"adapt": {"steps": study.adapt.steps}},
-        {
-            **data,
-            "base": Result("adapt.base", None, files=[BEST], identify=identify, source=folder),
-        },
+        fit_settings(study) | {"adapt": {"steps": study.adapt.steps, "base": study.adapt.checksum}},
+        data,
+        {"base": Result("adapt.base", None, files=[BEST], source=folder)},
         files=[BEST],
         command="fit",
-        identify=identify,
+        identify=partial(checksums, BEST),
     )
+
+
+def check_base(study: Study, store: EpisodeStore) -> None:
+    """Refuse a study, or data, that its base's model cannot be adapted to."""
+    file, roles = locate_run(str(study.adapt.base)) / "model" / BEST, study.abstraction
+    base = read_model(file)
+    for role in ("state", "action", "context"):
+        known = getattr(base.abstraction, role)
+        check_known(
+            f"{role} channel", getattr(roles, role), known, f"the model of {study.adapt.base}"
+        )
+    require(
+        base.architecture == study.model.architecture,
+        f"An adapted model keeps the sizes of {file}. Leave those under `model` as they are.",
+    )
+    check_meanings(file, store, roles)
 
 
 def policy(
@@ -81,8 +96,9 @@ def policy(
         return [redriven(frozen, new, old, seconds, PRACTISED[split])]
 
     result = controller(study, spec, fitted, uses, resources, practice)
-    effort = {"effort": study.adapt.effort} if spec.init_from else {}
-    return replace(result, settings=result.settings | effort)
+    if start := result.needs.get("init_from"):
+        return fine_tuned(result, study.adapt.effort, {"init_from": start})
+    return result
 
 
 def _old(study: Study, roles: Abstraction, split: str) -> Episodes | None:

@@ -187,6 +187,7 @@ refine:  # for `nrd refine`
 
 adapt:  # for `nrd adapt`
   base: null  # the run that this one is adapted from; the command sets it
+  checksum: null  # of that run's model and policy at the time
   steps: 800  # of the model's fit
   effort: 0.5  # of the policy's training, as a share of the study's iterations and rate
 

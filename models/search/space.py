@@ -56,7 +56,7 @@ class Space:
     need: list[str]
     """The channels whose error is the score."""
     kept: list[str]
-    """The state of every candidate."""
+    """The state and the context of every candidate."""
     groups: dict[str, list[str]]
     labels: list[str]
     """The channels that join the context, where the others join the state."""
@@ -65,14 +65,10 @@ class Space:
 
     def abstraction(self, candidate: Candidate) -> Abstraction:
         """The study's own, with the candidate's state and context."""
-        added = [
-            name
-            for group in self.groups
-            if group in candidate.groups
-            for name in self.groups[group]
-        ]
-        state = self.kept + [name for name in added if name not in self.labels]
-        context = [name for name in added if name in self.labels]
+        chosen = (names for group, names in self.groups.items() if group in candidate.groups)
+        channels = self.kept + [name for names in chosen for name in names]
+        state = [name for name in channels if name not in self.labels]
+        context = [name for name in channels if name in self.labels]
         return replace(self.own, state=state, context=context, mirror=self.mirror)
 
     @property
@@ -88,7 +84,7 @@ class Space:
 def space_of(
     settings: AbstractSettings, own: Abstraction, store: EpisodeStore, required: list[str]
 ) -> Space:
-    """The candidates among the recorded channels. Every one keeps the `required` states."""
+    """The candidates among the recorded channels. Every one keeps the `required` ones."""
     own.check(store.channels)
     named = [name for channels in settings.groups.values() for name in channels]
     for key, names in ("need", settings.need), ("exclude", settings.exclude), ("groups", named):
@@ -97,13 +93,15 @@ def space_of(
     for name in settings.need:
         require(name not in commands, f"abstract.need holds '{name}', a command. Name a state.")
 
-    need = settings.need or required or own.state
+    told = [name for name in required if name in own.context]
+    need = settings.need or [name for name in required if name not in told] or own.state
     asked = [name for name in need if name not in own.recovered_channels]
     kept = list(dict.fromkeys([*required, *asked]))
     taken = {*kept, *commands, *own.recovered_channels, *settings.exclude}
     moving, labels = variation(store, [name for name in store.channels if name not in taken])
     labels += [name for name in own.context if name in moving]
     candidates = [name for name in store.channels if name in {*moving, *labels}]
+    labels += told
 
     unvouched = [name for name in candidates if name not in {*own.readings, *named}]
     leaks = find_leaks(store, unvouched, own.state, own.action) if store.logged else {}
@@ -116,7 +114,7 @@ def space_of(
 
     mirror = own.mirror
     groups = grouped(candidates, settings.groups, mirror.of(candidates).swap if mirror else [])
-    everything = replace(own, state=kept + candidates, context=[])
+    everything = replace(own, state=[n for n in kept + candidates if n not in told], context=told)
     if mirror and (found := contradiction(load_split(store, everything, "train", SURVEYED_ROWS))):
         mirror = None
         warnings.append(
@@ -129,7 +127,7 @@ def space_of(
 def required_states(
     fit: Fit, rollout: RolloutSettings, build_tasks: Callable[[Dynamics], object]
 ) -> list[str]:
-    """The states that the recovery rule, the baselines, the tolerances or a task cannot do without.
+    """The channels that a rule, the baselines, the tolerances or a task cannot do without.
 
     `build_tasks` raises a `UserError` for a model that lacks a channel.
     """
@@ -140,13 +138,14 @@ def required_states(
 
     def works_without(name: str) -> bool:
         try:
-            smaller = replace(own, state=[other for other in own.state if other != name])
+            state, context = ([n for n in role if n != name] for role in (own.state, own.context))
+            smaller = replace(own, state=state, context=context)
             build_tasks(Dynamics(smaller, fit.store.rate, fit.settings.model.architecture))
         except UserError:
             return False
         return True
 
-    return [name for name in own.state if name in named or not works_without(name)]
+    return [name for name in own.state + own.context if name in named or not works_without(name)]
 
 
 def variation(store: EpisodeStore, names: list[str]) -> tuple[list[str], list[str]]:

@@ -132,8 +132,7 @@ class MPPI(Controller):
         samples.cases = Cases(samples.cases.start, samples.cases.memory, state.tables)
         for table in state.tables.values():  # on a GPU, a new reference must not recompile
             torch._dynamo.maybe_mark_dynamic(table, 0)
-        untold = () if self.task.imperfections.told else self.task.imperfections.drawn
-        memory = {k: value[self.copies] for k, value in state.memory.items() if k not in untold}
+        memory = {key: value[self.copies] for key, value in state.memory.items()}
         samples.memory = samples.true_memory = memory
         samples.readings = self.plant.readings = state.readings[self.copies]
         samples.command = state.command[self.copies]

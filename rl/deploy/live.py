@@ -83,6 +83,15 @@ class LiveController:
         self.controller.reset(torch.tensor([True]))
         if not self.targets:
             self.set_reference({})
+        if (
+            isinstance(history, Mapping)
+            and (steps := next(iter(history.values()), None)) is not None
+        ):
+            hidden = self.task.imperfections.hidden.items()
+            history = {
+                **{name: np.full(np.shape(steps), usual) for name, usual in hidden},
+                **history,
+            }
         if history is not None and len(rows := _checked(history, roles.channels, "history", 2)):
             past = (rows - F.pad(self.step.origin, (0, len(self.actions)))).float()
             self._memory = self.step.take_over(self._memory, Rows.split(past[-1:], roles).action)

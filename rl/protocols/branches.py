@@ -31,7 +31,8 @@ class BranchProtocol(ReturnProtocol):
         self.branch = branch
 
     def training_cases(self, episodes: Episodes, generator: torch.Generator) -> Cases:
-        start, controls = self.starts_at(episodes, self.random_rows(episodes, 0.0, generator))
+        rows = self.random_rows(episodes, 0.0, generator)
+        start, controls = self.starts_at(episodes, rows)
         size, longest = (len(start),), self.branch
         steps = torch.randint((longest + 1) // 2, longest + 1, size, generator=generator)
         readings = episodes.table[:, : start.shape[1]]
@@ -39,7 +40,8 @@ class BranchProtocol(ReturnProtocol):
         margin = (MARGIN * (high - low)).where(high > low, torch.inf)
         ranges = torch.stack([low - margin, high + margin], dim=-1)
         tables = {"ranges": ranges, "means": readings.mean(0)}
-        return Cases(start, {"steps": steps, "controls": controls}, tables)
+        cases = Cases(start, {"steps": steps, "controls": controls}, tables)
+        return cases.on(episodes.maps, episodes.episode_of(rows))
 
     def statistics(self, replays: Sequence[Replay]) -> Statistics:
         scores = [self.episode_score(replay) for replay in replays]

@@ -69,7 +69,8 @@ class ChannelProtocol(Protocol):
 
     def _recorded(self, episodes: Episodes, rows: Tensor, steps: Tensor) -> Cases:
         table = episodes.table[:, self.reference.controlled]
-        return self.reference.along(table, rows, steps, *self.starts_at(episodes, rows))
+        cases = self.reference.along(table, rows, steps, *self.starts_at(episodes, rows))
+        return cases.on(episodes.maps, episodes.episode_of(rows))
 
     def _scored_errors(self, replay: Replay) -> Tensor:
         """The errors (rows, targets) that count, in tolerances."""
@@ -116,4 +117,4 @@ class SetPointProtocol(ChannelProtocol):
             values[:, column] = low + shares[column] * (high - low)
         cases = self.reference.cases(values, *self.starts_at(episodes, rows))
         cases.memory["steps"] = filled(cases.start, self.steps)
-        return cases
+        return cases.on(episodes.maps, episodes.episode_of(rows))

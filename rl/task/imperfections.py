@@ -59,6 +59,7 @@ class Imperfections(nn.Module):
             f"command_delay is {command_delay} s. Make it a multiple of the step, {dt:g} s, and "
             f"at most {LONGEST_DELAY * dt:g} s.",
         )
+        self.middle = (1 + self.delay - self.least_delay) // 2  # its place in a queue
         self.least_scale, self.scale = _ends(noise_scale, 1.0).tolist()
         self.noisy = any(levels.values()) or bool(hidden)
         self.drawn = {DELAY: "s"} if self.least_delay < self.delay else {}
@@ -109,7 +110,7 @@ class Imperfections(nn.Module):
         if not self.delay:
             return {}, controls
         queue = torch.cat([memory["in_flight"], controls[:, None]], dim=1)
-        arrived = queue[:, (self.delay - self.least_delay) // 2]
+        arrived = queue[:, self.middle]
         if DELAY in memory:
             ages = self.dt * torch.arange(self.delay, -1, -1, device=queue.device)
             is_due = (ages - memory[DELAY][:, None]).abs() < self.dt / 2

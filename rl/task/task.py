@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ...core.classes import instantiate, load_class
 from ...core.errors import check_known, require
 from ...models.dynamics import Dynamics
-from .imperfections import Imperfections
+from .imperfections import DELAY, Imperfections
 from .interface import Interface
 from .objective import Objective, Rewards
 from .protocol import Protocol
@@ -52,6 +52,13 @@ class Task(nn.Module):
         return Cases(
             cases.start, self.imperfections.prepare(cases.memory, for_training), cases.tables
         )
+
+    def believed(self, memory: Memory, command: Tensor) -> Tensor:
+        """The `command` that has arrived, as one would think who does not know a drawn delay."""
+        if DELAY not in memory or self.imperfections.told:
+            return command
+        controls = memory["in_flight"][:, self.imperfections.middle - 1]
+        return self.interface.controls.to_command(controls)
 
     def send(self, state: State, action: Tensor) -> tuple[Memory, Tensor]:
         """What an action changes in the memory, and the command (B, A) that now reaches a plant."""

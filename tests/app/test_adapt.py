@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from nrd.app.cli import main
+from nrd.core.remembered import stored_study
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.rl import load_controller
@@ -67,17 +68,32 @@ def test_the_old_model_is_kept_if_it_was_better(nrd, cart_run, weak, tmp_path, m
     assert gained(tmp_path, 0.5) == gained(cart_run, 0.5)
 
 
+def test_it_outlasts_its_source_and_takes_more_data_once(nrd, run, weak, cart_run, tmp_path):
+    out, short = tmp_path / "adapted", ("--adapt.steps=2", QUICK[1])
+    nrd("adapt", "--from", run, weak, "--out", out, *short)
+    nrd("fit", "--out", run, "--seed=5")
+    assert "stale" not in nrd("report", "--out", out)
+    nrd("adapt", "--from", cart_run, out, weak, run, "--out", out, *short)
+    assert len(EpisodeStore.open(out / "data").episodes) == 6 + 14
+    assert stored_study(out)["scene"]["init_args"] == {"power": 2}
+
+
 def test_logs_have_no_simulator_and_may_lack_a_channel(nrd, run, weak, tmp_path):
     nrd(
         "run",
         "--out",
         run,
         "--abstraction.state=[vx,vy,yaw_rate,pedal_sum]",
-        "--task.class_path=null",
+        "--task.observed=[pedal_sum]",
+        "--transfer.at_most={simulator: 0, surrogate: 0}",
     )
     logs, out = as_log(weak, tmp_path / "log.csv"), tmp_path / "real"
     output = nrd("adapt", "--from", run, *logs, "--out", out, *QUICK)
-    assert "lacks pedal_sum" in output and "nrd transfer" not in output
+    assert (
+        "lacks pedal_sum" in output
+        and "trained from nothing" in output
+        and "nrd transfer" not in output
+    )
     assert gained(out, 0.8) - gained(out, 0.3) == pytest.approx(0.1, rel=0.3)
     assert "no simulator" in nrd("collect", "--out", out, status=2)
 
@@ -91,6 +107,8 @@ def test_mistakes_are_named_and_nothing_is_lost(nrd, cart_run, run, weak, slider
     assert "gone.csv" in refused(tmp_path / "gone.csv")
     assert "steering" in refused(*as_log(weak, tmp_path / "log.csv", without=["steering"]))
     assert str(slider_run / "data") in refused(slider_run)
+    assert "keeps the sizes" in refused(weak, "--model.width=32")
+    assert "'pedal_sum'" in refused(weak, "--abstraction.state=[vx,vy,yaw_rate,pedal_sum]")
     assert "adapt.steps" in refused(weak, "--adapt.steps=0")
     assert "--from SOURCE" in nrd("adapt", weak, status=2)
     assert not list((tmp_path / "out").glob("[!.]*"))

@@ -13,6 +13,7 @@ from nrd.datamodules.datamodule import load_split
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.rl import load_controller, make_env
+from nrd.rl.evaluation import run_in_model
 from nrd.rl.loading import load_training
 
 
@@ -115,6 +116,27 @@ def test_no_controller_needs_or_sees_a_hidden_channel(dunes, name):
     power, seen = env.running.task.abstraction.indices(["power", "rise"])
     assert len(known[:, power].unique()) == 1 < len(true[:, power].unique())
     assert torch.equal(known[:, seen], true[:, seen])
+
+
+def test_a_controller_is_not_shown_its_delay_and_recalls_without_hidden_channels(dunes, scripted):
+    training, seen = load_training(dunes), []
+    task = training.setup.task
+    cases = task.protocol.evaluation_cases(training.episodes, 8, 0)
+    full_throttle = scripted(lambda s: seen.append(s) or torch.tensor([[0.0, 1.0]]).expand(8, 2))
+    replays = run_in_model(training.setup.model, task, cases, full_throttle)
+    assert len({replay.columns["throttle"].argmax() for replay in replays}) > 1
+    assert not {"command_delay", "noise_scale"} & seen[0].memory.keys()
+    assert all(len(state.command.unique(dim=0)) == 1 for state in seen)
+
+    live = load_controller(dunes, "mppi")
+    live.reset({name: [0.0, 0.0] for name in live.used + live.actions})
+
+
+def test_a_search_keeps_what_is_looked_up_or_hidden(nrd, copy):
+    short = "--abstract.steps=2", "--abstract.seeds=1", "--abstract.windows=[2]", "--workers=1"
+    nrd("abstract", "--out", copy, *short, "--abstract.exclude=[pedal_sum]")
+    suggested = json.loads((copy / "report.json").read_text())["suggested_abstraction"]
+    assert suggested["context"] == ["power", "rise", "bank"]
 
 
 def test_the_compiled_step_equals_the_plain_one(dunes):
