@@ -14,6 +14,8 @@ ROWS = [  # study, replays, what they are, metric, and the paper's figure
     ("hmmwv", "flat-test-0", "A HMMWV follows timed paths", TRACKING, "0.157 m"),
     ("hmmwv-terrain", "soil-test-0", "One policy for all ground, on soil", TRACKING, "0.180 m"),
     ("hmmwv-terrain", "bumpy-test-0", "The same on bumps that it never saw", TRACKING, "0.149 m"),
+    ("hmmwv-adaptive", "drawn-test-0", "Unknown grip, load, ground, delay and noise", TRACKING, ""),
+    ("hmmwv-hills", "hills-test-0", "Hills that it never saw, with slopes to 20°", TRACKING, ""),
     ("m113", "flat-test-12345", "A tracked vehicle drives to goals", TIME, "20.2 s"),
     ("arm", "vehicle-test-0", "An arm on that vehicle reaches points", TIME, "0.9 s"),
     ("hexacopter", "default-test-0", "A hexacopter flies paths in space", FINE, ""),

@@ -1,6 +1,6 @@
 # One policy, told nothing of the grip, the load, the ground, the steering, the delay or the noise.
 extends: hmmwv
-expected_minutes: 70
+expected_minutes: 80
 
 scene:
   init_args: {steering_lag: 0}
@@ -24,7 +24,7 @@ conditions:
 collect:
   episodes: 168
   seconds: 12
-  conditions: [rigid, soft]
+  conditions: [flat, rigid, soft]  # the usual vehicle lies in a corner of the ranges
 
 abstraction:
   state: [vx, vy, yaw_rate, engine_speed, engine_torque, gear, rack,
@@ -34,7 +34,7 @@ abstraction:
     soil_front: {map: soil, at: [1.7, 0]}
     soil_rear: {map: soil, at: [-1.7, 0]}
 model: {width: 64, heads: 4}
-trainer: {max_epochs: 80}
+trainer: {max_epochs: 100}
 
 plant:
   hidden: *settings
@@ -46,10 +46,10 @@ plant:
 task:
   init_args: {history: 4, fading: [0.15, 0.6, 2.5]}
 gradient:
-  iterations: 2000
+  iterations: 3000
   hidden: [96, 96]
   learning_rate: 0.007
-  validate_every: 200
+  validate_every: 250
 classical: {rounds: 20}
 
 transfer:

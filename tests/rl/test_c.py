@@ -15,13 +15,14 @@ from nrd.rl import LearnedPlant, load_controller
 from nrd.rl.deploy.step import FAULTS
 from nrd.rl.loading import load_training
 
-STUDIES = ["hmmwv", "hmmwv-terrain", "m113", "arm", "hexacopter"]
+STUDIES = ["hmmwv", "hmmwv-terrain", "m113", "arm", "hexacopter", "hmmwv-adaptive", "hmmwv-hills"]
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 UTM = {"x": 512_345.678, "y": 5_412_345.678}
 TIME = np.arange(241) * 0.05
 # No vehicle keeps up with this start, so the policy falls behind and catches up.
 PATH = 7 * np.stack([TIME, 0.5 * np.sin(TIME / 2) ** 2], axis=1)
 REFERENCES = {"m113": np.array([-12.0, 18.0]), "arm": np.array([-1.0, 3.0, 1.5])}
+REFERENCES["hmmwv-hills"] = np.column_stack([PATH, 300 + np.sin(TIME / 2)])
 REFERENCES["hexacopter"] = np.sin(TIME / 4)[:, None] ** 4 * [1.0, -0.5, 0.3]
 TERMS = """
 import torch

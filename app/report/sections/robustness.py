@@ -61,7 +61,9 @@ def pictures(study: Study, variants: Mapping[str, Sequence[Trial]]) -> list[Pict
         return []
     figure, all_axes = plots.panels(len(study.robustness.over), 4, 3.0)
     base, plant = study.sweep_base, study.plant
-    unchanged = {"noise_scale": 1.0 if plant.noise_scale is None else plant.noise_scale}
+    unchanged: dict[str, object] = {
+        "noise_scale": 1.0 if plant.noise_scale is None else plant.noise_scale
+    }
     unchanged["command_delay"] = plant.command_delay
     unchanged |= study.scene_settings(base) | study.all_conditions[base]
     for axes, setting in zip(all_axes, study.robustness.over, strict=True):
