@@ -63,7 +63,8 @@ def _array(file: Path) -> np.ndarray:
 
 def _text(file: Path) -> np.ndarray:
     """Where semicolons or tabs part the cells, a comma is a decimal mark."""
-    text, rows = re.sub(r'#.*|"', "", decode(file.read_bytes(), file)), list[list[float]]()
+    text = re.sub(r'(?m)^# .*|"', "", decode(file.read_bytes(), file))  # #N/A is no comment
+    rows: list[list[float]] = []
     separator = next((mark for mark in ";\t," if mark in text), None)
     for number, line in enumerate(text.splitlines(), start=1):
         line = line.rstrip(f" {separator or ''}")

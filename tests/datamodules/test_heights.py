@@ -39,6 +39,7 @@ def test_images_of_8_and_16_bits_and_arrays_agree(tmp_path):
         ("a.csv", b"x,y\n1,2\n", "line 1"),
         ("a.csv", b"1,2\n3\n", "line 2"),
         ("a.csv", b"1,2\n3,nan\n", "row 2, column 2"),
+        ("a.csv", b"1,2\n#N/A,4\n5,6\n", "line 2"),
         ("a.csv", b"", "shape"),
         ("a.png", b"1,2", "grey PNG"),
         ("a.npy", b"1,2", "numpy.save"),
