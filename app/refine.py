@@ -153,8 +153,8 @@ def _trained(
         parent = Parent(
             before.folder,
             grow=lambda job: before.grow(data, job.folder, bool(whole.study.refine.growth)),
-            practice=lambda _, split: (
-                round_of(run).practice(whole.study.seed) if split == "train" else []
+            practice=lambda _, training: training.practising(
+                round_of(run).practice(whole.study.seed)
             ),
         )
         run = Run(request, parent=parent)

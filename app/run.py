@@ -39,7 +39,7 @@ class Parent:
     folder: Path
     grow: Callable[[Job], None]
     """Writes the run's dataset."""
-    practice: controllers.Practice
+    practice: controllers.Amend
     """Gives further episodes for its policy."""
 
 

@@ -57,8 +57,3 @@ transfer:
   controllers: [gradient, classical]
   conditions: [drawn, ideal, course]
   pass_score: 0.08
-
-compare:  # what not being told costs: nrd compare --from hmmwv-adaptive --out runs/told
-  variants:
-    inferred: {}
-    told: {plant.told: true, transfer.controllers: [gradient], transfer.conditions: [drawn]}

@@ -17,12 +17,12 @@ from torch.func import functional_call
 
 from ..core.console import progress
 from ..datamodules.abstraction import Abstraction
-from ..datamodules.datamodule import Crops
+from ..datamodules.datamodule import ENOUGH_ROWS, Crops
 from ..datamodules.episodes import Episodes, Rows
 from .dynamics import Dynamics
 from .evaluation import measure
 from .module import ModelSettings, rollout_loss, with_noise
-from .rollout import Predictor, held_out_errors, horizon_steps, rollout_score
+from .rollout import Predictor, held_out_errors, horizon_steps, rollout_score, step_errors
 from .soap import Soap
 
 BATCH = 24
@@ -40,6 +40,7 @@ class AdaptSettings:
     base: str | None
     checksum: str | None
     steps: Annotated[int, Field(gt=0, le=10**6)]
+    noise: Annotated[float, Field(ge=0, le=100)]
     effort: Annotated[float, Field(gt=0, le=10)]
 
 
@@ -155,6 +156,17 @@ def adapted(
         weights[name][is_still] = before[name][is_still]
     gained.model.load_state_dict(weights, strict=False)
     return gained.model.requires_grad_(False).fuse(model.fused)
+
+
+def unpredictable(model: Dynamics, episodes: Episodes) -> Tensor:
+    """Each state's error (S,) in one step, times the share of its usual step that this is.
+
+    It is large for a gear that the model never learned to change, and small for a speed.
+    """
+    errors = step_errors(model, episodes)[: len(model.abstraction.state)]
+    pairs = episodes.windows(episodes.starts(0, 1).spread(ENOUGH_ROWS), 0, 1)
+    usual = pairs[..., : len(errors)].diff(dim=1).square().mean((0, 1)).sqrt()
+    return errors * (errors / usual).nan_to_num(0.0).clamp(max=1)
 
 
 def compared(

@@ -1,23 +1,26 @@
 """The model and the policies of a run that is adapted from another, its `base`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 from ...chrono_bridge.imagination import redriven
 from ...core.console import notice
 from ...core.errors import check_known, require
-from ...core.files import plain, write_json
+from ...core.files import Config, plain, write_json
 from ...core.graph import Job, Result
 from ...core.runs import locate_run
+from ...core.studies import merge
 from ...datamodules.abstraction import Abstraction
 from ...datamodules.datamodule import ENOUGH_ROWS, load_joined, load_split
 from ...datamodules.episodes import Episodes
 from ...datamodules.store import SPLITS, EpisodeStore
-from ...models.adaptation import adapted, compared, narrowed
+from ...models.adaptation import adapted, compared, narrowed, unpredictable
 from ...models.checkpoint import BEST, load_model_checkpoint, read_model, save_checkpoint
 from ...models.fit import check_meanings
 from ...models.loading import Channels
 from ...rl.controllers.specs import Spec
+from ...rl.learners.base import Training
 from ...rl.task.task import build_task
 from ..study import Study
 from .controllers import controller
@@ -85,17 +88,38 @@ def check_base(study: Study, store: EpisodeStore) -> None:
 def policy(
     study: Study, spec: Spec, fitted: Result, uses: Mapping[str, Result], resources: Resources
 ) -> Result:
-    """It also practises what the base's data holds, as the changed robot would do it."""
+    """It also practises what the base's data holds, as the changed robot would do it.
 
-    def practice(job: Job, split: str) -> list[Episodes]:
+    A minute leaves much that the model cannot predict, and a policy that never met it would answer
+    it with chatter. So in training, its readings have that much noise.
+    """
+
+    def amend(job: Job, training: Training) -> Training:
         frozen = resources.model(job.inputs["model"], "cpu")
-        if not (old := _old(study, frozen.abstraction, split)):
-            return []
-        new = load_joined(stores_of(job), frozen.abstraction, split, ENOUGH_ROWS)
-        seconds = build_task(study.task_spec(), frozen).protocol.seconds
-        return [redriven(frozen, new, old, seconds, PRACTISED[split])]
+        roles, seconds = frozen.abstraction, training.setup.task.protocol.seconds
+        errors = study.adapt.noise * unpredictable(frozen, training.episodes)
 
-    result = controller(study, spec, fitted, uses, resources, practice)
+        def noisier(task: Config) -> Config:
+            own = task["plant"]["sensor_noise"]
+            pairs = zip(roles.state, errors.tolist(), strict=False)
+            noise = {name: max(error, own.get(name, 0.0)) for name, error in pairs}
+            return merge(task, {"plant": {"sensor_noise": noise}})
+
+        def practice(new: Episodes, split: str) -> Episodes:
+            old = _old(study, roles, split)
+            more = [redriven(frozen, new, old, seconds, PRACTISED[split])] if old else []
+            return Episodes.join([new, *more])
+
+        model = training.setup.model
+        task = build_task(noisier(job.settings["task"]), model).to(model.device)
+        return Training(
+            replace(training.setup, task=task),
+            practice(training.episodes, "train"),
+            [(noisier(each), practice(own, "validation")) for each, own in training.validation],
+        )
+
+    result = controller(study, spec, fitted, uses, resources, amend)
+    result = replace(result, settings=result.settings | {"adapt": {"noise": study.adapt.noise}})
     if start := result.needs.get("init_from"):
         return fine_tuned(result, study.adapt.effort, {"init_from": start})
     return result

@@ -1,8 +1,7 @@
 """A learner's folder (`policy/`, `classical/`, `controllers/NAME/`), and `throughput/`."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from ...core.graph import Job, Result
 from ...core.stamps import Stamp
 from ...core.studies import merge
 from ...datamodules.datamodule import ENOUGH_ROWS, load_joined
-from ...datamodules.episodes import Episodes
 from ...models.checkpoint import BEST, load_checkpoint, read_model
 from ...models.loading import open_uncertainty
 from ...rl.controllers.specs import Spec
@@ -30,7 +28,7 @@ from .resources import Resources
 THROUGHPUT = "throughput.json"
 TIMED_CONDITIONS = 3
 
-Practice = Callable[[Job, str], Sequence[Episodes]]
+Amend = Callable[[Job, Training], Training]
 
 
 def learning_settings(study: Study, spec: Spec) -> Config:
@@ -59,13 +57,13 @@ def controller(
     model: Result,
     uses: Mapping[str, Result],
     resources: Resources,
-    practice: Practice | None = None,
+    amend: Amend | None = None,
 ) -> Result:
     """What a learner has made. A user's controller that learns nothing leaves only its stamp.
 
     Args:
         uses: The data and, under a novelty penalty, the uncertainty.
-        practice: Gives further episodes of a split, for the cases that it learns and is chosen on.
+        amend: Changes what it learns from, as by further episodes to practise.
     """
 
     def make(job: Job) -> None:
@@ -73,13 +71,7 @@ def controller(
         if not issubclass(load_class(method["class_path"]), Learner):
             return
         training = training_of(job.settings, job, resources)
-        if practice:
-            more = practice(job, "validation")
-            training = replace(
-                training,
-                episodes=Episodes.join([training.episodes, *practice(job, "train")]),
-                validation=[(t, Episodes.join([own, *more])) for t, own in training.validation],
-            )
+        training = amend(job, training) if amend else training
         log, start = partial(resources.tracker.log, name), job.inputs.get("init_from")
         train(name, method, training, job.folder, job.settings["seed"], log, start)
         resources.tracker.log_artifact(job.folder.name, weights_in(job.folder)[0])

@@ -189,7 +189,8 @@ adapt:  # for `nrd adapt`
   base: null  # the run that this one is adapted from; the command sets it
   checksum: null  # of that run's model and policy at the time
   steps: 800  # of the model's fit
-  effort: 0.5  # of the policy's training, as a share of the study's iterations and rate
+  noise: 2.0  # on the policy's readings in training, in units of what the model cannot predict
+  effort: 0.8  # of the policy's training, as a share of the study's iterations and rate
 
 wandb:
   mode: null  # offline, online or disabled; by default WANDB_MODE, or else offline

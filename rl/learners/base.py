@@ -34,6 +34,10 @@ class Training:
     episodes: Episodes
     validation: Sequence[tuple[Mapping[str, Any], Episodes]] = ()
 
+    def practising(self, more: Sequence[Episodes]) -> "Training":
+        """The same, with further episodes for its training cases."""
+        return replace(self, episodes=Episodes.join([self.episodes, *more]))
+
     def env(self, num_envs: int) -> TaskEnv:
         """The task's training cases in so many copies of the model, on the model's device."""
         model, task, cpu = self.setup.model, self.setup.optimised_task, torch.device("cpu")
