@@ -5,6 +5,7 @@ expected_minutes: 80
 scene:
   init_args: {steering_lag: 0}
 conditions:
+  flat: {noise_scale: 0, command_delay: 0}  # or it would never learn how precise it can be
   rigid:
     vary: &vehicle {friction: [0.3, 1.0], payload: [0, 1000], steering_lag: [0, 0.2]}
   soft:  # soil, often met at speed
@@ -56,4 +57,5 @@ transfer:
   episodes: 40
   controllers: [gradient, classical]
   conditions: [drawn, ideal, course]
+  at_most: {classical/ideal: 10, classical/course: 10}
   pass_score: 0.08

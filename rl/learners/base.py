@@ -14,7 +14,7 @@ from ...datamodules.episodes import Episodes
 from ..controllers.base import Controller, Setup
 from ..env import TaskEnv
 from ..plant import LearnedPlant
-from ..task.state import Cases
+from ..task.state import EPISODE, Cases
 from ..task.task import Task, build_task
 
 Weights = dict[str, Any]
@@ -43,9 +43,21 @@ class Training:
         model, task, cpu = self.setup.model, self.setup.optimised_task, torch.device("cpu")
         generator, episodes = torch.Generator().manual_seed(0), self.episodes.with_mirror_images()
         cases = task.to(cpu).protocol.training_cases(episodes, generator)
-        cases = task.prepared(cases, for_training=True).to(model.device)
+        cases = self._as_recorded(task, cases, episodes).to(model.device)
         plant = LearnedPlant(model, num_envs)
         return TaskEnv(task.to(model.device), plant, cases, num_envs, compiled=self.setup.compiled)
+
+    def _as_recorded(self, task: Task, cases: Cases, episodes: Episodes) -> Cases:
+        """A condition that fixes a drawn delay or noise does so for its cases too."""
+        episode, cases = cases.memory.get(EPISODE), task.prepared(cases)
+        for spec, own in self.validation if task.imperfections.drawn else ():
+            name = own.entries[0].condition
+            is_own = torch.tensor([entry.condition == name for entry in episodes.entries])
+            plant = build_task(spec, self.setup.model).imperfections
+            for key, value in task.imperfections.fixed_by(plant).items():
+                if episode is not None:
+                    cases.memory[key][is_own[episode]] = value
+        return cases
 
     def validation_cases(self, count: int) -> list[tuple[Setup, Cases]]:
         """For each variant, its setup and at most `count` cases, on the model's device."""

@@ -11,7 +11,6 @@ from .state import Memory, State
 
 NOISE_ROWS = 16384
 LONGEST_DELAY = 100  # steps
-AT_THEIR_BEST = 0.4  # of the training cases
 DELAY, NOISE_SCALE = "command_delay", "noise_scale"
 
 Level = float | Sequence[float] | None
@@ -74,23 +73,26 @@ class Imperfections(nn.Module):
         }.items():
             self.register_buffer(name, values, persistent=False)
 
-    def prepare(self, memory: Memory, for_training: bool = False) -> Memory:
-        """Give cases what they lack for `sense` and `arriving`.
-
-        Few even draws are near the best of every range, and a policy would never learn how precise
-        it can be there. So a share of those `for_training` has the least delay and noise.
-        """
+    def prepare(self, memory: Memory) -> Memory:
+        """Give cases what they lack for `sense` and `arriving`."""
         added = self.queue(controls := memory["controls"])
         if self.noisy:
             generator = torch.Generator().manual_seed(0)
             rows = torch.randint(NOISE_ROWS, (len(controls),), generator=generator)
             added["noise_row"] = rows.to(controls.device)
         shares = torch.rand(len(controls), 3, generator=torch.Generator().manual_seed(1))
-        delay, scale = (shares[:, :2] * (shares[:, 2:] >= for_training * AT_THEIR_BEST)).T
+        delay, scale = shares[:, :2].T
         steps = self.least_delay + (delay * (1 + self.delay - self.least_delay)).floor()
         scale = self.least_scale + scale * (self.scale - self.least_scale)
         drawn = {DELAY: steps * self.dt, NOISE_SCALE: scale}
         return added | {name: drawn[name].to(controls.device) for name in self.drawn} | memory
+
+    def fixed_by(self, other: "Imperfections") -> dict[str, float]:
+        """Those of the `drawn` settings that another plant fixes, within these ranges."""
+        delay = min(max(other.delay, self.least_delay), self.delay) * self.dt
+        scale = other.scale * float(other.noise.norm() / self.noise.norm().clamp(min=1e-30))
+        values = {DELAY: delay, NOISE_SCALE: min(max(scale, self.least_scale), self.scale)}
+        return {name: values[name] for name in self.drawn if name not in other.drawn}
 
     def queue(self, controls: Tensor) -> Memory:
         """What `arriving` needs, for a robot that has long been under `controls` (B, C)."""

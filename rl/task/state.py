@@ -12,6 +12,7 @@ from ...datamodules.store import Columns
 
 ENDLESS = 2**22  # steps; exact in float32
 MAP = "map"  # in the memory of a case that lies on a map: which one
+EPISODE = "episode"  # in that of a case that is not yet prepared: the one that it begins in
 
 Memory = dict[str, Tensor]
 """All that a task remembers, batch first. It always holds `steps`, the steps left in the episode,
@@ -58,10 +59,11 @@ class Cases(NamedTuple):
         return Cases(self.start, memory, self.tables)
 
     def on(self, maps: Maps | None, episode: Tensor) -> "Cases":
-        """The same, each on the maps of an `episode` (N,), if there are any."""
+        """The same, each in an `episode` (N,), and on its maps if there are any."""
+        memory = self.memory | {EPISODE: episode}
         if maps is None:
-            return self
-        return Cases(self.start, self.memory | {MAP: episode}, self.tables | maps._asdict())
+            return Cases(self.start, memory, self.tables)
+        return Cases(self.start, memory | {MAP: episode}, self.tables | maps._asdict())
 
     def to(self, device: torch.device) -> "Cases":
         """The same on a device."""

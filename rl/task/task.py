@@ -12,7 +12,7 @@ from .imperfections import DELAY, Imperfections
 from .interface import Interface
 from .objective import Objective, Rewards
 from .protocol import Protocol
-from .state import Cases, Memory, State, Term
+from .state import EPISODE, Cases, Memory, State, Term
 from .terms import context_terms, usual_readings
 
 HOOKS = ("observe", "advance", "shape", "begin", "episode_score", "statistics", "training_cases")
@@ -47,11 +47,10 @@ class Task(nn.Module):
         amended.imperfections = self.imperfections
         return amended
 
-    def prepared(self, cases: Cases, for_training: bool = False) -> Cases:
+    def prepared(self, cases: Cases) -> Cases:
         """The cases, each with its own stretch of noise and its queue of delayed commands."""
-        return Cases(
-            cases.start, self.imperfections.prepare(cases.memory, for_training), cases.tables
-        )
+        memory = {key: value for key, value in cases.memory.items() if key != EPISODE}
+        return Cases(cases.start, self.imperfections.prepare(memory), cases.tables)
 
     def believed(self, memory: Memory, command: Tensor) -> Tensor:
         """The `command` that has arrived, as one would think who does not know a drawn delay."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,12 +10,14 @@ import torch
 
 from nrd.app.cli import main
 from nrd.core.errors import UserError
+from nrd.core.studies import merge
 from nrd.datamodules.datamodule import load_split
 from nrd.datamodules.store import EpisodeStore
 from nrd.models import load_dynamics
 from nrd.rl import load_controller, make_env
 from nrd.rl.evaluation import run_in_model
-from nrd.rl.loading import load_training
+from nrd.rl.learners.base import Training
+from nrd.rl.loading import load_training, stored_recipe
 
 
 def height(x, y, seed):
@@ -137,6 +140,17 @@ def test_a_search_keeps_what_is_looked_up_or_hidden(nrd, copy):
     nrd("abstract", "--out", copy, *short, "--abstract.exclude=[pedal_sum]")
     suggested = json.loads((copy / "report.json").read_text())["suggested_abstraction"]
     assert suggested["context"] == ["power", "rise", "bank"]
+
+
+def test_a_condition_that_fixes_the_delay_does_so_for_its_training_cases(dunes):
+    training = load_training(dunes)
+    entries = [replace(e, condition="ab"[i % 2]) for i, e in enumerate(training.episodes.entries)]
+    episodes, spec = replace(training.episodes, entries=entries), stored_recipe(dunes / "policy")
+    prompt = merge(spec["task"], {"plant": {"command_delay": 0.1}}), episodes.by_condition()["b"]
+    memory = Training(training.setup, episodes, [prompt]).env(2).running.cases.memory
+    is_b = memory["map"] % len(entries) % 2 == 1
+    assert memory["command_delay"][is_b].unique().tolist() == pytest.approx([0.1])
+    assert len(memory["command_delay"][~is_b].unique()) == 3
 
 
 def test_the_compiled_step_equals_the_plain_one(dunes):

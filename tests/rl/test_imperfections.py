@@ -65,6 +65,7 @@ def test_each_case_has_its_own_delay_and_noise_from_the_ranges():
 
     fewer = imperfections.prepare(start | {"controls": torch.zeros(7, 1)})
     assert all(torch.equal(fewer[name], memory[name][:7]) for name in imperfections.drawn)
-    trained_on = imperfections.prepare(start, for_training=True)
-    is_best = (trained_on["noise_scale"] == 0) & (trained_on["command_delay"] < 0.06)
-    assert is_best.float().mean() == pytest.approx(0.4, abs=0.03)
+    steady = Imperfections(["a"], 0.05, {"a": 0.5}, 0.1)
+    fixed = {"command_delay": 0.1, "noise_scale": 0.5}
+    assert imperfections.fixed_by(steady) == pytest.approx(fixed)
+    assert not imperfections.fixed_by(imperfections)
