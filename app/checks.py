@@ -1,6 +1,6 @@
 """Finds a command's mistakes before anything is saved, moved or computed."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import product
 
 import torch
@@ -101,21 +101,27 @@ def _check_data(study: Study, store: EpisodeStore, fits: bool, controls: bool) -
 def _check_recovery(model: Dynamics) -> None:
     roles = model.abstraction
     size = len(roles.recovered_channels)
-    try:
-        shape = model.recover(torch.zeros(1, size), torch.zeros(1, 2, len(roles.state))).shape
-    except (RuntimeError, IndexError, ValueError):
-        shape = None
+    shape = _shape_of(model.recover, torch.zeros(1, size), torch.zeros(1, 2, len(roles.state)))
     require(
         shape == (1, 1, size),
         "abstraction.recovered has the wrong number of channels or inputs for "
         f"{type(model.recovery).__name__}: {model.recovery.__doc__}".partition("\n")[0],
     )
-    known = model.recovery.implied(torch.zeros(1, size)).shape[1]
-    require(
-        len(model.implied) in (0, known),
-        f"{type(model.recovery).__name__} implies {known} channels. "
-        "List as many under abstraction.recovered.implies, or none.",
+    before, inputs = (
+        torch.ones(1, len(model.implied)),
+        torch.zeros(1, 2, len(model.recovery_inputs)),
     )
+    require(
+        not model.implied or _shape_of(model.recovery.implied, before, inputs, 1.0) == before.shape,
+        f"abstraction.recovered.implies or its inputs do not suit this rule: {model.recovery.__doc__}",
+    )
+
+
+def _shape_of(function: Callable[..., torch.Tensor], *arguments: object) -> torch.Size | None:
+    try:
+        return function(*arguments).shape
+    except (RuntimeError, IndexError, ValueError):
+        return None
 
 
 def _checked_tasks(study: Study, model: Dynamics) -> dict[tuple[str, str], Task]:

@@ -84,6 +84,7 @@ def _import(
 ) -> tuple["EpisodeStore", "Roles"]:
     """Write the dataset and its study under `scratch`."""
     from ..datamodules.logs.audit import dead_time
+    from ..datamodules.logs.derived import add_differences, add_spatial
     from ..datamodules.logs.importer import Importer
     from ..datamodules.logs.notes import Notes
     from ..datamodules.logs.pose import check_pose
@@ -92,14 +93,19 @@ def _import(
     (asked, reading, episodes, judging), notes = groups, Notes()
     store, roles = Importer(asked, reading, episodes, scratch, notes).write(logs, scratch / "data")
     steps = horizon_steps(store, judging.horizon)
-    if roles.pose:
+    derived = None
+    if roles.is_spatial or roles.differences:
+        derived = (add_spatial if roles.is_spatial else add_differences)(store, roles, notes)
+    elif roles.pose:
         store.source.pose_check = check_pose(store, roles.state, roles.pose, steps[-1])
     if delay := dead_time(store, roles.state, roles.action, MODEL_LAGS):
         notes.add("The study covers the actions' delay", f"{delay / store.rate:.3g} s")
     store.source.notes = notes.lines()
     store.save_index()
     tolerances = roles.tolerances(judging.tolerance)
-    write_text(store.folder / STUDY, study_text(name, store, roles, steps, tolerances, delay))
+    roles.derived = derived.state if derived else []
+    study = study_text(name, store, roles, steps, tolerances, delay, derived)
+    write_text(store.folder / STUDY, study)
     return store, roles
 
 
@@ -163,9 +169,13 @@ def _print_summary(store: "EpisodeStore", roles: "Roles") -> None:
             with_units(roles.action), (store.source.controls or {}).values(), strict=True
         )
     ]
-    print(format_table(["action", "low", "high", "fastest change a second"], limits), end="\n\n")
-    print(f"State: {', '.join(with_units(roles.state))}")
-    if spare := [name for name in store.channels if name not in roles.measured + roles.action]:
+    if limits:
+        print(
+            format_table(["action", "low", "high", "fastest change a second"], limits), end="\n\n"
+        )
+    print(f"State: {', '.join(with_units(roles.derived or roles.state))}")
+    used = roles.measured + roles.action + roles.derived
+    if spare := [name for name in store.channels if name not in used]:
         print(f"Kept without a role: {some(spare, 12)}")
     if check := store.source.pose_check:
         way = (

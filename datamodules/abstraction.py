@@ -10,6 +10,11 @@ from typing import Any
 from ..core.code import map_files
 from ..core.errors import check_known, require
 
+MOST_IMAGES = 96
+
+Image = tuple[list[int], list[float]]
+"""The order and the signs that turn a row into a symmetric one."""
+
 
 @dataclass(frozen=True)
 class Recovered:
@@ -47,6 +52,8 @@ class Mirror:
 
     negate: list[str] = field(default_factory=list)
     swap: list[list[str]] = field(default_factory=list)
+    fold_by: str | None = None
+    """The gated path is shown the row or its image, whichever has more of this channel."""
 
     def __post_init__(self) -> None:
         for pair in self.swap:
@@ -65,7 +72,27 @@ class Mirror:
             for own, other in (pair, pair[::-1])
             if (found := _match(own, name))
         }
-        return Mirror(sorted(negate), sorted(map(list, pairs)))
+        return Mirror(sorted(negate), sorted(map(list, pairs)), self.fold_by)
+
+    def image(self, channels: list[str]) -> Image | None:
+        """What it makes of a row of `channels`; none if half of a pair is absent."""
+        mirror = self.of(channels)
+        partner = {a: b for pair in mirror.swap for a, b in (pair, pair[::-1])}
+        sources = [partner.get(name, name) for name in channels]
+        if not set(sources) <= set(channels):
+            return None
+        signs = [-1.0 if name in mirror.negate else 1.0 for name in channels]
+        return [channels.index(name) for name in sources], signs
+
+    def check(self, channels: list[str], where: str) -> None:
+        """Refuse one that would not undo itself. Its names must be full ones."""
+        for name, count in Counter(chain(*self.swap)).items():
+            require(count == 1, f"{where} swaps '{name}' twice. Give it one partner.")
+        for first, second in (pair for pair in self.swap if set(pair) <= set(channels)):
+            require(
+                (first in self.negate) == (second in self.negate),
+                f"{where} swaps '{first}' and '{second}'. Negate both or neither.",
+            )
 
 
 @dataclass(frozen=True)
@@ -83,10 +110,11 @@ class Abstraction:
     """State channels that the model predicts but is not told, so that their errors never add up."""
     looked_up: dict[str, LookUp] = field(default_factory=dict)
     """Context channels that are not recorded, but follow from the pose and the episode's maps."""
+    symmetries: list[Mirror] = field(default_factory=list)
+    """Further mirrors. A fit learns from all that they and the `mirror` make together."""
 
     def __post_init__(self) -> None:
         require(self.state, "abstraction.state is empty. Name at least one channel.")
-        require(self.action, "abstraction.action is empty. Name at least one channel.")
         check_known("state channel", self.outputs, self.state, "abstraction.outputs")
         check_known("context channel", self.looked_up, self.context, "abstraction.looked_up")
         for name, rule in self.looked_up.items():
@@ -102,6 +130,7 @@ class Abstraction:
         parts = {"recovered": Recovered, "mirror": Mirror}
         built: dict[str, Any] = {key: parts[key](**values[key]) for key in parts if values.get(key)}
         built["looked_up"] = {k: LookUp(**v) for k, v in values.get("looked_up", {}).items()}
+        built["symmetries"] = [Mirror(**each) for each in values.get("symmetries", [])]
         return cls(**{**values, **built})
 
     @property
@@ -128,6 +157,10 @@ class Abstraction:
         """The names of the maps that it looks up."""
         return sorted({rule.map for rule in self.looked_up.values()})
 
+    @property
+    def mirrors(self) -> list[Mirror]:
+        return [*filter(None, [self.mirror]), *self.symmetries]
+
     def trimmed(self) -> "Abstraction":
         """The same, with only that part of the mirror which acts on the model's channels."""
         return replace(self, mirror=self.mirror and self.mirror.of(self.channels))
@@ -149,8 +182,9 @@ class Abstraction:
 
     def check(self, recorded: Iterable[str]) -> None:
         """Refuse names that were not `recorded`, and roles that contradict each other."""
-        mirror = self.mirror or Mirror()
-        mirrored = [name for name in chain(mirror.negate, *mirror.swap) if "*" not in name]
+        mirrored = [
+            n for each in self.mirrors for n in chain(each.negate, *each.swap) if "*" not in n
+        ]
         known = [*recorded, *self.looked_up]
         check_known("channel", [*self.channels, *self.angles, *mirrored], known, "abstraction")
         require(
@@ -162,26 +196,31 @@ class Abstraction:
                 name in self.state,
                 f"abstraction.recovered needs '{name}'. Add it to abstraction.state.",
             )
-        mirror = mirror.of(self.channels)
-        for name, count in Counter(chain(*mirror.swap)).items():
-            require(count == 1, f"abstraction.mirror swaps '{name}' twice. Give it one partner.")
-        for first, second in (pair for pair in mirror.swap if set(pair) <= set(self.channels)):
-            require(
-                (first in mirror.negate) == (second in mirror.negate),
-                f"abstraction.mirror swaps '{first}' and '{second}'. Negate both or neither.",
-            )
+        for mirror in self.mirrors:
+            where = "abstraction.mirror" if mirror is self.mirror else "abstraction.symmetries"
+            mirror.of(self.channels).check(self.channels, where)
+        self.group()
 
-    def reflection(self) -> tuple[list[int], list[float]] | None:
-        """The order and signs that mirror a row of `channels`; none if half of a pair is absent."""
-        if self.mirror is None:
-            return None
-        mirror = self.mirror.of(self.channels)
-        partner = {a: b for pair in mirror.swap for a, b in (pair, pair[::-1])}
-        sources = [partner.get(name, name) for name in self.channels]
-        if not set(sources) <= set(self.channels):
-            return None
-        signs = [-1.0 if name in mirror.negate else 1.0 for name in self.channels]
-        return [self.channels.index(name) for name in sources], signs
+    def reflection(self) -> Image | None:
+        """That of the `mirror`."""
+        return self.mirror and self.mirror.image(self.channels)
+
+    def group(self) -> list[Image]:
+        """Every image that the `mirrors` make in any order, but for the row itself."""
+        steps = [image for mirror in self.mirrors if (image := mirror.image(self.channels))]
+        found = [(list(range(len(self.channels))), [1.0] * len(self.channels))]
+        for order, signs in found:  # it grows
+            for places, flips in steps:
+                image = (
+                    [order[i] for i in places],
+                    [signs[i] * f for i, f in zip(places, flips, strict=True)],
+                )
+                found += [image] * (image not in found)
+            require(
+                len(found) <= MOST_IMAGES,
+                f"abstraction.symmetries make over {MOST_IMAGES} images of each row. List fewer.",
+            )
+        return found[1:]
 
 
 def _match(pattern: str, name: str) -> re.Match[str] | None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..core.errors import check_known, require
+from ..core.settings import Share
 from .abstraction import Abstraction
 from .episodes import Episodes
 from .store import EpisodeStore
@@ -32,12 +33,14 @@ class DataSettings:
         crop: The most rows in a crop.
         steps_per_epoch: Batches between two validations.
         extra: Further episode stores to train on.
+        openings: The share of the crops that begin with an episode. None of them is then padded.
     """
 
     batch_size: Annotated[int, Field(gt=0, le=65536)]
     crop: Annotated[int, Field(ge=2, le=16384)]
     steps_per_epoch: Annotated[int, Field(gt=0, le=10**6)]
     extra: list[str] = field(default_factory=list)
+    openings: Share | None = None
 
 
 class Crops(Dataset):
@@ -48,15 +51,22 @@ class Crops(Dataset):
     """
 
     def __init__(
-        self, episodes: Episodes, length: int, size: int, count: int, seed: Callable[[], list[int]]
+        self,
+        episodes: Episodes,
+        length: int,
+        size: int,
+        count: int,
+        seed: Callable[[], list[int]],
+        openings: float | None = None,
     ) -> None:
+        self.openings = openings
         self.episodes, self.size, self.count, self.seed = episodes, size, count, seed
         conditions = sorted({entry.condition for entry in episodes.entries})
         usual = min(episodes.length_of(CROPPED_SHARE, name) for name in conditions)
         self.length = min(length, usual)
         # Crops that reach back past an episode's start make its opening as likely as its middle.
         # Those rows are padding, which short episodes would teach the model as the truth.
-        self.lead = min(self.length // 4, (usual - self.length) // 2)
+        self.lead = min(self.length // 4, (usual - self.length) // 2) if openings is None else 0
         self.rows_needed = self.length - self.lead
         self.pools = [episodes.starts(0, self.rows_needed - 1, name) for name in conditions]
 
@@ -72,6 +82,9 @@ class Crops(Dataset):
                 for pool, count in zip(self.pools, counts, strict=True)
             ]
         )
+        if self.openings:
+            firsts = self.episodes.first_rows[self.episodes.episode_of(rows)]
+            rows = firsts.where(torch.from_numpy(rng.random(len(rows)) < self.openings), rows)
         return self.episodes.windows(rows, self.lead, self.rows_needed - 1)
 
 
@@ -102,10 +115,11 @@ class EpisodeDataModule(LightningDataModule):
             check_joins(other, self.store, abstraction, where)
 
     def episodes(self, split: str) -> Episodes:
-        """A split's episodes. Training ones come with their mirror images."""
+        """A split's episodes. Training ones come with their images under every symmetry."""
         if split not in self._loaded:
             episodes = load_joined([self.store, *self.extra], self.abstraction, split)
-            self._loaded[split] = episodes.with_mirror_images() if split == "train" else episodes
+            images = self.abstraction.group() if split == "train" else []
+            self._loaded[split] = episodes.with_images(images)
         return self._loaded[split]
 
     def counts(self) -> dict[str, int]:
@@ -143,7 +157,9 @@ class EpisodeDataModule(LightningDataModule):
 
     def _crops(self, split: str, count: int, seed: Callable[[], list[int]]) -> Crops:
         settings = self.settings
-        return Crops(self.episodes(split), settings.crop, settings.batch_size, count, seed)
+        return Crops(
+            self.episodes(split), settings.crop, settings.batch_size, count, seed, settings.openings
+        )
 
 
 def check_joins(

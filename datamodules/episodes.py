@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .abstraction import Abstraction
+from .abstraction import Abstraction, Image
 from .maps import Maps
 from .store import Episode, EpisodeStore
 from .tables import joined
@@ -146,21 +146,23 @@ class Episodes:
     def with_mirror_images(self) -> "Episodes":
         """These episodes and then their mirror images, if the abstraction has a mirror."""
         reflection = self.abstraction.reflection()
-        if reflection is None:
+        return self.with_images([reflection] if reflection else [])
+
+    def with_images(self, images: Sequence[Image]) -> "Episodes":
+        """These episodes, and then each image of them."""
+        if not images:
             return self
-        order, signs = reflection
-        parts = self.table.split(MIRRORED_TOGETHER)
-        images = (part[:, order] * torch.tensor(signs) for part in parts)
-        table = joined(chain(parts, images), 2 * len(self.table), len(order))
+        parts, count = self.table.split(MIRRORED_TOGETHER), 1 + len(images)
+        copies = (part[:, order] * torch.tensor(signs) for order, signs in images for part in parts)
+        table = joined(chain(parts, copies), count * len(self.table), self.table.shape[1])
         if maps := self.maps:
             position = self.abstraction.indices(self.abstraction.recovered_channels[:2])
-            flips = torch.stack([torch.ones(2), torch.tensor(signs)[position]])
-            episodes, flips = (
-                torch.arange(len(self)).repeat(2),
-                flips.repeat_interleave(len(self), 0),
+            flips = torch.tensor(
+                [[1.0, 1.0], *([signs[i] for i in position] for _, signs in images)]
             )
-            maps = maps.select(episodes, flips[:, None, None])
-        return replace(self, entries=self.entries * 2, table=table, maps=maps)
+            flips = flips.repeat_interleave(len(self), 0)
+            maps = maps.select(torch.arange(len(self)).repeat(count), flips[:, None, None])
+        return replace(self, entries=self.entries * count, table=table, maps=maps)
 
     def ground(self, rows: Tensor) -> Ground | None:
         """That of rollouts which begin at these rows, if there are maps."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from .abstraction import Image
 from .episodes import Episodes, Rows
 
 SURVEYED_ROWS = 1 << 16
@@ -28,17 +29,19 @@ Values get more room, since they may also go together by how the robot was drive
 
 
 def contradiction(episodes: Episodes) -> str | None:
-    """A sentence on two channels that show the abstraction's mirror to be wrong, if any do."""
-    if episodes.abstraction.reflection() is None:
-        return None
-    found = (each for steps in SPANS for each in _dependences(episodes, steps))
+    """A sentence on two channels that show one of the abstraction's mirrors to be wrong, if any do."""
+    roles = episodes.abstraction
+    images = filter(None, (mirror.image(roles.channels) for mirror in roles.mirrors))
+    found = (
+        each for image in images for steps in SPANS for each in _dependences(episodes, image, steps)
+    )
     _, target, source = min(found, default=(None, None, None))
     if target is None:
         return None
     return f"In the data, '{target}' depends on '{source}' in a way that the mirror would reverse."
 
 
-def _dependences(episodes: Episodes, steps: int) -> Iterator[tuple[float, str, str]]:
+def _dependences(episodes: Episodes, image: Image, steps: int) -> Iterator[tuple[float, str, str]]:
     """The states that the other part helps too much: the share of the error that it leaves, the
     state's name, and the name of the channel that helps most."""
     roles, starts = episodes.abstraction, episodes.starts(0, steps).spread(MOST_ROWS)
@@ -49,7 +52,7 @@ def _dependences(episodes: Episodes, steps: int) -> Iterator[tuple[float, str, s
     held = parts.action[:, :-1].mean(1)
     now = [parts.state[:, 0], 0 * parts.recovered[:, 0], parts.context[:, 0], held]
     rows = torch.stack([torch.cat(now, dim=1), windows[:, -1] - windows[:, 0]]).numpy()
-    order, signs = roles.reflection() or ([], [])
+    order, signs = image
     even, even_change = _scaled(rows + rows[..., order] * signs)
     odd, odd_change = _scaled(rows - rows[..., order] * signs)
     even -= even.mean(0)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from ..core.console import progress
+from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.datamodule import ENOUGH_ROWS, Crops
 from ..datamodules.episodes import Episodes, Rows
@@ -49,6 +50,10 @@ def narrowed(model: Dynamics, roles: Abstraction) -> Dynamics:
     kept = Dynamics(roles, 1 / model.dt, model.architecture)
     inputs = [_token_names(model).index(name) for name in _token_names(kept)]
     outputs = model.abstraction.indices(roles.state)
+    require(
+        not model.gated or inputs == list(range(model.sizes.inputs)),
+        "A model with gates adapts only to data that has all of its channels. Log the others too.",
+    )
     weights, lags = dict(model.state_dict()), model.architecture.lags
     weights["linear.weight"] = (
         weights["linear.weight"].unflatten(1, (lags, -1))[..., inputs].flatten(1)

@@ -68,7 +68,7 @@ def read_model(file: Path, recovered: Recovered | None = None, fused: bool = Fal
     checkpoint = load_model_checkpoint(file)
     settings = checkpoint["hyper_parameters"]
     roles = Abstraction.from_dict(settings["abstraction"])
-    architecture = Architecture(*(settings[field.name] for field in fields(Architecture)))
+    architecture = Architecture(*(settings.get(field.name) for field in fields(Architecture)))
     roles = replace(roles, recovered=recovered)
     model = Dynamics(roles, settings["rate"], architecture)
     weights = {key.removeprefix("dynamics."): v for key, v in checkpoint["state_dict"].items()}

@@ -1,12 +1,14 @@
-"""The dynamics model: a linear path plus a transformer, predicting the state's increment.
+"""The dynamics model: paths that each add to the state's increment.
 
+Every model has a linear path and a transformer. It may have a gated path and a physical prior.
 Shapes: B batch, T past steps, H future steps, S state, A action and C context channels.
 """
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import asdict, astuple, dataclass
-from typing import NamedTuple, Self
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +20,15 @@ from ..core.errors import require
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Ground, Rows
 from . import kernel
-from .kinematics import Recovery
+from .gated import Gated, folds_of
+from .kinematics import Recovery, replaced
 from .normaliser import Normaliser
+from .prior import Prior
 from .transformer import CausalTransformer, pad_with_first, push, slots_by_age, to_ring
 
 MOST_SCORES = 1 << 26  # of attention, at once
 PACKED_ROWS = 32
+HIDDEN_HISTORY = 64  # steps in which hidden states find their values, before a rollout
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,22 @@ class Architecture:
     heads: int
     window: int
     lags: int
+    gates: int | None = None
+    hidden: int | None = None
+    prior: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         require(
             self.width % self.heads == 0,
             f"model.width is {self.width}. Make it a multiple of model.heads, {self.heads}.",
         )
+        require(self.gates or not self.hidden, "model.hidden needs model.gates. Set that too.")
 
     @property
     def history(self) -> int:
-        """The steps that one prediction depends on."""
-        return max(self.layers * (self.window - 1) + 1, self.lags)
+        """The steps that one prediction depends on, or should be given for its hidden states."""
+        attended = self.layers * (self.window - 1) + 1
+        return max(attended, self.lags, HIDDEN_HISTORY if self.hidden else 0)
 
 
 class Cache(NamedTuple):
@@ -54,6 +64,7 @@ class Cache(NamedTuple):
     clock: Tensor  # (B,) steps since the row's reset
     tokens: Tensor  # (B, lags, token size)
     rings: list[Tensor]  # per layer (B, window, 2 width)
+    memory: Tensor  # (B, size) of the gated path
 
     def reset(self, mask: Tensor) -> "Cache":
         """The cache in which the rows of `mask` (B,) have forgotten their past."""
@@ -61,7 +72,11 @@ class Cache(NamedTuple):
 
     def select(self, rows: Tensor) -> "Cache":
         """A copy of the given rows, which may repeat."""
-        return Cache(self.clock[rows], self.tokens[rows], [ring[rows] for ring in self.rings])
+        return tree_map(lambda part: part[rows], self)
+
+
+Unrolled = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""A quicker way to what `Dynamics.rollout` gives, with gradients for the weights alone."""
 
 
 class Dynamics(nn.Module):
@@ -88,7 +103,15 @@ class Dynamics(nn.Module):
         self.linear = nn.Linear(architecture.lags * size, states)
         shape = architecture.width, architecture.layers, architecture.heads, architecture.window
         self.transformer = CausalTransformer(size, states, *shape)
-        self.sizes, self.fused = kernel.Sizes(size, states, *astuple(architecture)), False
+        self.sizes, self.fused = kernel.Sizes(size, states, *shape, architecture.lags), False
+        gates, hidden, robot = architecture.gates, architecture.hidden or 0, architecture.prior
+        self.gated: Gated | None = None
+        if gates:
+            self.gated = Gated(
+                size, architecture.lags, states, gates, hidden, folds_of(abstraction)
+            )
+        self.prior = Prior(robot, abstraction, self.dt) if robot else None
+        self.unrolled: Unrolled | None = None
         self.frozen_network: Tensor | None
         self.register_buffer("frozen_network", None, persistent=False)
         self.register_load_state_dict_post_hook(Dynamics._repack)
@@ -104,18 +127,25 @@ class Dynamics(nn.Module):
         self.frozen_network = self._network() if self.fused and frozen else None
         return self
 
-    def carried(self, state: Tensor) -> Tensor:
-        """What a step adds its increment to: the state, with 0 for each of the `outputs`."""
-        if not self.outputs:
-            return state
-        columns = enumerate(state.unbind(-1))
-        return torch.stack(
-            [torch.zeros_like(x) if i in self.outputs else x for i, x in columns], -1
-        )
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step is the linear path and the transformer, and nothing else."""
+        return not (self.gated or self.prior or self.implied or self.recovery.coasts)
+
+    def told(self, state: Tensor) -> Tensor:
+        """The state, with 0 for each of the `outputs`."""
+        return replaced(state, self.outputs, torch.zeros_like(state[..., : len(self.outputs)]))
+
+    def carried(self, state: Tensor, action: Tensor) -> Tensor:
+        """What the networks' increment is added to: the state, as known physics moves it."""
+        state, inputs = self.told(state), self.recovery_inputs
+        if self.recovery.coasts:
+            state = replaced(state, inputs, self.recovery.coasted(state[..., inputs], self.dt))
+        return self.prior(state, action) if self.prior else state
 
     def features(self, state: Tensor, action: Tensor, context: Tensor) -> Tensor:
         """The inputs side by side and not yet standardised, each angle as its sine and cosine."""
-        state = self.carried(state)
+        state = self.told(state)
         if self.angles:
             angles = state[..., self.angles]
             state = torch.cat([state[..., self.others], angles.sin(), angles.cos()], dim=-1)
@@ -149,14 +179,15 @@ class Dynamics(nn.Module):
     def forward(self, states: Tensor, actions: Tensor, context: Tensor) -> tuple[Tensor, Cache]:
         """The state after each of T steps (B, T, S), and the cache to go on from."""
         tokens = self.token_scale(self.features(states, actions, context))
-        residual, key_values = self.transformer(tokens)
-        increment = self.increment_scale.inverse(self.linear(self.lagged(tokens)) + residual)
+        (residual, key_values), lagged = self.transformer(tokens), self.lagged(tokens)
+        output, memory = self._with_gated(self.linear(lagged) + residual, lagged)
         cache = Cache(
             torch.full(states.shape[:1], states.shape[1], device=states.device),
             to_ring(tokens, self.architecture.lags),
             [to_ring(key_value, self.architecture.window) for key_value in key_values],
+            memory,
         )
-        return self.carried(states) + increment, cache
+        return self._following(states, actions, output), cache
 
     def empty_cache(self, batch: int) -> Cache:
         """The cache for the first `step` of `batch` rows."""
@@ -165,38 +196,48 @@ class Dynamics(nn.Module):
             zeros(batch, dtype=torch.long),
             zeros(batch, self.architecture.lags, len(self.token_scale.mean)),
             [zeros(batch, *shape) for shape in self.transformer.ring_shapes],
+            zeros(batch, self.gated.memory_size if self.gated else 0),
         )
 
     def step(
         self, state: Tensor, action: Tensor, context: Tensor, cache: Cache
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
-        token = self.token_scale(self.features(state, action, context))
-        rings = [cache.tokens, *cache.rings]
-        if self.frozen_network is not None and self._fusable(token, self.linear.weight, *rings):
-            output = kernel.step(list(self.sizes), self.frozen_network, token, cache.clock, rings)
-            increment = self.increment_scale.inverse(output)
-            return self.carried(state) + increment, cache._replace(clock=cache.clock + 1)
-        tokens = push(cache.tokens, token, cache.clock)
-        slots = slots_by_age(cache.clock, self.architecture.lags)
-        recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
-        residual, rings = self.transformer.step(token, cache.rings, cache.clock)
-        increment = self.increment_scale.inverse(self.linear(recent.flatten(1)) + residual)
-        return self.carried(state) + increment, Cache(cache.clock + 1, tokens, rings)
+        token, (clock, tokens, rings, memory) = (
+            self.token_scale(self.features(state, action, context)),
+            cache,
+        )
+        if self.frozen_network is not None and self._fusable(
+            token, self.linear.weight, tokens, *rings
+        ):
+            output = kernel.step(
+                list(self.sizes), self.frozen_network, token, clock, [tokens, *rings]
+            )
+        else:
+            tokens, slots = push(tokens, token, clock), slots_by_age(clock, self.architecture.lags)
+            recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
+            residual, rings = self.transformer.step(token, rings, clock)
+            output = self.linear(recent.flatten(1)) + residual
+        if self.gated:
+            added, memory = self.gated.step(token, memory, clock, self._pace())
+            output = output + added
+        return self._following(state, action, output), Cache(clock + 1, tokens, rings, memory)
 
     def one_step(self, states: Tensor, actions: Tensor, context: Tensor) -> Tensor:
         """The state after each of T steps (B, T, S): `forward` without its cache."""
         if not self._fusable(states, actions, context):
             return self(states, actions, context)[0]
-        batch, steps, _ = shape = states.shape
+        tokens, (batch, steps, _) = (
+            self.token_scale(self.features(states, actions, context)),
+            states.shape,
+        )
         if self.architecture.history == 1:  # no step sees another, and long rows are quicker
             rows = math.gcd(batch, PACKED_ROWS)
             batch, steps = rows, batch // rows * steps
-        states, actions, context = (
-            x.reshape(batch, steps, x.shape[2]) for x in (states, actions, context)
-        )
-        increments = self._fused_increments(states, actions, context, steps)
-        return (self.carried(states) + increments).view(shape)
+        output = self._fused(tokens.reshape(batch, steps, -1), steps).view(states.shape)
+        if self.gated:
+            output, _ = self._with_gated(output, self.lagged(tokens))
+        return self._following(states, actions, output)
 
     def rollout(self, states: Tensor, actions: Tensor, context: Tensor | None = None) -> Tensor:
         """The next H states (B, H, S), from states (B, T, S) and actions (B, T - 1 + H, A).
@@ -206,13 +247,16 @@ class Dynamics(nn.Module):
         """
         states, actions, context = self._checked(states, actions, context)
         past = states.shape[1]
-        unseen = max(0, past - self.architecture.history)
+        unseen = 0 if self.architecture.hidden else max(0, past - self.architecture.history)
         states, actions, past = states[:, unseen:], actions[:, unseen:], past - unseen
         context = context[:, unseen:]
-        if self._fusable(states, actions, context) and not (self.angles or self.outputs):
+        if self.unrolled and not self.is_plain and self._is_plain_data(states, actions, context):
+            return self.unrolled(states, actions, context)
+        adds_up = self.is_plain and not (self.angles or self.outputs)
+        if adds_up and self._fusable(states, actions, context):
             padded = F.pad(states, (0, 0, 0, actions.shape[1] - past))
-            increments = self._fused_increments(padded, actions, context, past)
-            return states[:, -1:] + increments[:, past - 1 :].cumsum(1)
+            output = self._fused(self.token_scale(self.features(padded, actions, context)), past)
+            return states[:, -1:] + self.increment_scale.inverse(output)[:, past - 1 :].cumsum(1)
         state, cache = self._primed(states, actions[:, :past], context[:, :past])
         future = [state]
         for row in range(past, actions.shape[1]):
@@ -249,19 +293,6 @@ class Dynamics(nn.Module):
         """Recovered channels (B, H, R) from theirs now and the states from now on (B, 1 + H, S)."""
         return self.recovery(start, states[..., self.recovery_inputs], self.dt)
 
-    def completed(self, before: Tensor, recovered: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The state (B, S) and the recovered channels (B, R) after one step.
-
-        `before` and `recovered` are those at its start, and `state` is the network's prediction.
-        """
-        recovered = self.recover(recovered, torch.stack([before, state], dim=1))[:, 0]
-        if self.implied:
-            known = dict(
-                zip(self.implied, self.recovery.implied(recovered).unbind(-1), strict=True)
-            )
-            state = torch.stack([known.get(i, x) for i, x in enumerate(state.unbind(-1))], dim=-1)
-        return state, recovered
-
     def predict(self, windows: Tensor, past: int, ground: Ground | None = None) -> Tensor:
         """State and recovered channels for the rows of `windows` after the first `past`.
 
@@ -272,25 +303,23 @@ class Dynamics(nn.Module):
         rows = Rows.split(windows, roles)
         changes = windows.new_tensor([name in roles.looked_up for name in roles.context]).bool()
         rows = rows._replace(context=rows.context.where(changes, rows.context[:, now:past]))
-        if self.implied or ground:
+        if ground:
             return self._predict_by_steps(rows, past, ground)
         states = self.rollout(rows.state[:, :past], rows.action[:, :-1], rows.context[:, :-1])
         path = self.recover(rows.recovered[:, now], torch.cat([rows.state[:, now:past], states], 1))
         return torch.cat([states, path], dim=-1)
 
-    def _predict_by_steps(self, rows: Rows, past: int, ground: Ground | None) -> Tensor:
+    def _predict_by_steps(self, rows: Rows, past: int, ground: Ground) -> Tensor:
         state, recovered = rows.state[:, past - 1], rows.recovered[:, past - 1]
         following, cache = self._primed(
             *(x[:, :past] for x in (rows.state, rows.action, rows.context))
         )
         future = []
         for row in range(past, rows.action.shape[1]):
-            state, recovered = self.completed(state, recovered, following)
-            future.append(torch.cat([state, recovered], dim=-1))
-            context = rows.context[:, row]
-            if ground:
-                readings = ground(torch.cat([future[-1], context], dim=-1))
-                context = Rows.split(readings, self.abstraction).context
+            recovered = self.recover(recovered, torch.stack([state, following], dim=1))[:, 0]
+            future.append(torch.cat([state := following, recovered], dim=-1))
+            readings = ground(torch.cat([future[-1], rows.context[:, row]], dim=-1))
+            context = Rows.split(readings, self.abstraction).context
             following, cache = self.step(state, rows.action[:, row], context, cache)
         return torch.stack(future, dim=1)
 
@@ -304,13 +333,37 @@ class Dynamics(nn.Module):
             parts.append((predicted[:, -1], cache))
         return tree_map(lambda *pieces: torch.cat(pieces), *parts) if parts[1:] else parts[0]
 
-    def _fusable(self, *inputs: Tensor) -> bool:
-        """Whether the kernel can take these inputs. It has no noise, and no gradient for them."""
-        plain = all(
+    def _following(self, state: Tensor, action: Tensor, output: Tensor) -> Tensor:
+        """The next state (..., S), from the networks' standardised output."""
+        following = self.carried(state, action) + self.increment_scale.inverse(output)
+        if not self.implied:
+            return following
+        both = torch.stack([state, following], dim=-2).flatten(0, -3)
+        before, inputs = both[:, 0][:, self.implied], both[..., self.recovery_inputs]
+        implied = self.recovery.implied(before, inputs, self.dt)
+        return replaced(following, self.implied, implied.view(*state.shape[:-1], len(self.implied)))
+
+    def _with_gated(self, output: Tensor, lagged: Tensor) -> tuple[Tensor, Tensor]:
+        """An output (B, T, S) with the gated path's added, and that path's last memory."""
+        if not self.gated:
+            return output, output[:, 0, :0]
+        added, memory = self.gated.over(lagged, self._pace())
+        return output + added, memory
+
+    def _pace(self) -> Tensor:
+        """A typical step of the state, in standard deviations. Hidden states move likewise."""
+        return (self.increment_scale.std / self.state_scale()[1]).mean().clamp(max=0.5)
+
+    def _is_plain_data(self, *inputs: Tensor) -> bool:
+        """Whether native code can take these inputs. It has no gradient for them."""
+        return all(
             x.is_cpu and x.dtype == torch.float32 and not x.requires_grad
             for x in (*inputs, self.token_scale.mean)
         )
-        return self.fused and plain and not self.transformer.regularised
+
+    def _fusable(self, *inputs: Tensor) -> bool:
+        """Whether the kernel can. It has no noise."""
+        return self.fused and not self.transformer.regularised and self._is_plain_data(*inputs)
 
     def _repack(self, _: object) -> None:
         self.fuse(self.fused)
@@ -320,12 +373,8 @@ class Dynamics(nn.Module):
         feedback = increment / self.state_scale()[1]
         return kernel.Pack.apply(*kernel.matrices(self.linear, self.transformer, feedback))
 
-    def _fused_increments(
-        self, states: Tensor, actions: Tensor, context: Tensor, known: int
-    ) -> Tensor:
-        tokens = self.token_scale(self.features(states, actions, context))
-        outputs = kernel.Unroll.apply(self._network(), tokens, known, self.sizes)
-        return self.increment_scale.inverse(outputs)
+    def _fused(self, tokens: Tensor, known: int) -> Tensor:
+        return kernel.Unroll.apply(self._network(), tokens, known, self.sizes)
 
     def _checked(
         self, states: Tensor, actions: Tensor, context: Tensor | None

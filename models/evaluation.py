@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,6 +21,7 @@ from ..datamodules.episodes import Episodes
 from ..datamodules.store import EpisodeStore, Source
 from .devices import choose_device
 from .dynamics import Dynamics
+from .free_run import free_runs, score_free_runs
 from .ridge import linear_model, start_from_ridge
 from .rigid_body import RigidBody, RigidBodySettings
 from .rollout import (
@@ -37,6 +39,9 @@ from .rollout import (
 )
 
 EXAMPLES = 6
+MOST_SHOWN_ROWS, MOST_SHOWN_CHANNELS = 2000, 12
+
+Predictors = dict[str, tuple[Dynamics, Predictor | None]]
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class RolloutSettings:
         horizons_s: Those that are reported. The longest also selects the checkpoint.
         validation_rollouts: For each condition.
         monitor: What selects the checkpoint; by default the rollout error.
+        free_run: The first rows from which whole episodes are predicted too.
         tolerances: For each channel, the RMSE up to which the model counts as trustworthy.
         rigid_body: A further baseline.
     """
@@ -58,6 +64,7 @@ class RolloutSettings:
     monitor: Literal["validation/rollout_error", "validation/one_step_loss", "last"] | None
     tolerances: dict[str, Positive]
     rigid_body: RigidBodySettings | None
+    free_run: Annotated[int, Field(gt=0, le=10**6)] | None = None
 
 
 def evaluate(
@@ -67,6 +74,7 @@ def evaluate(
     rigid_body: RigidBodySettings | None,
     folder: Path,
     device: str = "cpu",
+    free_run: int | None = None,
 ) -> None:
     """Write `rollout.json`: the figures and curves of each predictor, and example paths."""
     train, validation, test = (
@@ -76,7 +84,7 @@ def evaluate(
     linear = linear_model(model, max(LEAD_IN + 1, model.architecture.lags))
     steps = horizon_steps(validation, max(horizons_s))
     start_from_ridge(linear, train.with_mirror_images(), validation, steps)
-    predictors: dict[str, tuple[Dynamics, Predictor | None]] = {
+    predictors: Predictors = {
         "model": (deepcopy(model).to(choose_device(device)), None),
         "linear": (linear, None),
         "hold": (model, hold_last_value(model)),
@@ -94,7 +102,37 @@ def evaluate(
         share = math.ceil(EXAMPLES / len(conditions))
         examples += example_paths(model, episodes, all_steps[-1])[:share]
     content = {"rollout": entries, "curves": curves, "examples": examples[:EXAMPLES]}
+    if free_run:
+        content |= _free_runs(predictors, validation, test, free_run)
     write_json(folder / "rollout.json", plain(content))
+
+
+def _free_runs(
+    predictors: Predictors, validation: Episodes, test: Episodes, known: int
+) -> dict[str, Any]:
+    """The model's figures on validation, by which to choose settings, and everyone's on test."""
+    model, entries, shown = predictors["model"][0], [], dict[str, Any]()
+    for split, names in ("validation", ["model"]), ("test", list(predictors)):
+        parts = (test if split == "test" else validation).by_condition().items()
+        for (condition, episodes), name in product(parts, names):
+            owner, predict = predictors[name]
+            runs = free_runs(owner, episodes, known, predict)
+            label = {"predictor": name, "condition": condition, "split": split, "known_rows": known}
+            entries.append(label | score_free_runs(model, episodes, runs))
+            if split == "test" and name not in shown:
+                index, run = next(iter(runs.items()))
+                rows = torch.arange(0, len(run), 1 + len(run) // MOST_SHOWN_ROWS)
+                shown |= {"episode": episodes.entries[index].id, "time": (known + rows) * model.dt}
+                for key, table in ("true", episodes.tables()[index][known:]), (name, run):
+                    shown[key] = _shown(model, table[rows])
+    return {"free_run": entries, "free_run_example": shown}
+
+
+def _shown(model: Dynamics, table: Tensor) -> dict[str, Tensor]:
+    """Some columns, the recovered ones first."""
+    roles = model.abstraction
+    names = [*roles.recovered_channels, *roles.state][:MOST_SHOWN_CHANNELS]
+    return dict(zip(names, table[:, roles.indices(names)].T, strict=True))
 
 
 def save_predictions(

@@ -26,6 +26,7 @@ from .module import DynamicsModule, ModelSettings
 from .ridge import start_from_ridge
 from .rollout import horizon_steps
 from .trainer import EpochProgress, Log, Rank, make_trainer, parse_optimizer, user_errors
+from .unrolled import CompiledRollouts
 from .workers import process_map
 
 LAST, HISTORY = "last.ckpt", "history.json"
@@ -93,12 +94,13 @@ class Fit:
         if self.init_from:
             read_matching(self.init_from, self.settings, self.store.rate)
             check_meanings(self.init_from, self.store, roles)
-        if roles.mirror:
+        if roles.mirrors:
             found = contradiction(load_split(self.store, roles, "train", SURVEYED_ROWS))
+            where = "One of abstraction.symmetries" if roles.symmetries else "abstraction.mirror"
             require(
                 not found,
-                f"abstraction.mirror is not a symmetry of this robot. {found} Negate or swap each "
-                "channel that has a side, or set abstraction.mirror to null.",
+                f"{where} is not a symmetry of this robot. {found} Negate or swap each "
+                "channel that has a side, or set it to null.",
             )
 
     def run(self, folder: Path, log: Log | None = None, resume: Mapping[str, bytes] = {}) -> None:
@@ -159,6 +161,7 @@ class Fit:
             steps = horizon_steps(validation, settings.horizon_s)
             start_from_ridge(module.dynamics, train, validation, steps)
         module.dynamics.fuse(self.fused)
+        module.dynamics.unrolled = CompiledRollouts(module.dynamics) if self.fused else None
         return module, data
 
     def _train(self, folder: Path, rank: Rank, log: Log | None = None) -> dict[str, int]:
@@ -222,7 +225,11 @@ def read_matching(file: Path, settings: FitSettings, rate: float) -> dict[str, A
     for role in ROLES:
         wanted = getattr(settings.abstraction, role)
         pairs[f"abstraction.{role}"] = stored["abstraction"].get(role, []), wanted
-    differences = [f"{key} {old} (here {new})" for key, (old, new) in pairs.items() if old != new]
+    differences = [
+        f"another {key}" if isinstance(old or new, dict) else f"{key} {old} (here {new})"
+        for key, (old, new) in pairs.items()
+        if old != new
+    ]
     require(
         not differences,
         f"{file} was fitted with {', '.join(differences)}. Keep those, or fit afresh.",

@@ -44,6 +44,14 @@ def turned(attitude: Tensor, turn: Tensor) -> Tensor:
     return F.normalize(torch.cat(parts, dim=-1), dim=-1)
 
 
+def replaced(state: Tensor, columns: list[int], values: Tensor) -> Tensor:
+    """The state (..., S) with `values` (..., len(columns)) in some of its columns."""
+    if not columns:
+        return state
+    known = dict(zip(columns, values.unbind(-1), strict=True))
+    return torch.stack([known.get(i, x) for i, x in enumerate(state.unbind(-1))], dim=-1)
+
+
 class Recovery(nn.Module):
     """A rule that computes channels from the state. Derive from it, and write `forward`.
 
@@ -52,6 +60,7 @@ class Recovery(nn.Module):
     """
 
     position_size = summed_size = 0
+    coasts = False
 
     def prepare(self, inputs: int, channels: int) -> None:
         """Make the weights of a rule that learns, for so many inputs and channels."""
@@ -63,41 +72,109 @@ class Recovery(nn.Module):
         """From the channels now (B, R) and the inputs from now on (B, 1 + T, I), give (B, T, R)."""
         return inputs[:, 1:, :0]
 
-    def implied(self, channels: Tensor) -> Tensor:
-        """What follows from the channels (B, R), for `abstraction.recovered.implies`."""
-        return channels[:, :0]
+    def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:
+        """The channels of `abstraction.recovered.implies` (B, K) after a step.
+
+        It is given them before that step, and the inputs before and after it (B, 2, I).
+        """
+        return before[:, :0]
+
+    def coasted(self, inputs: Tensor, dt: float) -> Tensor:
+        """If it `coasts`, its inputs (..., I) after a step without forces. The model adds to them."""
+        return inputs
+
+    def pose_errors(self, predicted: Tensor, true: Tensor) -> dict[str, Tensor]:
+        """Named distances (N,) between rows of its channels (N, R)."""
+        distance = (predicted - true)[:, : self.position_size].norm(dim=-1)
+        return {"position_error_m": distance} if self.position_size else {}
 
 
-class PlanarPose(Recovery):
-    """World (x, y, yaw) from body-frame (vx, vy, yaw rate), by the midpoint rule."""
+class Integral(Recovery):
+    """Channels from their rates, in the same order.
+
+    Args:
+        differences: Each rate is the mean over the step that has just ended, as the difference of
+            two rows is. Otherwise it is that of the instant, and the midpoint rule is used.
+    """
+
+    def __init__(self, differences: bool = False) -> None:
+        super().__init__()
+        self.differences = differences
+
+    def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
+        return start[:, None] + _summed(self.moves(inputs, dt))
+
+    def moves(self, rates: Tensor, dt: float) -> Tensor:
+        """What rates (B, 1 + T, ...) add in each step."""
+        return rates[:, 1:] * dt if self.differences else (rates[:, :-1] + rates[:, 1:]) * (dt / 2)
+
+
+class PlanarPose(Integral):
+    """World (x, y, yaw) from body-frame (vx, vy, yaw rate)."""
 
     position_size = summed_size = 2
 
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
-        motion = (inputs[:, :-1] + inputs[:, 1:]) * (dt / 2)
+        motion = self.moves(inputs, dt)
         turn = motion[..., 2]
         yaw = start[:, 2:] + _summed(turn)
         position = start[:, None, :2] + _summed(rotate(motion[..., :2], yaw - turn / 2))
         return torch.cat([position, yaw[..., None]], dim=-1)
 
 
-class SpatialPose(Recovery):
-    """World (x, y, z, qw, qx, qy, qz) from body-frame (vx, vy, vz, wx, wy, wz)."""
+class ObjectPose(PlanarPose):
+    """An object's world (x, y, yaw) from its (vx, vy, yaw rate) and a tool's (vx, vy).
+
+    It implies the tool's place (x, y) in the object's frame. The tool's velocity is over the ground,
+    along the axes that the object has at a step's start.
+    """
+
+    def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:
+        own, turn, tool = self.moves(inputs, dt)[:, 0].split([2, 1, 2], dim=1)
+        return rotate(before + tool, -turn[:, 0]) - rotate(own, -turn[:, 0] / 2)
+
+
+class SpatialPose(Integral):
+    """World (x, y, z, qw, qx, qy, qz) from body-frame (vx, vy, vz, wx, wy, wz).
+
+    It implies the world's z axis in the body frame and, as a fourth channel if any, the height.
+
+    Args:
+        coasts: Spares the model from learning how a velocity turns in the frame of a tumbling body.
+    """
 
     position_size = summed_size = 3
 
+    def __init__(self, differences: bool = False, coasts: bool = False) -> None:
+        super().__init__(differences)
+        self.coasts = coasts
+
+    def coasted(self, inputs: Tensor, dt: float) -> Tensor:
+        velocity, spin = inputs.chunk(2, dim=-1)
+        return torch.cat([_seen_after(spin * dt, velocity), spin], dim=-1)
+
     def forward(self, start: Tensor, inputs: Tensor, dt: float) -> Tensor:
         attitudes = [start[:, 3:]]
-        for turn in ((inputs[:, :-1, 3:] + inputs[:, 1:, 3:]) * (dt / 2)).unbind(1):
+        for turn in self.moves(inputs[..., 3:], dt).unbind(1):
             attitudes.append(turned(attitudes[-1], turn))
         attitude = torch.stack(attitudes, dim=1)
-        velocity = to_world(inputs[..., :3], attitude)
-        position = start[:, None, :3] + _summed((velocity[:, :-1] + velocity[:, 1:]) * (dt / 2))
+        position = start[:, None, :3] + _summed(self.moves(to_world(inputs[..., :3], attitude), dt))
         return torch.cat([position, attitude[:, 1:]], dim=-1)
 
-    def implied(self, channels: Tensor) -> Tensor:
-        """The world's z axis in the body frame. Left to the network, its length would drift."""
-        return to_body(channels.new_tensor([0.0, 0.0, 1.0]), channels[:, 3:])
+    def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:
+        up = F.normalize(_seen_after(self.moves(inputs[..., 3:], dt)[:, 0], before[:, :3]), dim=-1)
+        rises = (torch.stack([before[:, :3], up], dim=1) * inputs[..., :3]).sum(-1)
+        return torch.cat([up, before[:, 3:4] + self.moves(rises, dt)], dim=1)
+
+    def pose_errors(self, predicted: Tensor, true: Tensor) -> dict[str, Tensor]:
+        cosine = F.cosine_similarity(predicted[:, 3:].double(), true[:, 3:].double()).abs()
+        angle = 2 * cosine.clamp(max=1).acos().rad2deg()
+        return super().pose_errors(predicted, true) | {"attitude_error_deg": angle}
+
+
+def _seen_after(turn: Tensor, vector: Tensor) -> Tensor:
+    """A vector (..., 3) that stays put in the world, in a body's frame after a rotation vector."""
+    return to_body(vector, turned(turn.new_tensor([1.0, 0, 0, 0]), turn))
 
 
 def _summed(steps: Tensor) -> Tensor:

@@ -17,6 +17,8 @@ from ..core.settings import NotNegative, Positive, Share
 from ..datamodules.abstraction import Abstraction
 from ..datamodules.episodes import Rows
 from .dynamics import Architecture, Dynamics
+from .kinematics import Integral
+from .rigid_body import RigidBodySettings, describe
 from .rollout import LEAD_IN, start_points
 from .soap import Soap
 
@@ -49,7 +51,7 @@ class ModelSettings:
         window: Tokens that each layer attends to.
         lags: Tokens that the linear path sees.
         learning_rate: The peak of a warm-up and cosine schedule.
-        weight_decay: Decoupled, on the transformer's matrices.
+        weight_decay: Decoupled, on the networks' matrices.
         input_noise: Added to past states, in units of each channel's typical step.
         unroll: The steps, growing to this many, that it runs on its own predictions later on.
         unroll_from: The share of the epochs after which that begins.
@@ -59,6 +61,9 @@ class ModelSettings:
         jitter: Noise on what the transformer sees, and the linear path does not, in units of each
             input's typical step. It keeps the network from learning a small dataset by heart.
         dropout: In the transformer.
+        gates: The units of a gated path, for contacts and other sudden changes.
+        hidden: States that no channel records, which that path keeps.
+        prior: A URDF whose rigid bodies are a path of the model.
         init_from: A run or a shipped study whose model the fit starts from.
     """
 
@@ -76,6 +81,9 @@ class ModelSettings:
     cold_starts: Share | None
     jitter: NotNegative | None
     dropout: Share | None
+    gates: Annotated[int, Field(gt=0, le=1024)] | None = None
+    hidden: Annotated[int, Field(gt=0, le=64)] | None = None
+    prior: RigidBodySettings | None = None
     init_from: str | None = None
 
     def __post_init__(self) -> None:
@@ -92,7 +100,8 @@ class ModelSettings:
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(*(getattr(self, field.name) for field in fields(Architecture)))
+        sizes = {field.name: getattr(self, field.name) for field in fields(Architecture)}
+        return Architecture(**sizes | {"prior": self.prior and describe(self.prior)})
 
 
 def with_noise(model: Dynamics, rows: Tensor, level: float) -> Tensor:
@@ -144,10 +153,12 @@ class DynamicsModule(LightningModule):
         self.optimizer_spec, self.scheduler_spec = optimizer, lr_scheduler
         self.dynamics = Dynamics(roles, rate, settings.architecture)
         self.logged = False
+        # An image's recovered channels are not mirrored, so its target is summed from its state.
+        self.sums_its_own = bool(roles.symmetries)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add what `read_model` needs. No path goes in: a checkpoint may be passed on."""
-        settings = asdict(self.settings)
+        settings = asdict(self.settings) | asdict(self.dynamics.architecture)
         del settings["init_from"]
         checkpoint["hyper_parameters"] = settings | {
             "abstraction": self.dynamics.abstraction.portable(),
@@ -159,7 +170,8 @@ class DynamicsModule(LightningModule):
     def on_train_start(self) -> None:
         trainer: Any = self.trainer
         episodes, model, jitter = trainer.datamodule.episodes("train"), self.dynamics, None
-        self.logged = episodes.logged
+        is_exact = isinstance(model.recovery, Integral) and model.recovery.differences
+        self.logged = episodes.logged and not is_exact
         if self.settings.jitter:
             pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
             tokens = model.tokens_of(pairs)
@@ -226,6 +238,10 @@ class DynamicsModule(LightningModule):
         start = 0 if self.global_step % 4 < 2 else most_past - past
         known, future = crops[:, start : start + past + steps].split([past, steps], dim=1)
         windows = torch.cat([self._with_noise(known), future], dim=1)
+        if self.sums_its_own:
+            rows = Rows.split(torch.cat([known[:, -1:], future], dim=1), self.dynamics.abstraction)
+            path = self.dynamics.recover(rows.recovered[:, 0], rows.state)
+            future = torch.cat([rows.state[:, 1:], path], dim=-1)
         return self._loss(self.dynamics.predict(windows, past), future)
 
     def _progress(self, step: int) -> float:
@@ -251,7 +267,11 @@ class DynamicsModule(LightningModule):
             scheduler = self.scheduler_spec and instantiate_class(optimizer, self.scheduler_spec)
             return LightningCLI.configure_optimizers(self, optimizer, scheduler or None)
         model = self.dynamics
-        decayed = [p for name, p in model.transformer.named_parameters() if name.endswith("weight")]
+        networks = [
+            *model.transformer.named_parameters(),
+            *(model.gated.named_parameters() if model.gated else ()),
+        ]
+        decayed = [p for name, p in networks if name.endswith("weight")]
         slowed = [] if self.settings.linear_rate is None else list(model.linear.parameters())
         others = [p for p in model.parameters() if not any(p is q for q in decayed + slowed)]
         groups = [{"params": decayed}, {"params": others}]

@@ -16,8 +16,12 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
     """Set the scales and the linear path, with the penalty that rolls out best on validation."""
     rows = Rows.split(train.table[train.starts(0, 0).spread(ENOUGH_ROWS)], model.abstraction)
     model.token_scale.fit(model.features(rows.state, rows.action, rows.context))
-    starts, state = train.starts(0, 1).spread(ENOUGH_ROWS), train.table[:, : rows.state.shape[1]]
-    model.increment_scale.fit(state[starts + 1] - model.carried(state[starts]))
+    pairs = train.starts(0, 1).spread(ENOUGH_ROWS)
+    now, following = (Rows.split(train.table[pairs + k], model.abstraction) for k in (0, 1))
+    if model.prior:
+        model.prior.fit(model.told(now.state), now.action, following.state)
+    parts = zip(now.state.split(8 * CHUNK), now.action.split(8 * CHUNK), strict=True)
+    model.increment_scale.fit(following.state - torch.cat([model.carried(*part) for part in parts]))
 
     lags, size = model.architecture.lags, model.linear.in_features + 1
     starts = train.starts(lead_in(train, lags - 1), 1).spread(ENOUGH_ROWS)
@@ -27,14 +31,15 @@ def start_from_ridge(model: Dynamics, train: Episodes, validation: Episodes, ste
         windows = train.windows(chunk, lags - 1, after=1)
         rows, tokens = Rows.split(windows, model.abstraction), model.tokens_of(windows)
         inputs = torch.cat([tokens[:, :-1].flip(1).flatten(1), torch.ones(len(chunk), 1)], dim=1)
-        targets = model.increment_scale(rows.state[:, -1] - model.carried(rows.state[:, -2]))
+        carried = model.carried(rows.state[:, -2], rows.action[:, -2])
+        targets = model.increment_scale(rows.state[:, -1] - carried)
         gram += inputs.double().T @ inputs.double() / len(starts)
         moment += inputs.double().T @ targets.double() / len(starts)
 
-    # The transformer's output is still zero, so a model without it ranks the penalties.
+    # The networks' output is still zero, so a model without them ranks the penalties.
     linear = linear_model(model, lags)
     linear.linear, linear.token_scale = model.linear, model.token_scale
-    linear.increment_scale = model.increment_scale
+    linear.increment_scale, linear.prior = model.increment_scale, model.prior
     points = start_points(validation, steps, SELECTION_ROLLOUTS)
 
     def apply(penalty: float) -> float:

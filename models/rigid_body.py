@@ -15,15 +15,15 @@ from ..core.errors import check_known, require_extra
 from ..core.studies import find_file
 from ..datamodules.episodes import Rows
 from .dynamics import Dynamics
+from .prior import STICKING_SPEED
 from .urdf import Urdf
 
 LONGEST_STEP = 0.01  # s
-STICKING_SPEED = 0.05  # below it, Coulomb friction fades out
 
 
 @dataclass(frozen=True)
 class RigidBodySettings:
-    """The section `rollout.rigid_body`: a URDF, and the channels of its joints.
+    """The section `rollout.rigid_body` or `model.prior`: a URDF, and the channels of its joints.
 
     Each role maps joints' names to channels. It may be a list instead, if its channels are named
     after their joints or stand in the order of the file. A mimic joint has no channels, and a joint
@@ -42,6 +42,24 @@ class RigidBodySettings:
         return [name for r in roles for name in (r.values() if isinstance(r, dict) else r)]
 
 
+def joints_of(settings: RigidBodySettings, where: str) -> tuple[Urdf, list[str], list[str | None]]:
+    """The URDF, the channels of its joints' positions and velocities, and each joint's torque."""
+    require_extra("pin", where, "pinocchio")
+    urdf = Urdf(find_file(settings.urdf))
+    positions = urdf.by_joint(settings.positions, f"{where}.positions")
+    velocities = urdf.by_joint(settings.velocities, f"{where}.velocities", positions)
+    torques = urdf.by_joint(settings.torques, f"{where}.torques", positions)
+    states = [role[joint] for role in (positions, velocities) for joint in urdf.joints]
+    return urdf, states, [torques.get(joint) for joint in urdf.joints]
+
+
+def describe(settings: RigidBodySettings) -> dict[str, Any]:
+    """Plain values for a `Prior`. A checkpoint keeps them, and so needs neither file nor extra."""
+    urdf, states, torques = joints_of(settings, "model.prior")
+    parents = [int(parent) - 1 for parent in urdf.robot.parents[1:]]
+    return {"states": states, "torques": torques, "parents": parents, "numbers": urdf.numbers()}
+
+
 class RigidBody:
     """A `Predictor` for a fixed-base robot, with the URDF's damping, friction and limits.
 
@@ -49,20 +67,14 @@ class RigidBody:
     """
 
     def __init__(self, settings: RigidBodySettings, model: Dynamics) -> None:
-        require_extra("pin", "rollout.rigid_body", "pinocchio")
+        urdf, states, motors = joints_of(settings, "rollout.rigid_body")
         import pinocchio
 
         self.pinocchio: Any = pinocchio
-        self.model, roles = model, model.abstraction
-        self.urdf = urdf = Urdf(find_file(settings.urdf))
-        positions = urdf.by_joint(settings.positions, "positions")
-        velocities = urdf.by_joint(settings.velocities, "velocities", positions)
-        torques = urdf.by_joint(settings.torques, "torques", positions)
-        check_known("state", settings.states, roles.state, "rollout.rigid_body")
-        check_known("action", filter(None, torques.values()), roles.action, "rollout.rigid_body")
-        states = [role[joint] for role in (positions, velocities) for joint in urdf.joints]
+        self.model, self.urdf, roles = model, urdf, model.abstraction
+        check_known("state", states, roles.state, "rollout.rigid_body")
+        check_known("action", filter(None, motors), roles.action, "rollout.rigid_body")
         self.columns = roles.indices(states)
-        motors = [torques.get(joint) for joint in urdf.joints]
         self.to_joints = np.array([[motor == name for motor in motors] for name in roles.action])
         self.data = urdf.robot.createData()
         self.zero_pose = pinocchio.neutral(urdf.robot)

@@ -56,14 +56,14 @@ class Urdf:
         self.low = np.concatenate([np.where(stops, low, -np.inf), -speed])
         self.high = np.concatenate([np.where(stops, high, np.inf), speed])
 
-    def by_joint(self, channels: Any, role: str, order: Iterable[str] = ()) -> dict[str, Any]:
+    def by_joint(self, channels: Any, where: str, order: Iterable[str] = ()) -> dict[str, Any]:
         """Each joint's channel, from a mapping, or from a list of channels that are named after
         their joints or stand in that `order`. By default it is the order of the file."""
-        where = f"rollout.rigid_body.{role}"
         if isinstance(channels, dict):
             check_known("joint", channels, self.joints, where)
             missing = [joint for joint in self.joints if joint not in channels]
-            require(role == "torques" or not missing, f"{where} lacks {missing}. Add each joint.")
+            is_optional = where.endswith("torques")
+            require(is_optional or not missing, f"{where} lacks {missing}. Add each joint.")
             return channels
         require(
             len(channels) == len(self.joints),
@@ -80,6 +80,34 @@ class Urdf:
             f"Map joints to channels, as in {{{self.joints[0]}: {channels[0]}, ...}}.",
         )
         return dict(zip(order or self.joints, channels, strict=True))
+
+    def numbers(self) -> dict[str, Any]:
+        """The buffers of a `Prior`, as lists."""
+        import pinocchio
+
+        robot, data = self.robot, self.robot.createData()
+        pinocchio.forwardKinematics(robot, data, pinocchio.neutral(robot))
+        links, places = list(robot.inertias)[1:], list(robot.jointPlacements)[1:]
+        for name, link in zip(robot.names[1:], links, strict=True):
+            require(link.mass > 0, f"{self.file}: the link on '{name}' has no mass. Give it one.")
+        radii = [
+            np.sqrt(link.inertia.trace() / link.mass + link.lever @ link.lever) for link in links
+        ]
+        found = {
+            "gears": self.gears,
+            "offsets": self.offsets,
+            "rotations": [place.rotation for place in places],
+            "translations": [place.translation for place in places],
+            "axes": [joint.S.ravel() for joint in list(data.joints)[1:]],
+            "centres": [link.lever for link in links],
+            "inertias": [link.inertia for link in links],
+            "masses": [link.mass for link in links],
+            "reach": 0.3 * np.array(radii),
+            "damping": robot.damping @ self.gears**2,
+            "friction": robot.friction @ abs(self.gears),
+            "effort": self.effort.clip(max=1e30),
+        }
+        return {name: np.array(values).tolist() for name, values in found.items()}
 
     def _parents_come_first(self) -> bool:
         ids = [self.robot.getJointId(name) for name in self.joints]

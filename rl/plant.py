@@ -26,7 +26,7 @@ def predict_readings(
 ) -> tuple[Tensor, Cache]:
     now = Rows.split(readings, model.abstraction)
     state, cache = model.step(now.state, command, now.context, cache)
-    state, recovered = model.completed(now.state, now.recovered, state)
+    recovered = model.recover(now.recovered, torch.stack([now.state, state], dim=1))[:, 0]
     return torch.cat([state, recovered, now.context], dim=-1), cache
 
 

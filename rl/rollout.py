@@ -112,7 +112,7 @@ class Rollout:
         found |= {f"memory/{key}": value for key, value in self.memory.items()}
         if self.noisy:
             found |= {f"true/{key}": value for key, value in self.true_memory.items()}
-        return found | {"clock": self.learned.cache.clock}
+        return found | {"clock": self.learned.cache.clock, "gated": self.learned.cache.memory}
 
     def rings(self) -> list[Tensor]:
         """Those of the model's cache: the tokens', and then each layer's."""
@@ -126,7 +126,7 @@ class Rollout:
         if self.noisy:
             self.true_memory = {key: carry[f"true/{key}"] for key in keys}
         self.learned.readings = self.true_readings = carry["plant"]
-        self.learned.cache = Cache(carry["clock"], rings[0], list(rings[1:]))
+        self.learned.cache = Cache(carry["clock"], rings[0], list(rings[1:]), carry["gated"])
 
     def _on_the_ground(self, readings: Tensor, memory: Memory) -> Tensor:
         """With what their poses look up, which a learned plant needs for its next step."""

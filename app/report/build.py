@@ -10,6 +10,7 @@ from .sections import (
     adaptation,
     conditions,
     data,
+    free_run,
     learning,
     provenance,
     refinement,
@@ -27,7 +28,7 @@ from .verdict import judge
 
 SECTIONS = (
     *(untested, transfer, typical, conditions, robustness, worst),
-    *(adaptation, rollout, uncertainty, refinement, search),
+    *(adaptation, rollout, free_run, uncertainty, refinement, search),
     *(learning, speed, data, provenance),
 )
 """In the page's order. Each module's `section(run)` gives a `Section`, or none."""

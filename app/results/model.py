@@ -113,9 +113,12 @@ def evaluation(study: Study, fitted: Result, data: Result, resources: Resources)
         rollout, (store,) = job.settings["rollout"], stores_of(job)
         body = rollout["rigid_body"] and parse_settings(RigidBodySettings, rollout["rigid_body"])
         frozen = resources.model(job.inputs["model"], "cpu")
-        evaluate(frozen, store, rollout["horizons_s"], body, job.folder, resources.device)
+        horizons, known = rollout["horizons_s"], rollout["free_run"]
+        evaluate(frozen, store, horizons, body, job.folder, resources.device, known)
 
-    rollout = {key: study.config["rollout"][key] for key in ("horizons_s", "rigid_body")}
+    rollout = {
+        key: study.config["rollout"][key] for key in ("horizons_s", "rigid_body", "free_run")
+    }
     needs = {"model": fitted, "data": data}
     return Result("evaluation", make, {"rollout": rollout}, needs, files=["rollout.json"])
 

@@ -51,11 +51,13 @@ abstraction:
   outputs: []  # state channels that the model predicts but is not told, such as a reward
   angles: []  # channels that wrap
   mirror: null  # {negate, swap}: a symmetry that doubles the training data
+  symmetries: []  # more of those for the fit, which combine; recovered channels need no part in them
 
 data:
   batch_size: 48
   crop: 32  # rows in a training window; more than model.unroll
   steps_per_epoch: 100
+  openings: null  # for short episodes that begin in motion: the share of crops from their start
   extra: []  # further episode stores or runs, whose training and validation episodes join these
 
 model:
@@ -73,6 +75,9 @@ model:
   cold_starts: null  # the share of training with less history than `lags`; by default as it falls
   jitter: null  # noise on the transformer's inputs alone, in units of their typical step
   dropout: null  # in the transformer
+  gates: null  # units of a gated path, for contacts and other sudden changes
+  hidden: null  # states that no channel records, which that path keeps
+  prior: null  # {urdf, positions, velocities, torques}: rigid bodies as a path; needs the pin extra
   init_from: null  # a run or a shipped study, whose model the fit starts from
 
 trainer:  # any argument of Lightning's Trainer
@@ -85,6 +90,7 @@ rollout:
   horizons_s: [1.0, 5.0, 10.0]  # reported; the last one selects the checkpoint
   validation_rollouts: 256  # per condition
   monitor: null  # what selects the checkpoint; by default validation/rollout_error; or `last`
+  free_run: null  # also score whole test episodes, from so many first rows
   tolerances: {}  # per channel, the RMSE up to which the model counts as trustworthy
   rigid_body: null  # {urdf, positions, velocities, torques}: a further baseline; needs the pin extra
 

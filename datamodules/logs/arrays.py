@@ -3,7 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +43,7 @@ def read_parquet(path: Path, table: Table, notes: Notes) -> None:
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        raise _unreadable(table, error) from None
+        raise unreadable(table, error) from None
 
 
 def _batch_rows(metadata: pq.FileMetaData) -> int:
@@ -135,21 +135,34 @@ def read_npz(path: Path, blank: Table, notes: Notes) -> list[Table]:
             for name, shape in shapes.items():
                 array = archive[name] if shape else np.empty(0)
                 array = _unstacked(array, runs, steps) if stacked else array
-                if len(array) < 2 or array.ndim > 2 or not 0 < array[0].size <= WIDEST_LIST:
-                    notes.add("Dropped arrays that are no series of samples", name)
-                    continue
                 breaks = list(range(steps, len(array), steps)) if stacked else []
-                table = tables.setdefault(len(array), blank.sibling(breaks=breaks))
-                for heading, values in _npz_columns(name, array):
-                    cells = values.astype(str) if values.dtype.kind == "S" else values
-                    try:
-                        append_arrow(column := table.add(heading), pa.array(cells), table, notes)
-                    except pa.ArrowException:  # complex numbers, say
-                        _leave_out(column, table, notes)
-                    column.pad(len(array))
+                add_array(name, array, tables, blank, notes, breaks)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise _unreadable(blank, error) from None
+        raise unreadable(blank, error) from None
     return list(tables.values())
+
+
+def add_array(
+    name: str,
+    array: np.ndarray,
+    tables: dict[int, Table],
+    blank: Table,
+    notes: Notes,
+    breaks: Sequence[int] = (),
+) -> None:
+    """Add its columns to the table of its length, in which runs begin at the `breaks`."""
+    if len(array) < 2 or array.ndim > 2 or not 0 < array[0].size <= WIDEST_LIST:
+        notes.add("Dropped arrays that are no series of samples", name)
+        return
+    blank.check_size(rows=len(array))
+    table = tables.setdefault(len(array), blank.sibling(breaks=list(breaks)))
+    for heading, values in _columns(name, array):
+        cells = values.astype(str) if values.dtype.kind == "S" else values
+        try:
+            append_arrow(column := table.add(heading), pa.array(cells), table, notes)
+        except pa.ArrowException:  # complex numbers, say
+            _leave_out(column, table, notes)
+        column.pad(len(array))
 
 
 def _shape(archive: zipfile.ZipFile, member: str, blank: Table) -> tuple[int, ...]:
@@ -178,15 +191,15 @@ def _unstacked(array: np.ndarray, runs: int, steps: int) -> np.ndarray:
     return array.reshape(-1, *array.shape[2:]) if array.shape[:2] == (runs, steps) else np.empty(0)
 
 
-def _npz_columns(name: str, array: np.ndarray) -> list[tuple[str, np.ndarray]]:
+def _columns(name: str, array: np.ndarray) -> list[tuple[str, np.ndarray]]:
     if array.dtype.names:
-        return [pair for field in array.dtype.names for pair in _npz_columns(field, array[field])]
+        return [pair for field in array.dtype.names for pair in _columns(field, array[field])]
     columns = array.reshape(len(array), -1).T.astype(array.dtype.newbyteorder("="), copy=False)
     if len(columns) == 1:
         return [(name, columns[0])]
     return [(f"{name}_{index}", column) for index, column in enumerate(columns)]
 
 
-def _unreadable(table: Table, error: Exception) -> UserError:
+def unreadable(table: Table, error: Exception) -> UserError:
     reason = str(error).partition("\n")[0].rstrip(".")
     return UserError(f"Cannot read {table.origin}: {reason}. Check that the file is whole.")

@@ -38,7 +38,7 @@ class Commands:
 
     @classmethod
     def of(cls, actions: Iterable[Signal]) -> Self:
-        changes, steps = [], []
+        changes, steps = [np.empty(0)], [np.empty(0)]
         for action in actions:
             sizes = abs(np.diff(action.values, prepend=action.values[0]))
             changes.append(action.times[sizes > 0])

@@ -9,9 +9,9 @@ BAGS = (".bag", ".mcap", ".db3", ".db3.zstd", ".mcap.zstd")
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".log", ".gz", *JSON_LINES)
-SUFFIXES = (*TEXT, ".npz", ".ulg", *PARQUET, *BAGS)
+SUFFIXES = (*TEXT, ".npz", ".mat", ".ulg", *PARQUET, *BAGS)
 PAPERS = ("readme", "license", "licence", "notes")
-GIVE_A_LOG = "Give CSV, JSON lines, Parquet, .npz, a ROS bag or a ULog."
+GIVE_A_LOG = "Give CSV, JSON lines, Parquet, .npz, .mat, a ROS bag or a ULog."
 CONVERT = "Convert it to CSV or Parquet"
 FOREIGN = [
     (rb'\s*\[\s*(\{\s*"|\[)', "a JSON array", "Write one object to a line, as jq -c '.[]' does"),
@@ -21,7 +21,7 @@ FOREIGN = [
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the file with git lfs pull"),
     (rb"PK\x03\x04", "an Excel workbook or a ZIP archive", "Save it as CSV, or unpack it"),
     (rb"\xd0\xcf\x11\xe0", "an Excel workbook", "Save it as CSV"),
-    (rb"MATLAB \d\.\d MAT", "a MATLAB file", CONVERT),
+    (rb"MATLAB \d\.\d MAT", "a MATLAB file", "End its name with .mat"),
     (rb"\x89HDF", "HDF5", CONVERT),
     (rb"ULog\x01", "a PX4 ULog", "End its name with .ulg"),
     (rb"\xa3\x95\x80", "an ArduPilot log", CONVERT),

@@ -55,9 +55,9 @@ class Importer:
         check_overlap(segments, roles, rate, notes)
 
         store = EpisodeStore(folder, rate, share_channels(used, roles, self.roles.drop, notes))
-        Writer(store, roles, options.interpolate_actions, averaged, notes).write(segments)
+        Writer(store, roles, options, averaged, notes).write(segments)
         store.source.actions, store.source.accepted = roles.action, roles.accepted
-        store.source.controls = dict(_controls(store, roles.action))
+        store.source.controls = dict(_controls(store, roles.action)) if roles.action else {}
         check_scales(store, roles)
         check_radians(store, roles, used)
         check_roles(store, roles.measured, roles.action, control=False)
@@ -66,23 +66,27 @@ class Importer:
 
     def _read_runs(self, logs: Sequence[str], filters: list[Filter]) -> tuple[list[Run], Roles]:
         asked, options, notes = self.roles, self.episodes, self.notes
-        selections = select({"train": logs, "validation": options.validation, "test": options.test})
+        named = {"train": logs, "validation": options.validation, "test": options.test}
+        # With columns of their own, the test rows may be the training rows too.
+        apart = select({"test": named.pop("test")}) if options.test_columns else []
+        selections = [(each, list[str]()) for each in select(named)]
+        selections += [(each, options.test_columns) for each in apart]
         needed = [
             *(asked.state + asked.action + asked.pose + asked.angles + asked.degrees),
-            *(asked.quaternion + asked.bits + asked.mirror + asked.accept),
+            *(asked.quaternion + asked.bits + asked.mirror + asked.accept + options.test_columns),
             *(condition.column for condition in filters),
             *filter(None, [options.run]),
         ]
         choice, roles = Choice(needed, asked.drop), None
         runs: list[Run] = []
         with progress("Reading logs", len(selections)) as advance:
-            for each in selections:
+            for each, elsewhere in selections:
                 log = read_log(each.path, each.name, self.scratch, self.reading, notes, choice)
                 _check_one_run(log, asked)
                 clocks = set_clocks(log, self.reading, notes)
                 euler = [a for text in asked.quaternion for a in add_euler_angles(log, text, notes)]
                 roles = roles or Roles.from_log(asked, log, euler)
-                channels = roles.bind(log)
+                channels = roles.bind(log, elsewhere)
                 separate_instances(log, clocks, channels.values(), filters, notes)
                 own = list(cut_runs(Source(log, clocks, channels), each, options.run, notes))
                 mend_signs(log, own, notes)

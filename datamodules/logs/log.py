@@ -15,6 +15,7 @@ from .delimited import read_delimited
 from .formats import GIVE_A_LOG, PARQUET, has_suffix, is_bag, is_json_lines, is_log_file, log_files
 from .joints import sort_by_name
 from .json_lines import read_json_lines
+from .matlab import read_matlab
 from .names import key, split_unit
 from .notes import Notes, some
 from .options import ReadOptions
@@ -198,6 +199,8 @@ def _read_file(path: Path, blank: Table, options: ReadOptions, notes: Notes) -> 
         return read_ulog(path, blank, notes)
     if has_suffix(path, (".npz",)):
         return read_npz(path, blank, notes)
+    if has_suffix(path, (".mat",)):
+        return read_matlab(path, blank, notes)
     if has_suffix(path, PARQUET):
         read_parquet(path, blank, notes)
     else:

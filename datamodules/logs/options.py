@@ -103,8 +103,11 @@ class RoleOptions:
     """What the columns are. NAME=COLUMN renames one, and a list stands for its items."""
 
     state: list[str] = names("A,B", "the channels to predict", required=True)
-    action: list[str] = names("C,D", "the commands", required=True)
-    pose: list[str] = names("X,Y,YAW", "a planar pose; integrated from the state if that matches")
+    action: list[str] = names("C,D", "the commands, if there are any")
+    pose: list[str] = names(
+        "X,Y,YAW", "or X,Y,Z,QW,QX,QY,QZ; summed from the state if that matches"
+    )
+    differences: list[str] = names("A,B", "states to learn by their rates, as a stage's position")
     angles: list[str] = names("E,F", "channels that wrap")
     degrees: list[str] = names("E,F", "angles in degrees, if their names do not say so")
     quaternion: list[str] = several("[NAME=]X,Y,Z,W", "adds roll, pitch and yaw, or NAME_roll, ...")
@@ -114,7 +117,8 @@ class RoleOptions:
     drop: list[str] = names("G,H*", "columns not to keep, unless they have a role")
 
     def __post_init__(self) -> None:
-        require(self.state and self.action, "--state and --action each need a column.")
+        require(self.state, "--state needs a column.")
+        require(not (self.pose and self.differences), "Give --pose or --differences, not both.")
 
 
 @dataclass(frozen=True)
@@ -125,12 +129,23 @@ class EpisodeOptions:
         "LOG", "leaves training (default: 15%% of the data)", nargs="+", action="extend"
     )
     test: list[str] = several("LOG", "likewise", nargs="+", action="extend")
+    test_columns: list[str] = names("A=COLUMN", "where the test logs hold a channel, if elsewhere")
     keep: list[str] = several("CONDITION", "the rows to keep, such as 'pz>0.3'")
     run: str | None = one("COLUMN", "a column that changes with each run")
     max_gap: float | None = one("SECONDS", "longer pauses cut (default: 5 steps)", type=positive)
     interpolate_actions: bool = field(
         default=False, metadata={"help": "instead of holding them", "action": "store_true"}
     )
+    feedthrough: bool = field(
+        default=False,
+        metadata={
+            "help": "an action already shows in the state of its row",
+            "action": "store_true",
+        },
+    )
+
+    def __post_init__(self) -> None:
+        require(self.test or not self.test_columns, "--test-columns needs the logs, under --test.")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count, takewhile
 from typing import Self
 
-from ...core.errors import require, unknown
+from ...core.errors import check_known, require, unknown
 from ..abstraction import Mirror
 from ..store import RESERVED
 from .log import Log
@@ -24,6 +24,9 @@ class Roles:
     state: list[str] = field(default_factory=list)
     action: list[str] = field(default_factory=list)
     pose: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+    derived: list[str] = field(default_factory=list)
+    """The state to learn, where the import adds channels."""
     angles: list[str] = field(default_factory=list)
     degrees: list[str] = field(default_factory=list)
     bits: dict[str, int] = field(default_factory=dict)
@@ -39,20 +42,31 @@ class Roles:
     def measured(self) -> list[str]:
         return list(dict.fromkeys(self.state + self.pose))
 
+    @property
+    def is_spatial(self) -> bool:
+        return len(self.pose) == 7
+
     @classmethod
     def from_log(cls, options: RoleOptions, log: Log, euler: Sequence[Column]) -> Self:
         roles = cls()
         roles.state = roles._name(options.state, "--state", log)
         roles.action = roles._name(options.action, "--action", log)
         roles.pose = roles._name(options.pose, "--pose", log)
-        require(len(roles.pose) in (0, 3), "--pose takes three columns: x,y,yaw.")
+        require(len(roles.pose) in (0, 3, 7), "--pose takes x,y,yaw or x,y,z,qw,qx,qy,qz.")
+        roles.differences = roles._name(options.differences, "--differences", log)
+        check_known("state", roles.differences, roles.state, "--differences")
+        require(
+            not (options.mirror and (roles.differences or roles.is_spatial)),
+            "This import adds channels, so leave --mirror out and set abstraction.mirror afterwards.",
+        )
         for names in (roles.state + roles.action, roles.pose + roles.action):
             for name, times in Counter(names).items():
                 require(times == 1, f"'{name}' is named twice. Give it one role.")
         roles.degrees = roles._name(options.degrees, "--degrees", log)
         derived = [name for column, name in roles._channels.items() if column in euler]
         angles = roles._name(options.angles, "--angles", log)
-        roles.angles = list(dict.fromkeys(roles.pose[2:] + angles + roles.degrees + derived))
+        yaw = [] if roles.is_spatial else roles.pose[2:]
+        roles.angles = list(dict.fromkeys(yaw + angles + roles.degrees + derived))
         roles.mirror = roles._mirror(options.mirror, log) if options.mirror else None
         roles.accepted = roles._name(options.accept, "--accept", log)
         for text, bits in pairs(options.bits, "--bits", "current=16").items():
@@ -70,8 +84,14 @@ class Roles:
             tolerances[by_key[key(name)]] = value
         return tolerances
 
-    def bind(self, log: Log) -> dict[str, Column]:
-        return {name: log.need(*source) for name, source in self.sources.items()}
+    def bind(self, log: Log, elsewhere: Sequence[str] = ()) -> dict[str, Column]:
+        """Each channel's column. `elsewhere` names others, as `--test-columns` does."""
+        moved = {
+            name: (column, "--test-columns")
+            for name, _, column in (t.partition("=") for t in elsewhere)
+        }
+        check_known("channel", moved, self.sources, "--test-columns")
+        return {name: log.need(*source) for name, source in (self.sources | moved).items()}
 
     def _name(self, items: Sequence[str], option: str, log: Log) -> list[str]:
         names = []

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ...core.errors import require
 from ...core.studies import STUDY_FORMAT
 from ..store import SPLITS, EpisodeStore
+from .derived import Derived
 from .roles import Roles
 
 HEADER = "# Written by `nrd import`."
@@ -46,10 +48,12 @@ def study_text(
     steps: list[int],
     tolerances: dict[str, float],
     delay: int,
+    derived: Derived | None,
 ) -> str:
     """The commented study file. `steps` are its horizons, and `delay` the steps of dead time."""
     check = store.source.pose_check
     recovered = check.get("recovered")
+    state = derived.state if derived else roles.state if recovered else roles.measured
     lines = [
         f"{HEADER} Edit it freely; `nrd run --help` lists every setting.",
         f"format: {STUDY_FORMAT}",
@@ -58,10 +62,13 @@ def study_text(
         f"rate: {store.rate!r}  # Hz, as in data/; import again to change it",
         "",
         "abstraction:  # any channel that `nrd inspect` lists can take a role",
-        f"  state: {_flow(roles.state if recovered else roles.measured)}",
+        f"  state: {_flow(state)}",
         f"  action: {_flow(roles.action)}",
     ]
-    if recovered:
+    if derived:
+        lines.append("  recovered:  # summed, not learned")
+        lines += [f"    {key}: {_flow(v)}" for key, v in asdict(derived.recovered).items() if v]
+    elif recovered:
         lines += [
             f"  recovered:  # integrated, not learned: off by {check['position_rmse_m']:.2g} m "
             f"after {check['horizon_s']:g} s even with the logged velocities",
@@ -102,6 +109,9 @@ def study_text(
 
 def _task_lines(store: EpisodeStore, roles: Roles, tolerances: dict[str, float]) -> Iterator[str]:
     """Follow the logged paths if there is a pose, and otherwise the logged states."""
+    if not roles.action or roles.is_spatial:
+        yield "task: {class_path: null}  # it stops after the model"
+        return
     check = store.source.pose_check
     shortest = min(max(episode.rows for episode in store.select(split)) for split in SPLITS)
     yield "task:  # `class_path: null` stops after the model"

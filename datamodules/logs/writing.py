@@ -11,6 +11,7 @@ import numpy as np
 from ...core.errors import require
 from ..store import Episode, EpisodeStore
 from .notes import Notes
+from .options import EpisodeOptions
 from .roles import Roles
 from .runs import Run
 from .segments import Segment
@@ -31,7 +32,7 @@ class Writer:
 
     store: EpisodeStore
     roles: Roles
-    interpolate_actions: bool
+    options: EpisodeOptions
     averaged: Sequence[str]
     """The channels whose mean over the last step is taken."""
     notes: Notes
@@ -102,7 +103,8 @@ class Writer:
         signal, rate = continuous(run, name, self.roles, self.notes), self.store.rate
         hold, origin = self._is_held(name, signal), self.store.source.origin.get(name, 0.0)
         column = next(iter(run.rows)).blank_column()
-        for times in (part.times(rate) for part in parts):
+        early = self.options.feedthrough and name in self.roles.action  # it acts on the next row
+        for times in (part.times(rate) + early / rate for part in parts):
             is_mean = name in self.averaged
             values = signal.means(times, 1 / rate) if is_mean else signal.at(times, rate, hold)
             column.append(values - origin)
@@ -110,7 +112,7 @@ class Writer:
 
     def _is_held(self, name: str, signal: Signal) -> bool:
         if name in self.roles.action:
-            return not self.interpolate_actions
+            return not self.options.interpolate_actions
         if name in self.roles.measured:
             return False
         # Flags, counters and wrapped angles have no values in between.

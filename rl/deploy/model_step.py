@@ -41,10 +41,10 @@ class ModelStep(nn.Module):
         self.period = math.lcm(model.architecture.window, model.architecture.lags)
 
     def forward(self, readings: Tensor, command: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        clock, tokens, *rings = self.packing.unpack(memory.clone()).values()
-        readings, cache = predict_readings(
-            self.model, readings, command, Cache(clock, tokens, rings)
-        )
+        parts = self.packing.unpack(memory.clone())
+        clock, tokens, gated = (parts.pop(name) for name in ("clock", "tokens", "gated"))
+        cache = Cache(clock, tokens, list(parts.values()), gated)
+        readings, cache = predict_readings(self.model, readings, command, cache)
         # Once the rings are full, only the clock's phase matters, so it never outgrows float32.
         clock = cache.clock.minimum(self.period + cache.clock % self.period)
         return readings, self.packing.pack(self._named(cache._replace(clock=clock)))
@@ -64,4 +64,4 @@ class ModelStep(nn.Module):
     @staticmethod
     def _named(cache: Cache) -> Memory:
         rings = {f"ring{layer}": ring for layer, ring in enumerate(cache.rings)}
-        return {"clock": cache.clock, "tokens": cache.tokens, **rings}
+        return {"clock": cache.clock, "tokens": cache.tokens, **rings, "gated": cache.memory}
