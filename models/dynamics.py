@@ -42,6 +42,7 @@ class Architecture:
     lags: int
     gates: int | None = None
     hidden: int | None = None
+    linear_actions: bool | None = None
     prior: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -107,8 +108,11 @@ class Dynamics(nn.Module):
         gates, hidden, robot = architecture.gates, architecture.hidden or 0, architecture.prior
         self.gated: Gated | None = None
         if gates:
+            seen = [True] * (size - len(abstraction.action) - len(abstraction.context))
+            seen += [not architecture.linear_actions] * len(abstraction.action)
+            seen += [True] * len(abstraction.context)
             self.gated = Gated(
-                size, architecture.lags, states, gates, hidden, folds_of(abstraction)
+                seen, architecture.lags, states, gates, hidden, folds_of(abstraction)
             )
         self.prior = Prior(robot, abstraction, self.dt) if robot else None
         self.unrolled: Unrolled | None = None

@@ -37,20 +37,29 @@ class Gated(nn.Module):
     product also grows faster than its inputs, as a hardening spring does. Nothing labels the gates.
 
     Args:
-        size: Of a token.
+        seen: For each column of a token, whether its gates and responses see it.
         lags: The tokens that it sees.
         hidden: States of its own, which no channel records. They begin at 0.
         folds: With them, all its units serve one corner of a symmetric body, and so every corner.
     """
 
     def __init__(
-        self, size: int, lags: int, outputs: int, gates: int, hidden: int, folds: Sequence[Fold]
+        self,
+        seen: list[bool],
+        lags: int,
+        outputs: int,
+        gates: int,
+        hidden: int,
+        folds: Sequence[Fold],
     ) -> None:
         super().__init__()
         require(not (hidden and folds), "Hidden states have no mirror image. Leave fold_by out.")
-        self.folds = folds
+        self.folds, size = folds, len(seen)
         self.size, self.lagged, self.outputs, self.hidden = size, lags * size, outputs, hidden
-        inputs = self.lagged + hidden
+        self.seen = [
+            column for column, is_seen in enumerate(seen * lags + [True] * hidden) if is_seen
+        ]
+        inputs = len(self.seen)
         self.embed, self.deepen = nn.Linear(inputs, gates), nn.Linear(gates, gates)
         self.gate, self.response = (nn.Linear(inputs + gates, gates) for _ in range(2))
         self.head = nn.Linear(gates, outputs + hidden, bias=False)
@@ -73,8 +82,8 @@ class Gated(nn.Module):
             image = _mirrored(inputs.unflatten(-1, (-1, self.size)), fold.tokens).flatten(-2)
             flips.append((image > inputs)[..., fold.column, None])
             inputs = image.where(flips[-1], inputs)
-        features = F.silu(self.embed(inputs))
-        features = torch.cat([inputs, features + F.silu(self.deepen(features))], dim=-1)
+        features = F.silu(self.embed(seen := inputs[..., self.seen]))
+        features = torch.cat([seen, features + F.silu(self.deepen(features))], dim=-1)
         found = self.head(self.gate(features).relu() * self.response(features))
         for fold in reversed(self.folds):
             found = _mirrored(found, fold.outputs).where(flips.pop(), found)

@@ -63,6 +63,7 @@ class ModelSettings:
         dropout: In the transformer.
         gates: The units of a gated path, for contacts and other sudden changes.
         hidden: States that no channel records, which that path keeps.
+        linear_actions: Keeps the actions from that path's gates.
         prior: A URDF whose rigid bodies are a path of the model.
         init_from: A run or a shipped study whose model the fit starts from.
     """
@@ -83,6 +84,7 @@ class ModelSettings:
     dropout: Share | None
     gates: Annotated[int, Field(gt=0, le=1024)] | None = None
     hidden: Annotated[int, Field(gt=0, le=64)] | None = None
+    linear_actions: bool | None = None
     prior: RigidBodySettings | None = None
     init_from: str | None = None
 

@@ -20,7 +20,7 @@ from .task.state import Replay
 from .task.task import Task
 
 FILE = "scores.json"
-VERSION = 4
+VERSION = 5
 """Raise it whenever scoring changes, so that stored replays are scored again."""
 FRAMES = 40
 TOLERATED_SHARE = 0.1  # of the time, outside the data
@@ -99,6 +99,7 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
     median = int(np.argsort(scores)[len(scores) // 2])
     may_know_them = trial.has_learned and trial.labels.get("paths")
     targets = dict(zip(reference.targets.values(), reference.columns, strict=True))
+    axes = protocol.actual_and_target(replays[0])[0].shape[1] if reference.is_position else 0
     return {
         "labels": trial.labels,
         "task_name": task.name,
@@ -125,7 +126,7 @@ def _scored(trial: Replayed, store: EpisodeStore, uncertainty: Uncertainty | Non
             if may_know_them and protocol.trains_on(replay)
         ],
         "warnings": store.source.warnings,
-        "positions": targets if reference.is_position else {},
+        "positions": dict(list(targets.items())[:axes]),
         "targets": targets or dict.fromkeys([*roles.state[:3], *roles.action[:2]]),
         "animation": _animation(task, episodes[median].id, replays[median]),
     }
@@ -170,4 +171,5 @@ def _animation(task: Task, episode: str, replay: Replay) -> dict[str, Any] | Non
         np.reshape(o, (-1, places.shape[1])) - places[r]
         for o, r in zip(outlines, rows, strict=True)
     ]
-    return {"episode": episode, "rows": rows, "sketches": sketches}
+    target = task.protocol.target_sketch(replay.columns).reshape(-1, places.shape[1]) - places[0]
+    return {"episode": episode, "rows": rows, "sketches": sketches, "target": target}

@@ -63,14 +63,17 @@ def animation(trial: Trial) -> tuple[list[Image.Image], int]:
     sketched, dt = trial.scored["animation"], 1 / trial.store.rate
     path, target = positions(trial, sketched["episode"])
     rows = sketched["rows"]
-    outlines = (np.reshape(sketch or [], (-1, len(path))) for sketch in sketched["sketches"])
-    sketches = [outline + path[:, row] for outline, row in zip(outlines, rows, strict=True)]
+    *sketches, wanted = (
+        plots.numbers(sketch or []).reshape(-1, len(path)) + path[:, row]
+        for sketch, row in zip([*sketched["sketches"], sketched["target"]], [*rows, 0], strict=True)
+    )
     views = [[0, 1], [0, 2]][: len(path) - 1]
     figure, all_axes = plots.panels(len(views), 2)
     figure.set(size_inches=(5.5 * len(views), 4), dpi=80)
     moving = []
     for axes, view in zip(all_axes, views, strict=True):
         draw_target(axes, target[view])
+        axes.plot(*wanted.T[view], color=plots.GREY, linewidth=2.5)
         axes.update_datalim(np.concatenate([path.T, *sketches])[:, view])
         plots.plan_view(axes, " ")
         axes.set_ylabel(f"{'xyz'[view[1]]} (m)")

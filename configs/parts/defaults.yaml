@@ -77,6 +77,7 @@ model:
   dropout: null  # in the transformer
   gates: null  # units of a gated path, for contacts and other sudden changes
   hidden: null  # states that no channel records, which that path keeps
+  linear_actions: null  # true keeps the actions from its gates, as suits a force or a flow
   prior: null  # {urdf, positions, velocities, torques}: rigid bodies as a path; needs the pin extra
   init_from: null  # a run or a shipped study, whose model the fit starts from
 

@@ -118,6 +118,10 @@ class Protocol(ABC):
         outline = complex(x, y) + np.exp(1j * yaw) * VEHICLE_OUTLINE
         return np.stack([outline.real, outline.imag], axis=1)
 
+    def target_sketch(self, columns: Columns) -> np.ndarray:
+        """Like `sketch`, of a target that has a shape and stays put. NaN parts two lines."""
+        return np.empty(0)
+
     def starts_at(self, episodes: Episodes, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The readings (N, R) at recorded rows, and the controls (N, C) just before them."""
         start = episodes.table[rows, : len(self.abstraction.readings)]
