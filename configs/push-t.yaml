@@ -6,7 +6,7 @@ scene:
   class_path: nrd.chrono_bridge.scenes.push_t.PushT
 collect:
   episodes: 3000
-  seconds: 2  # or the pusher would wander off
+  seconds: 1.2  # or the pusher would wander off
   manoeuvres:
     families:
       strokes:
@@ -28,7 +28,6 @@ abstraction:
     inputs: [vx, vy, yaw_rate, pusher_vx, pusher_vy]
     init_args: {differences: true}
     implies: [pusher_x, pusher_y]
-  outputs: [vx, vy, yaw_rate, pusher_vx, pusher_vy]  # friction stops the block at once
   angles: [object_yaw]
   mirror:
     negate: ["*_y", "*vy", object_yaw, yaw_rate]

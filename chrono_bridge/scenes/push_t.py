@@ -13,7 +13,7 @@ Vector = chrono.ChVectorD if IS_OLD else chrono.ChVector3d
 # The bar and the stem, as (least x, most x, least y, most y) from the centre of mass, in m.
 BOXES = [(0.00893, 0.03393, -0.05, 0.05), (-0.06607, 0.00893, -0.0125, 0.0125)]
 HEIGHT, DENSITY, RADIUS = 0.03, 600.0, 0.01
-FIRST_GAPS = 0.001, 0.03  # m
+FIRST_GAPS = 0.0005, 0.008  # m
 FASTEST = 0.15  # m/s
 STEP = 0.0025  # s
 GRAVITY = 9.81
