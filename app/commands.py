@@ -206,9 +206,8 @@ def _fit_for_one_call(run: Run) -> Fit:
     """With the overrides that the run does not remember."""
     study = parse_study(run.request.config)
     stores = [EpisodeStore.open(run.graph.build(result)) for result in run.all_data.values()]
-    return model.fit_of(
-        model.fit_settings(study) | {"trainer": study.trainer}, stores, run.resources
-    )
+    settings = model.fit_settings(study) | {"trainer": study.trainer}
+    return replace(model.fit_of(settings, stores, run.resources), free_run=study.rollout.free_run)
 
 
 def _log_best_error(run: Run) -> None:

@@ -1,6 +1,6 @@
 """Accuracy on four public sets of real logs, with the study that `nrd import` writes.
 
-    python benchmarks/logs.py FOLDER_WITH_THE_SETS [--out runs/logs] [--seeds 0 1 2]
+    python benchmarks/logs.py FOLDER_WITH_THE_SETS [--out runs/logs] [--seeds 0 1 2] [--prior]
 
 The figure is the geometric mean over channels of the model's test RMSE over that of a ridge ARX
 model with 8 lags. docs/logs.md says where the sets come from. The benchmark resumes.
@@ -24,6 +24,7 @@ class LogSet(NamedTuple):
     """The reference model's test RMSE, with its penalty chosen for the set's longer horizon."""
     logs: dict[str, list[str]]
     options: str
+    prior: str = ""
 
 
 AV21 = "Putnam_park2023_run4_2.csv"
@@ -40,6 +41,8 @@ SETS = {
         {"train": ["*.csv"], "validation": ["*060329*"], "test": ["*055640*", "*060440*"]},
         "--rate 100 --interpolate-actions --state pos1,pos2,vel1,vel2 --action tau1,tau2 "
         "--mirror pos1,pos2,vel1,vel2,tau1,tau2",
+        f"{{urdf: {Path(__file__).with_name('two_link.urdf')}, positions: [pos1, pos2], "
+        "velocities: [vel1, vel2], torques: [tau1, tau2]}",
     ),
     "crazyflie": LogSet(
         0.1,
@@ -84,13 +87,14 @@ def ratio(logs: LogSet, report: dict, predictor: str) -> float:
     return statistics.geometric_mean(rmse[name] / arx for name, arx in logs.arx.items())
 
 
-def measure(name: str, data: Path, out: Path, seeds: list[int]) -> list[str]:
+def measure(name: str, data: Path, out: Path, seeds: list[int], prior: bool) -> list[str]:
     logs, imported, reports = SETS[name], out / name / "imported", []
     if not (imported / "config.yaml").exists():
         import_set(logs, data / name, imported)
     for seed in seeds:
-        run = out / name / f"seed-{seed}"
-        quietly("run", "--from", imported, "--out", run, "--seed", seed, "--task.class_path=null")
+        run = out / name / f"{'prior-' * prior}seed-{seed}"
+        options = ["--task.class_path=null", *[f"--model.prior={logs.prior}"] * prior]
+        quietly("run", "--from", imported, "--out", run, "--seed", seed, *options)
         reports.append(json.loads((run / "report.json").read_text()))
     ratios = [ratio(logs, report, "model") for report in reports]
     return [
@@ -109,7 +113,9 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("runs/logs"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    options = parser.parse_args()
-    rows = [measure(name, options.data, options.out, options.seeds) for name in options.sets]
+    parser.add_argument("--prior", action="store_true", help="with a URDF, for the sets with one")
+    given = parser.parse_args()
+    names = [name for name in given.sets if SETS[name].prior or not given.prior]
+    rows = [measure(name, given.data, given.out, given.seeds, given.prior) for name in names]
     header = ["set", "horizon", "model / ARX", "each seed", "our ARX / ARX", "longest fit"]
     print(format_table(header, rows))

@@ -77,6 +77,7 @@ class Fit:
         init_from: A checkpoint whose weights and scales the fit starts from, with a new optimiser
             and schedule. Without one it starts from a ridge fit.
         fused: Whether to use the fused kernel.
+        free_run: The rows of an episode that `predict` is given, if not the usual ones.
     """
 
     settings: FitSettings
@@ -85,6 +86,7 @@ class Fit:
     init_from: Path | None = None
     device: str = "auto"
     fused: bool = True
+    free_run: int | None = None
 
     def check(self) -> None:
         """Refuse a fit that is too large here, or whose start or mirror does not suit its data."""
@@ -142,6 +144,7 @@ class Fit:
     def score(self, command: str, checkpoint: Path, folder: Path, log: Log | None = None) -> Any:
         """Run Lightning's `validate`, `test` or `predict` on a checkpoint, and give its result."""
         module, data = replace(self, init_from=checkpoint).started()
+        module.known_rows = self.free_run or module.known_rows
         with user_errors():
             trainer = self._on_one_device()._trainer(folder, [self._rollouts()], log)
             return getattr(trainer, command)(module, datamodule=data)

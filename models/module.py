@@ -154,7 +154,7 @@ class DynamicsModule(LightningModule):
         self.rate, self.settings, self.seed = rate, settings, seed
         self.optimizer_spec, self.scheduler_spec = optimizer, lr_scheduler
         self.dynamics = Dynamics(roles, rate, settings.architecture)
-        self.logged = False
+        self.logged, self.known_rows = False, LEAD_IN + 1
         # An image's recovered channels are not mirrored, so its target is summed from its state.
         self.sums_its_own = bool(roles.symmetries)
 
@@ -206,9 +206,9 @@ class DynamicsModule(LightningModule):
         self.log("test/one_step_loss", self.one_step_loss(crops), sync_dist=True)
 
     def predict_step(self, episode: tuple[str, Tensor], index: int) -> Tensor:
-        """The episode's rows, with state and recovered channels predicted after the lead-in."""
+        """The episode's rows, with state and recovered channels predicted after the known ones."""
         rows = episode[1].clone()
-        past = min(LEAD_IN + 1, len(rows) - 1)
+        past = min(self.known_rows, len(rows) - 1)
         trainer: Any = self.trainer
         test = trainer.datamodule.episodes("test")
         predicted = self.dynamics.predict(rows[None], past, test.ground(test.first_rows[[index]]))[

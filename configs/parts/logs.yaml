@@ -17,6 +17,7 @@ model:
   cold_starts: 0.12
 trainer:
   max_epochs: 20
+abstract: {windows: [1, 4], seeds: 2, steps: 300}  # a regression chooses the channels
 ppo:
   iterations: 60
 transfer:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .screen import Screen
+
 STANDARD_ERRORS = 1.5
 LEAST_MARGIN = 0.03
 ADDING_ENDS = 0.7  # of the time
@@ -75,9 +77,19 @@ class Search:
     @property
     def suggested(self) -> Candidate:
         """The smallest that is within noise of the best."""
-        limit = self.score(self.best) + self.margin
-        close = [candidate for candidate in self.errors if self.score(candidate) <= limit]
+        limit = min(map(self.score, self.contenders())) + self.margin
+        close = [candidate for candidate in self.contenders() if self.score(candidate) <= limit]
         return min(close, key=lambda candidate: (self.size(candidate), self.score(candidate)))
+
+    def contenders(self) -> list[Candidate]:
+        """Those that may be suggested."""
+        return list(self.errors)
+
+    def change(self, group: str, beside: frozenset[str], window: int) -> float:
+        """The share by which a group changes the error; NaN if it was not tried both ways."""
+        pair = Candidate(beside | {group}, window), Candidate(beside - {group}, window)
+        tried = all(each in self.errors for each in pair)
+        return math.expm1(self.score(pair[0]) - self.score(pair[1])) if tried else math.nan
 
     def _add(self, current: Candidate) -> dict[str, float]:
         """Take the most helpful group while any helps. Gives what each was worth at first.
@@ -119,3 +131,21 @@ class Search:
         self.errors |= measured
         self.cut_short |= len(measured) < len(new)
         return len(measured) == len(new)
+
+
+class Confirmation(Search):
+    """Scores the groups that a `Screen` chooses beside the study's own, and finds their window."""
+
+    def __init__(self, sizes: dict[str, int], measure: Measure, screen: Screen) -> None:
+        super().__init__(sizes, measure)
+        self.screen, self.chosen = screen, screen.chosen()
+
+    def run(self, own: Candidate, windows: Iterable[int]) -> None:
+        self._try([own, own._replace(groups=self.chosen)], math.inf)
+        self._try([Candidate(self.chosen, window) for window in windows])
+
+    def contenders(self) -> list[Candidate]:
+        return [candidate for candidate in self.errors if candidate.groups == self.chosen]
+
+    def change(self, group: str, beside: frozenset[str], window: int) -> float:
+        return self.screen.change(group, beside)

@@ -15,10 +15,14 @@ from ...core.errors import require
 from ...core.files import FORMAT, plain, read_json, write_json, write_text
 from ...core.statistics import estimate
 from ...core.studies import to_yaml
+from ...datamodules.datamodule import ENOUGH_ROWS, load_joined
+from ...datamodules.episodes import Episodes
 from ..fit import Fit
+from ..rollout import horizon_steps
 from ..workers import process_map
 from .fits import short_fit
-from .greedy import Candidate, Search
+from .greedy import Candidate, Confirmation, Search
+from .screen import Screen
 from .space import AbstractSettings, Space, space_of
 
 SUGGESTION = "suggested.yaml"
@@ -124,7 +128,11 @@ def search_abstractions(
     own = Candidate(space.own_groups, fit.settings.model.window)
     with process_map(workers if workers > 1 else 0) as map:
         scores = Scores(settings, fit, space, folder / "fits.json", workers, map)
-        search = Search(space.sizes, scores)
+        search = (
+            Confirmation(space.sizes, scores, screen_of(fit, space))
+            if fit.store.logged
+            else Search(space.sizes, scores)
+        )
         search.run(own, settings.windows)
     require(
         math.isfinite(search.score(search.best)),
@@ -134,6 +142,19 @@ def search_abstractions(
     write_text(folder / SUGGESTION, study_file(study, space, search.suggested))
     if search.cut_short:
         notice("The time ran out. With more abstract.minutes, the search goes on from here.")
+
+
+def screen_of(fit: Fit, space: Space) -> Screen:
+    """Of all the candidates, on the training and the validation episodes."""
+    roles = space.abstraction(Candidate(frozenset(space.groups), 1))
+    splits = [
+        load_joined([fit.store, *fit.extra], roles, split, ENOUGH_ROWS)
+        for split in ("train", "validation")
+    ]
+    episodes = Episodes.join(splits)
+    return Screen(
+        episodes, space.need, space.groups, horizon_steps(episodes, fit.settings.horizon_s)
+    )
 
 
 def findings(search: Search, scores: Scores, own: Candidate) -> dict[str, Any]:
@@ -155,23 +176,20 @@ def findings(search: Search, scores: Scores, own: Candidate) -> dict[str, Any]:
             "step_us": np.fmin.reduce(scores.of(candidate, "step_us")),
         }
 
-    def change(group: str, beside: Candidate) -> float:
-        """The share by which the group changes the error; NaN if it was not tried both ways."""
-        without = beside._replace(groups=beside.groups - {group})
-        pair = without.toggled(group), without
-        tried = all(each in search.errors for each in pair)
-        return math.expm1(search.score(pair[0]) - search.score(pair[1])) if tried else math.nan
-
     file = f"{scores.file.parent.name}/{SUGGESTION}"
     groups = [
         {"group": group, "channels": channels, "suggested": group in suggested.groups}
-        | {"change_alone": change(group, bare), "change_in_suggested": change(group, suggested)}
+        | {
+            "change_alone": search.change(group, *bare),
+            "change_in_suggested": search.change(group, *suggested),
+        }
         for group, channels in space.groups.items()
     ]
     return {
         "suggested_abstraction": described(suggested) | {"study_file": file},
         "abstraction_search": {
             "need": space.need,
+            "screened": isinstance(search, Confirmation),
             "noise": math.expm1(search.margin),
             "seconds": scores.spent_s,
             "cut_short": search.cut_short,

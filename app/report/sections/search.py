@@ -47,9 +47,11 @@ def section(run: Results) -> Section | None:
 
 def suggestion(search: Entry, found: Entry) -> str:
     context = f", with the context {', '.join(found['context'])}" if found["context"] else ""
+    why = f"the smallest abstraction within noise ({search['noise']:.0%}) of the best"
+    if search.get("screened"):
+        why = "what helps a regression on rows that it has not seen"
     line = (
-        f"To predict {', '.join(search['need'])}, the smallest abstraction within noise "
-        f"({search['noise']:.0%}) of the best is {', '.join(found['state'])}{context}, and a "
+        f"To predict {', '.join(search['need'])}, {why} is {', '.join(found['state'])}{context}, and a "
         f"window of {found['window']}. Its study file is {found['study_file']}."
     )
     return f"{line} The search ran out of time." if search["cut_short"] else line
