@@ -37,8 +37,8 @@ def output(x: jnp.ndarray, u: jnp.ndarray, weights: list) -> jnp.ndarray:
 
 if __name__ == "__main__":
     folder, window, seconds = Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])
-    np.random.seed(int(sys.argv[4]))  # noqa: NPY002  (the library draws from it)
-    rng, end = np.random.default_rng(int(sys.argv[4])), time.monotonic() + seconds
+    seed = int(sys.argv[4])
+    rng, end = np.random.default_rng(seed), time.monotonic() + seconds
     (train,), (validation,), tests = (read(folder, s) for s in ("train", "validation", "test"))
     mean, std = train.mean(0), train.std(0)
 
@@ -55,7 +55,7 @@ if __name__ == "__main__":
         model.fit(y, u)
         return model
 
-    models = [fitted(LinearModel(STATES, 1, 1, feedthrough=False), 0)]
+    models = [fitted(LinearModel(STATES, 1, 1, seed=seed), 0)]
     network = [
         rng.normal(0, 0.5, (UNITS, STATES + 1)),
         rng.normal(0, 0.5, UNITS),

@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from ..core.errors import check_known, require
 from ..datamodules.abstraction import Abstraction, Image
 
+FARTHEST = 10.0  # standard deviations; beyond them a product would soon overflow
+
 
 class Fold(NamedTuple):
     """A mirror, for tokens and for outputs, and the token's column that decides on it."""
@@ -77,7 +79,7 @@ class Gated(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """From the lagged tokens and the hidden states, to the outputs and those states' rates."""
-        flips = []
+        inputs, flips = inputs.clamp(-FARTHEST, FARTHEST), []
         for fold in self.folds:
             image = _mirrored(inputs.unflatten(-1, (-1, self.size)), fold.tokens).flatten(-2)
             flips.append((image > inputs)[..., fold.column, None])

@@ -17,6 +17,8 @@ FIRST_GAPS = 0.0005, 0.008  # m
 FASTEST = 0.15  # m/s
 STEP = 0.0025  # s
 GRAVITY = 9.81
+SCALE = 50.0
+"""Chrono's lengths in a metre. Its collision detection misses contacts of bodies this small."""
 
 
 class PushT:
@@ -43,8 +45,6 @@ class PushT:
         if min(table_friction, pusher_friction) < 0:
             raise ValueError("table_friction and pusher_friction must not be negative")
         self.frictions = table_friction, pusher_friction
-        chrono.ChCollisionModel.SetDefaultSuggestedEnvelope(0.001)
-        chrono.ChCollisionModel.SetDefaultSuggestedMargin(0.0002)
 
     def reset(self, seed: int) -> None:
         self.system, rng, start = _system(), random.Random(seed), 0j
@@ -52,12 +52,14 @@ class PushT:
             start = complex(rng.uniform(-0.12, 0.12), rng.uniform(-0.12, 0.12))
         # A contact has the lower friction of its two bodies.
         table, pusher, block = map(_material, (*self.frictions, max(self.frictions)))
-        ground = chrono.ChBodyEasyBox(10, 10, 0.1, 1, False, True, table)
-        ground.SetPos(Vector(0, 0, -0.05))
+        ground = chrono.ChBodyEasyBox(3 * SCALE, 3 * SCALE, 0.1 * SCALE, 1, False, True, table)
+        ground.SetPos(_scaled(0, 0, -0.05))
         (ground.SetBodyFixed if IS_OLD else ground.SetFixed)(True)
         self.block = _block(block)
-        self.pusher = chrono.ChBodyEasySphere(RADIUS, 1e9, False, True, pusher)  # nothing stops it
-        self.pusher.SetPos(Vector(start.real, start.imag, HEIGHT / 2))
+        self.pusher = chrono.ChBodyEasySphere(
+            SCALE * RADIUS, 1e4, False, True, pusher
+        )  # nothing stops it
+        self.pusher.SetPos(_scaled(start.real, start.imag, HEIGHT / 2))
         for body in ground, self.block, self.pusher:
             self.system.Add(body)
         self.motion = dict.fromkeys(["vx", "vy", "yaw_rate", "pusher_vx", "pusher_vy"], 0.0)
@@ -70,7 +72,7 @@ class PushT:
             getattr(self.pusher, "SetPos_dt" if IS_OLD else "SetPosDt"),
         )
         for _ in range(count):
-            drive(Vector(velocity.real, velocity.imag, GRAVITY * dt / count))  # it must not sink
+            drive(_scaled(velocity.real, velocity.imag, GRAVITY * dt / count))  # it must not sink
             self.system.DoStepDynamics(dt / count)
         after, turned = self._pose()
         turn = cmath.phase(turned / heading)
@@ -80,17 +82,17 @@ class PushT:
 
     def observe(self) -> dict[str, float]:
         (place, heading), pusher = self._pose(), self.pusher.GetPos()
-        seen = (complex(pusher.x, pusher.y) - place) / heading
+        seen = (complex(pusher.x, pusher.y) / SCALE - place) / heading
         pose = {"object_x": place.real, "object_y": place.imag, "object_yaw": cmath.phase(heading)}
         return pose | {"pusher_x": seen.real, "pusher_y": seen.imag} | self.motion
 
     def failure(self) -> str | None:
-        return "the block tipped" if self.block.GetPos().z > 0.6 * HEIGHT else None
+        return "the block tipped" if self.block.GetPos().z > 0.6 * HEIGHT * SCALE else None
 
     def _pose(self) -> tuple[complex, complex]:
         """The block's place, and the direction of its x axis."""
         place, axis = self.block.GetPos(), self.block.GetRot().Rotate(Vector(1, 0, 0))
-        return complex(place.x, place.y), cmath.rect(1, math.atan2(axis.y, axis.x))
+        return complex(place.x, place.y) / SCALE, cmath.rect(1, math.atan2(axis.y, axis.x))
 
 
 def gap(pusher: complex) -> float:
@@ -101,13 +103,20 @@ def gap(pusher: complex) -> float:
     )
 
 
+def _scaled(*metres: float) -> Any:
+    return Vector(*(SCALE * each for each in metres))
+
+
 def _system() -> Any:
     system = chrono.ChSystemNSC()
     if IS_OLD:
-        system.Set_G_acc(Vector(0, 0, -GRAVITY))
+        system.Set_G_acc(_scaled(0, 0, -GRAVITY))
     else:
-        system.SetGravitationalAcceleration(Vector(0, 0, -GRAVITY))
+        system.SetGravitationalAcceleration(_scaled(0, 0, -GRAVITY))
         system.SetCollisionSystemType(chrono.ChCollisionSystem.Type_BULLET)
+    # A new system sets these back to what suits a car.
+    chrono.ChCollisionModel.SetDefaultSuggestedEnvelope(0.001 * SCALE)
+    chrono.ChCollisionModel.SetDefaultSuggestedMargin(0.0002 * SCALE)
     return system
 
 
@@ -125,14 +134,16 @@ def _block(material: Any) -> Any:
         for axis in range(3):
             spreads[axis] += mass * (sides[axis] ** 2 / 12 + centre[axis] ** 2)
         if IS_OLD:
-            block.GetCollisionModel().AddBox(material, *(s / 2 for s in sides), Vector(*centre))
+            block.GetCollisionModel().AddBox(
+                material, *(SCALE * s / 2 for s in sides), _scaled(*centre)
+            )
         else:
-            shape = chrono.ChCollisionShapeBox(material, *sides)
-            block.AddCollisionShape(shape, chrono.ChFramed(Vector(*centre)))
+            shape = chrono.ChCollisionShapeBox(material, *(SCALE * side for side in sides))
+            block.AddCollisionShape(shape, chrono.ChFramed(_scaled(*centre)))
     if IS_OLD:
         block.GetCollisionModel().BuildModel()
     (block.SetCollide if IS_OLD else block.EnableCollision)(True)
     block.SetMass(total)
-    block.SetInertiaXX(Vector(*(sum(spreads) - spread for spread in spreads)))
-    block.SetPos(Vector(0, 0, HEIGHT / 2))
+    block.SetInertiaXX(Vector(*(SCALE**2 * (sum(spreads) - spread) for spread in spreads)))
+    block.SetPos(_scaled(0, 0, HEIGHT / 2))
     return block

@@ -48,7 +48,7 @@ class Pushing(Task):
         tolerance: Positive = 0.01,
         turn_tolerance: Positive = 3.0,
         seconds: Positive = 20.0,
-        calmness: NotNegative = 0.1,
+        calmness: NotNegative = 0.4,
     ) -> None:
         limits = Controls(controls, model.abstraction, model.dt)
         goal = ObjectGoal(model, boxes, radius, tolerance, turn_tolerance)
