@@ -113,7 +113,7 @@ def _check_recovery(model: Dynamics) -> None:
     )
     require(
         not model.implied or _shape_of(model.recovery.implied, before, inputs, 1.0) == before.shape,
-        f"abstraction.recovered.implies or its inputs do not suit this rule: {model.recovery.__doc__}",
+        f"abstraction.recovered.implies does not suit its rule: {model.recovery.__doc__}",
     )
 
 

@@ -4,7 +4,7 @@
 
 Each system is a mass on a hardening spring, logged for 200 s with 10% noise on every channel. One
 planted channel is a force. The other is a force that saturates, a gain on the action, or a damping.
-The useless ones are a slow noise, a random walk, a poor copy of the force, and an effect of the state.
+The others are a slow noise, a random walk, a poor copy of the force, and an effect of the state.
 """
 
 import argparse

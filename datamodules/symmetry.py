@@ -29,7 +29,7 @@ Values get more room, since they may also go together by how the robot was drive
 
 
 def contradiction(episodes: Episodes) -> str | None:
-    """A sentence on two channels that show one of the abstraction's mirrors to be wrong, if any do."""
+    """A sentence on two channels that show a mirror of the abstraction to be wrong, if any."""
     roles = episodes.abstraction
     images = filter(None, (mirror.image(roles.channels) for mirror in roles.mirrors))
     found = (

@@ -106,7 +106,7 @@ class Gated(nn.Module):
         return outputs, torch.cat([inputs[:, :earlier], hidden], dim=1)
 
     def over(self, lagged: Tensor, pace: Tensor) -> tuple[Tensor, Tensor]:
-        """What `step` gives for each of the lagged tokens (B, T, lags size), and its last memory."""
+        """What `step` gives for lagged tokens (B, T, lags size), and its last memory."""
         if not self.hidden:
             return self(lagged), lagged[:, -1, : self.memory_size]
         memory, found = lagged.new_zeros(len(lagged), self.memory_size), []

@@ -80,7 +80,7 @@ class Recovery(nn.Module):
         return before[:, :0]
 
     def coasted(self, inputs: Tensor, dt: float) -> Tensor:
-        """If it `coasts`, its inputs (..., I) after a step without forces. The model adds to them."""
+        """If it `coasts`, its inputs (..., I) after a step without forces."""
         return inputs
 
     def pose_errors(self, predicted: Tensor, true: Tensor) -> dict[str, Tensor]:
@@ -125,8 +125,8 @@ class PlanarPose(Integral):
 class ObjectPose(PlanarPose):
     """An object's world (x, y, yaw) from its (vx, vy, yaw rate) and a tool's (vx, vy).
 
-    It implies the tool's place (x, y) in the object's frame. The tool's velocity is over the ground,
-    along the axes that the object has at a step's start.
+    It implies the tool's place (x, y) in the object's frame. The tool's velocity is over the
+    ground, along the axes that the object has at a step's start.
     """
 
     def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:

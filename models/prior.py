@@ -99,7 +99,7 @@ class Prior(nn.Module):
     def _acceleration(
         self, position: Tensor, rate: Tensor, start: Tensor, torque: Tensor
     ) -> Tensor:
-        """In a step that begins at the velocity `start`. Drag is implicit, since it may be stiff."""
+        """In a step that begins at the velocity `start`. Drag is implicit: it may be stiff."""
         gain, rotor, damping, friction, sticking = self.joints.exp()
         speed = (rate.square() + (STICKING_SPEED * sticking).square()).sqrt()
         drag = (self.damping + self.guess) * damping
@@ -136,7 +136,7 @@ class Prior(nn.Module):
         return torch.stack(mass, dim=1), _times(stacked, wrench.flatten(1))
 
     def _placed(self, angles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each link's rotation (N, L, 3, 3) and place (N, L, 3), and its joint's twist (N, L, 6)."""
+        """Each link's rotation (N, L, 3, 3) and place (N, L, 3), and its axis (N, L, 6)."""
         eye = torch.eye(3, device=angles.device)
         found: list[tuple[Tensor, Tensor, Tensor]] = []
         for link, (parent, angle) in enumerate(zip(self.parents, angles.unbind(1), strict=True)):

@@ -26,6 +26,7 @@ METRICS = {
     "time_max_s": ("longest time to the goal", "s"),
     "path_efficiency_median": ("median straight over driven distance", SHARE),
     "final_distance_median_m": ("median distance left at the end", "m"),
+    "final_angle_median_deg": ("median turn left at the end", "°"),
     "error_median_m": ("median distance left at the end", "m"),
     "world_error_median_m": ("median distance left, in the world's frame", "m"),
     "shielded_episodes": ("overruled by the shield", "episodes"),

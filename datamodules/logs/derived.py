@@ -65,7 +65,7 @@ def add_spatial(store: EpisodeStore, roles: Roles, notes: Notes) -> Derived:
         own = motion[3 * part : 3 * part + 3]
         require(
             min(in_body, in_world) < TOLERANCE,
-            f"{', '.join(own)} do not give the logged {kind}, in the body's frame or in the world's. "
+            f"{', '.join(own)} do not give the logged {kind}, in the body's or the world's frame. "
             f"They must be in {unit}, and --pose must be x,y,z,qw,qx,qy,qz, from body to world.",
         )
         if in_world < in_body:

@@ -57,7 +57,7 @@ class Roles:
         check_known("state", roles.differences, roles.state, "--differences")
         require(
             not (options.mirror and (roles.differences or roles.is_spatial)),
-            "This import adds channels, so leave --mirror out and set abstraction.mirror afterwards.",
+            "This import adds channels. Leave --mirror out, and set abstraction.mirror afterwards.",
         )
         for names in (roles.state + roles.action, roles.pose + roles.action):
             for name, times in Counter(names).items():

@@ -62,8 +62,9 @@ class _Drawing(Tracer):
             return super().__torch_dispatch__(op, types, args, kwargs)
         self.draws.append((draw, *layouts(args[:1])))
         drawn = self.input(*self.draws[-1][1])
+        chance = args[1] if args[1:] else 0.5  # PyTorch leaves out a default
         with self:
-            return drawn if draw is torch.randn else args[0].copy_(drawn < args[1])
+            return drawn if draw is torch.randn else args[0].copy_(drawn < chance)
 
 
 class _Loops:

@@ -22,6 +22,7 @@ AGES = [(0, 1), (1, 2), (2, 4), (4, 8), (8, 16)]  # of the rows in each mean
 MOST_PRODUCTS = 600
 PENALTIES = 1e-6, 1e-4, 1e-3, 1e-2
 STANDARD_ERRORS = 3.0
+NEGLIGIBLE = 0.03  # an error, as a share of the change to predict
 LEAST_GAIN = 0.02  # of the RMSE
 
 Groups = frozenset[str]
@@ -101,7 +102,7 @@ class Screen:
                         inputs.sum(0) - inputs + ridge, targets.sum(0) - targets
                     )
                     tried.append(spread + (weights * (inputs @ weights - 2 * targets)).sum(1))
-                errors = torch.stack(tried).clamp(min=1e-8)
+                errors = torch.stack(tried) + NEGLIGIBLE**2 * spread + 1e-8
                 parts.append(
                     errors.take_along_dim(errors.sum(1, keepdim=True).argmin(0)[None], 0)[0]
                 )

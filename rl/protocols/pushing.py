@@ -20,7 +20,7 @@ LIFTED = complex(np.nan, np.nan)  # between two lines of a sketch
 
 
 class PushingProtocol(Protocol):
-    """Goals lie at any bearing within the range `distance` in m, and are turned by up to `degrees`."""
+    """Goals lie within the range `distance` in m, and are turned by up to `degrees`."""
 
     score = Score("time", "s")
     reference: ObjectGoal

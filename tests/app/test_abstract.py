@@ -60,7 +60,7 @@ def test_more_minutes_let_a_search_go_on(nrd, imported):
 
     (few, hurried), (all_fits, unhurried) = fits_after(1e-6), fits_after(10)
     assert "time ran out" in hurried and "time ran out" not in unhurried
-    assert len(few) == 2 < len(all_fits)
+    assert len(few) == 4 < len(all_fits)
     assert all(all_fits[key] == fit for key, fit in few.items())
 
 

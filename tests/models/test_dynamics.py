@@ -14,6 +14,7 @@ from nrd.models.ridge import start_from_ridge
 from nrd.models.rollout import hold_last_value, rollout_errors, rollout_score
 
 SHAPES = [Architecture(12, 2, 3, 4, 3), Architecture(8, 1, 1, 1, 1), Architecture(4, 0, 1, 2, 5)]
+SHAPES += [Architecture(4, 1, 1, 2, 3, gates=5), Architecture(4, 0, 1, 1, 2, gates=5, hidden=2)]
 
 
 def random_model(architecture):

@@ -110,7 +110,7 @@ def test_a_compiled_step_has_the_gradients_of_autograd_through_resets(pair):
     def compiled(state, action, context, cache):
         carry = {"state": state, "clock": cache.clock}
         carry, _, rings = scan.differentiable(tables(cache), carry, [action, context])
-        return carry["state"], Cache(carry["clock"], rings[0], rings[1:])
+        return carry["state"], Cache(carry["clock"], rings[0], rings[1:], cache.memory)
 
     carry, gradients = {"state": given[0], "clock": empty.clock}, []
     scan = Scan(step, tables(empty), carry, [actions[:, 0], context[:, 0]], differentiable=True)

@@ -29,7 +29,10 @@ def test_a_pose_in_space_is_the_integral_of_the_bodys_motion():
     np.testing.assert_allclose(pose[0, :3], true[:3], atol=1e-3)
     attitude = Rotation.from_quat(pose[0, 3:], scalar_first=True).as_matrix()
     np.testing.assert_allclose(attitude.ravel(), true[3:], atol=1e-3)
-    np.testing.assert_allclose(SpatialPose().implied(pose)[0], attitude[2], atol=1e-9)
+    implied = torch.tensor([[*first.as_matrix()[2], 3.0]])
+    for step in torch.tensor(motion(np.linspace(0, 3, 301))).unfold(0, 2, 1).mT:
+        implied = SpatialPose().implied(implied, step[None], 0.01)
+    np.testing.assert_allclose(implied[0], [*true[9:], true[2]], atol=1e-3)
 
 
 def random_model(roles, window):

@@ -1,14 +1,20 @@
+import importlib
 import json
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 from nrd.datamodules.abstraction import Abstraction, Mirror
+from nrd.datamodules.episodes import Episodes
+from nrd.datamodules.store import Episode
 from nrd.models.search.greedy import Candidate, Search
 from nrd.models.search.run import search_abstractions
+from nrd.models.search.screen import Screen
 from nrd.models.search.space import AbstractSettings, grouped
 
 SETTINGS = AbstractSettings(["angle"], {}, [], [3], seeds=1, steps=2, minutes=10)
@@ -72,3 +78,16 @@ def test_groups_take_turns_at_being_dropped():
     assert search.suggested.groups == set("abc")
     # Trying a, b and c again after each drop would take 15 more.
     assert sum(len(each.groups) > 1 for each in search.errors) == 1 + 9 + 3
+
+
+@pytest.mark.parametrize("system", [30, 31, 32])
+def test_the_screen_finds_exactly_the_planted_channels(system, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    planted = importlib.import_module("planted").write_log(system, log := tmp_path / "log.csv")
+    table, spare = np.loadtxt(log, delimiter=",", skiprows=1), [f"spare{i}" for i in range(6)]
+    rows, entries = (
+        torch.tensor(np.c_[table[:, 2:], table[:, 1]]).float(),
+        [Episode("a", "train", rows=len(table))],
+    )
+    episodes = Episodes(Abstraction(["x", "v", *spare], ["u"]), 20, entries, rows)
+    assert Screen(episodes, ["x", "v"], {name: [name] for name in spare}, 20).chosen() == planted

@@ -16,6 +16,7 @@ from nrd.rl.deploy.step import FAULTS
 from nrd.rl.loading import load_training
 
 STUDIES = ["hmmwv", "hmmwv-terrain", "m113", "arm", "hexacopter", "hmmwv-adaptive", "hmmwv-hills"]
+STUDIES += ["push-t"]
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 UTM = {"x": 512_345.678, "y": 5_412_345.678}
 TIME = np.arange(241) * 0.05
@@ -23,6 +24,7 @@ TIME = np.arange(241) * 0.05
 PATH = 7 * np.stack([TIME, 0.5 * np.sin(TIME / 2) ** 2], axis=1)
 REFERENCES = {"m113": np.array([-12.0, 18.0]), "arm": np.array([-1.0, 3.0, 1.5])}
 REFERENCES["hmmwv-hills"] = np.column_stack([PATH, 300 + np.sin(TIME / 2)])
+REFERENCES["push-t"] = np.array([0.05, -0.04, 1.0])
 REFERENCES["hexacopter"] = np.sin(TIME / 4)[:, None] ** 4 * [1.0, -0.5, 0.3]
 TERMS = """
 import torch
@@ -97,7 +99,10 @@ def test_c_gives_pythons_commands_over_a_whole_episode_and_in_utm_coordinates(ex
     for shift in [{"x": 0, "y": 0}, UTM][: 1 if study == "arm" else 2]:
         policy, moved = CPolicy(exported(study, "c")), reference.copy()
         moved[..., :2] += [shift["x"], shift["y"]]
-        shifted = [{k: value + shift.get(k, 0) for k, value in each.items()} for each in states]
+        shifted = [
+            {k: value + shift.get(k.removeprefix("object_"), 0) for k, value in each.items()}
+            for each in states
+        ]
         commands, faults = zip(
             *(policy.step(s, moved, i) for i, s in enumerate(shifted)), strict=True
         )

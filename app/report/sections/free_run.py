@@ -34,7 +34,7 @@ def section(run: Results) -> Section | None:
     result = Section("Free run: whole episodes", keys={"free_run": entries})
     result.printed["Free run on test episodes"] = table
     result.blocks += [
-        f"A predictor is given each test episode up to its row {entries[0]['known_rows']}, and then "
+        f"A predictor gets each test episode up to its row {entries[0]['known_rows']}, and then "
         "its commands alone. The errors are those of all later rows.",
         table,
         Picture.of(

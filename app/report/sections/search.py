@@ -51,8 +51,8 @@ def suggestion(search: Entry, found: Entry) -> str:
     if search.get("screened"):
         why = "what helps a regression on rows that it has not seen"
     line = (
-        f"To predict {', '.join(search['need'])}, {why} is {', '.join(found['state'])}{context}, and a "
-        f"window of {found['window']}. Its study file is {found['study_file']}."
+        f"To predict {', '.join(search['need'])}, {why} is {', '.join(found['state'])}{context}, "
+        f"and a window of {found['window']}. Its study file is {found['study_file']}."
     )
     return f"{line} The search ran out of time." if search["cut_short"] else line
 
