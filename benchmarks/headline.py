@@ -19,6 +19,7 @@ ROWS = [  # study, replays, what they are, metric, and the paper's figure
     ("m113", "flat-test-12345", "A tracked vehicle drives to goals", TIME, "20.2 s"),
     ("arm", "vehicle-test-0", "An arm on that vehicle reaches points", TIME, "0.9 s"),
     ("hexacopter", "default-test-0", "A hexacopter flies paths in space", FINE, ""),
+    ("push-t", "default-test-0", "A pusher moves and turns a T-shaped block", TIME, ""),
 ]
 
 
@@ -30,10 +31,10 @@ def table() -> str:
     for study, replays, task, (metric, form), paper in ROWS:
         report = json.loads((ASSETS / study / "report.json").read_text())
         entries = {entry["path"]: entry for entry in report["transfer"]}
-        names = report["verdict"]["controller"], "classical"
-        lead, classical = (entries[f"transfer/{name}-{replays}"] for name in names)
-        rival = form.format(classical["metrics"][metric])
-        if classical["episodes"] != lead["episodes"]:
+        lead = entries[f"transfer/{report['verdict']['controller']}-{replays}"]
+        classical = entries.get(f"transfer/classical-{replays}")
+        rival = form.format(classical["metrics"][metric]) if classical else ""
+        if classical and classical["episodes"] != lead["episodes"]:
             rival += f", on the first {classical['episodes']}"
         successes = f"{lead['metrics']['successes']} of {lead['episodes']}"
         cells = [f"`{study}`", task, successes, form.format(lead["metrics"][metric]), rival, paper]

@@ -203,7 +203,7 @@ class Abstraction:
 
     def reflection(self) -> Image | None:
         """That of the `mirror`."""
-        return self.mirror and self.mirror.image(self.channels)
+        return self.mirror.image(self.channels) if self.mirror else None
 
     def group(self) -> list[Image]:
         """Every image that the `mirrors` make in any order, but for the row itself."""

@@ -103,7 +103,8 @@ class ModelSettings:
     @property
     def architecture(self) -> Architecture:
         sizes = {field.name: getattr(self, field.name) for field in fields(Architecture)}
-        return Architecture(**sizes | {"prior": self.prior and describe(self.prior)})
+        sizes["prior"] = self.prior and describe(self.prior)
+        return Architecture(**sizes)
 
 
 def with_noise(model: Dynamics, rows: Tensor, level: float) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ...chrono_bridge.imagination import redriven
 from ...core.console import notice
@@ -99,11 +100,11 @@ def policy(
         roles, seconds = frozen.abstraction, training.setup.task.protocol.seconds
         errors = study.adapt.noise * unpredictable(frozen, training.episodes)
 
-        def noisier(task: Config) -> Config:
+        def noisier(task: Mapping[str, Any]) -> Config:
             own = task["plant"]["sensor_noise"]
             pairs = zip(roles.state, errors.tolist(), strict=False)
             noise = {name: max(error, own.get(name, 0.0)) for name, error in pairs}
-            return merge(task, {"plant": {"sensor_noise": noise}})
+            return merge(dict(task), {"plant": {"sensor_noise": noise}})
 
         def practice(new: Episodes, split: str) -> Episodes:
             old = _old(study, roles, split)

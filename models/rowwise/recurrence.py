@@ -60,7 +60,7 @@ class _Drawing(Tracer):
         draw = {"randn_like": torch.randn, "bernoulli_": torch.rand}.get(op.overloadpacket.__name__)
         if not draw:
             return super().__torch_dispatch__(op, types, args, kwargs)
-        self.draws.append((draw, *layouts(args[:1])))
+        self.draws.append((draw, layouts(args[:1])[0]))
         drawn = self.input(*self.draws[-1][1])
         chance = args[1] if args[1:] else 0.5  # PyTorch leaves out a default
         with self:

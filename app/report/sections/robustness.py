@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def pictures(study: Study, variants: Mapping[str, Sequence[Trial]]) -> list[Pict
         return []
     figure, all_axes = plots.panels(len(study.robustness.over), 4, 3.0)
     base, plant = study.sweep_base, study.plant
-    unchanged: dict[str, object] = {
+    unchanged: dict[str, Any] = {
         "noise_scale": 1.0 if plant.noise_scale is None else plant.noise_scale
     }
     unchanged["command_delay"] = plant.command_delay
