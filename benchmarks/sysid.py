@@ -60,12 +60,9 @@ BENCHMARKS = {
         "DATA_EMPS.mat", range(24841), ["DATA_EMPS_PULSES.mat"], 20, "--state y=qm --action u=vir"
     ),
 }
-HIDDEN = "--model.lags=1 --model.hidden=2"
-FAR = "--model.unroll=2048 --data.crop=2098"
 CANDIDATES = {  # whether to learn the output by its differences, and the options of the fit
-    "lags": (False, ""),
-    "hidden states": (False, HIDDEN),
-    "differences": (True, f"--model.lags=1 {FAR}"),
+    "hidden states": (False, ""),
+    "differences": (True, "--model.hidden=null --model.unroll=2048 --data.crop=2098"),
 }
 
 

@@ -1,12 +1,13 @@
 # For `nrd run --config` on an import whose model must run free over thousands of steps.
-# docs/contact.md says when to add hidden states, or to unroll further.
+# docs/contact.md says when to unroll further.
 data: {batch_size: 16, crop: 178, steps_per_epoch: 300}
 model:
-  layers: 0  # with a channel or two, the gated path sees the past better than attention does
+  layers: 0  # with a channel or two, hidden states hold the past better than attention does
   width: 2
   gates: 16
   linear_actions: true
-  lags: 6
+  hidden: 2
+  lags: 1
   jitter: null
   dropout: null
   linear_rate: null
