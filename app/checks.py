@@ -111,8 +111,11 @@ def _check_recovery(model: Dynamics) -> None:
         torch.ones(1, len(model.implied)),
         torch.zeros(1, 2, len(model.recovery_inputs)),
     )
+    shape = _shape_of(
+        model.recovery.implied, before, inputs, torch.zeros(1, len(roles.action)), 1.0
+    )
     require(
-        not model.implied or _shape_of(model.recovery.implied, before, inputs, 1.0) == before.shape,
+        not model.implied or shape == before.shape,
         f"abstraction.recovered.implies does not suit its rule: {model.recovery.__doc__}",
     )
 

@@ -1,5 +1,5 @@
 # A round pusher brings a T-shaped block to a pose on a table.
-expected_minutes: 15
+expected_minutes: 10
 rate: 10
 
 scene:
@@ -20,20 +20,20 @@ collect:
         push_y: *nudges
 
 abstraction:
-  state: [vx, vy, yaw_rate, pusher_vx, pusher_vy, pusher_x, pusher_y]
+  state: [vx, vy, yaw_rate, pusher_x, pusher_y]
   action: [push_x, push_y]
   recovered:
     class_path: nrd.models.kinematics.ObjectPose
     channels: [object_x, object_y, object_yaw]
-    inputs: [vx, vy, yaw_rate, pusher_vx, pusher_vy]
+    inputs: [vx, vy, yaw_rate]
     init_args: {differences: true}
     implies: [pusher_x, pusher_y]
   angles: [object_yaw]
   mirror:
-    negate: ["*_y", "*vy", object_yaw, yaw_rate]
+    negate: ["*_y", vy, object_yaw, yaw_rate]
     fold_by: pusher_y
 
-data: {batch_size: 128, crop: 9, steps_per_epoch: 1000, openings: 0.3}
+data: {batch_size: 128, crop: 9, steps_per_epoch: 800, openings: 0.3}
 model:
   gates: 64
   width: 16

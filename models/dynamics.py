@@ -344,7 +344,7 @@ class Dynamics(nn.Module):
             return following
         both = torch.stack([state, following], dim=-2).flatten(0, -3)
         before, inputs = both[:, 0][:, self.implied], both[..., self.recovery_inputs]
-        implied = self.recovery.implied(before, inputs, self.dt)
+        implied = self.recovery.implied(before, inputs, action.flatten(0, -2), self.dt)
         return replaced(following, self.implied, implied.view(*state.shape[:-1], len(self.implied)))
 
     def _with_gated(self, output: Tensor, lagged: Tensor) -> tuple[Tensor, Tensor]:

@@ -72,10 +72,10 @@ class Recovery(nn.Module):
         """From the channels now (B, R) and the inputs from now on (B, 1 + T, I), give (B, T, R)."""
         return inputs[:, 1:, :0]
 
-    def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:
+    def implied(self, before: Tensor, inputs: Tensor, action: Tensor, dt: float) -> Tensor:
         """The channels of `abstraction.recovered.implies` (B, K) after a step.
 
-        It is given them before that step, and the inputs before and after it (B, 2, I).
+        It is given them before that step, the inputs before and after it (B, 2, I), and its action.
         """
         return before[:, :0]
 
@@ -123,15 +123,15 @@ class PlanarPose(Integral):
 
 
 class ObjectPose(PlanarPose):
-    """An object's world (x, y, yaw) from its (vx, vy, yaw rate) and a tool's (vx, vy).
+    """An object's world (x, y, yaw) from its own (vx, vy, yaw rate).
 
-    It implies the tool's place (x, y) in the object's frame. The tool's velocity is over the
-    ground, along the axes that the object has at a step's start.
+    It implies a tool's place (x, y) in the object's frame. The first two actions are the tool's
+    velocity over the ground, along the axes that the object has at a step's start.
     """
 
-    def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:
-        own, turn, tool = self.moves(inputs, dt)[:, 0].split([2, 1, 2], dim=1)
-        return rotate(before + tool, -turn[:, 0]) - rotate(own, -turn[:, 0] / 2)
+    def implied(self, before: Tensor, inputs: Tensor, action: Tensor, dt: float) -> Tensor:
+        own, turn = self.moves(inputs, dt)[:, 0].split([2, 1], dim=1)
+        return rotate(before + dt * action[:, :2], -turn[:, 0]) - rotate(own, -turn[:, 0] / 2)
 
 
 class SpatialPose(Integral):
@@ -161,7 +161,7 @@ class SpatialPose(Integral):
         position = start[:, None, :3] + _summed(self.moves(to_world(inputs[..., :3], attitude), dt))
         return torch.cat([position, attitude[:, 1:]], dim=-1)
 
-    def implied(self, before: Tensor, inputs: Tensor, dt: float) -> Tensor:
+    def implied(self, before: Tensor, inputs: Tensor, action: Tensor, dt: float) -> Tensor:
         up = F.normalize(_seen_after(self.moves(inputs[..., 3:], dt)[:, 0], before[:, :3]), dim=-1)
         rises = (torch.stack([before[:, :3], up], dim=1) * inputs[..., :3]).sum(-1)
         return torch.cat([up, before[:, 3:4] + self.moves(rises, dt)], dim=1)

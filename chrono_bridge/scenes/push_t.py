@@ -25,8 +25,8 @@ class PushT:
     """The block weighs 78.75 g. Its frame has x along the stem, towards the bar.
 
     It begins at the origin, and the pusher anywhere near it. The pusher's place is in the block's
-    frame, and its commands are along the block's axes as they were at that moment. Every velocity
-    is the mean over the last step, as a camera gives it.
+    frame, and its commands are along the block's axes as they were at that moment. The block's
+    velocity is the mean over the last step, as a camera gives it.
 
     Args:
         table_friction: Of the block on the table.
@@ -36,7 +36,7 @@ class PushT:
     simulator, forkable = f"PyChrono {'before' if IS_OLD else 'since'} 9", True
     channels = {  # noqa: RUF012
         **dict.fromkeys(["object_x", "object_y", "pusher_x", "pusher_y"], "m"),
-        **dict.fromkeys(["vx", "vy", "pusher_vx", "pusher_vy"], "m/s"),
+        **dict.fromkeys(["vx", "vy"], "m/s"),
         **{"object_yaw": "rad", "yaw_rate": "rad/s"},
     }
     actions = dict.fromkeys(["push_x", "push_y"], ("m/s", -FASTEST, FASTEST))
@@ -62,7 +62,7 @@ class PushT:
         self.pusher.SetPos(_scaled(start.real, start.imag, HEIGHT / 2))
         for body in ground, self.block, self.pusher:
             self.system.Add(body)
-        self.motion = dict.fromkeys(["vx", "vy", "yaw_rate", "pusher_vx", "pusher_vy"], 0.0)
+        self.motion = dict.fromkeys(["vx", "vy", "yaw_rate"], 0.0)
 
     def step(self, action: dict[str, float], dt: float) -> None:
         count, (place, heading) = math.ceil(dt / STEP - 1e-6), self._pose()
@@ -77,7 +77,7 @@ class PushT:
         after, turned = self._pose()
         turn = cmath.phase(turned / heading)
         moved = (after - place) / heading / cmath.rect(dt, turn / 2)
-        values = moved.real, moved.imag, turn / dt, command.real, command.imag
+        values = moved.real, moved.imag, turn / dt
         self.motion = dict(zip(self.motion, values, strict=True))
 
     def observe(self) -> dict[str, float]:

@@ -44,7 +44,7 @@ class ObjectGoal(Reference):
         assert rule is not None
         super().__init__(dict(zip(["x", "y", "yaw"], rule.channels, strict=True)), roles.channels)
         self.pose, self.pusher = roles.indices(rule.channels), roles.indices(rule.implies)
-        self.velocity = roles.indices(rule.inputs[:3])
+        self.velocity = roles.indices(rule.inputs)
         self.radius, self.tolerance, self.turn = radius, tolerance, math.radians(degrees)
         self.register_buffer("boxes", torch.tensor(boxes).float().view(-1, 2, 2), persistent=False)
         self.size = self.boxes.abs().max().item()

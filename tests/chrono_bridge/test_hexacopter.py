@@ -39,7 +39,7 @@ def test_its_pose_follows_from_its_motion_until_it_turns_over(chrono):
     assert up[-1, 2] < 0.9
     np.testing.assert_allclose(SpatialPose()(pose[:1], motion[None], DT)[0], pose[1:], atol=0.01)
     steps = torch.stack([motion[:-1], motion[1:]], dim=1)
-    np.testing.assert_allclose(SpatialPose().implied(up[:-1], steps, DT), up[1:], atol=1e-3)
+    np.testing.assert_allclose(SpatialPose().implied(up[:-1], steps, None, DT), up[1:], atol=1e-3)
     with pytest.raises(EpisodeFailed, match="turned over"):
         flown(chrono, speeds, 150)
 

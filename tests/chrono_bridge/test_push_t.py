@@ -31,14 +31,14 @@ def test_the_pusher_never_enters_the_block_and_the_rule_gives_both_their_places(
             table = torch.tensor(
                 [[row[name] for name in model.abstraction.readings] for row in rows]
             )
-            motion, pusher, pose = table.split([5, 2, 3], dim=1)
+            motion, pusher, pose = table.split([3, 2, 3], dim=1)
             away = pusher.numpy()[:, None] - pusher.numpy()[:, None].clip(BOXES[:, 0], BOXES[:, 1])
             assert np.linalg.norm(away, axis=2).min() == pytest.approx(0.01, abs=3e-4)
             assert pose[-1, :2].norm() > 0.02
             found = model.recovery(pose[:1], motion[None], 0.1)[0]
             torch.testing.assert_close(found, pose[1:], atol=1e-5, rtol=0)
             steps = torch.stack([motion[:-1], motion[1:]], dim=1)
-            found = model.recovery.implied(pusher[:-1], steps, 0.1)
+            found = model.recovery.implied(pusher[:-1], steps, -2 * pusher[:-1], 0.1)
             torch.testing.assert_close(found, pusher[1:], atol=1e-5, rtol=0)
 
 

@@ -31,7 +31,7 @@ def test_a_pose_in_space_is_the_integral_of_the_bodys_motion():
     np.testing.assert_allclose(attitude.ravel(), true[3:], atol=1e-3)
     implied = torch.tensor([[*first.as_matrix()[2], 3.0]])
     for step in torch.tensor(motion(np.linspace(0, 3, 301))).unfold(0, 2, 1).mT:
-        implied = SpatialPose().implied(implied, step[None], 0.01)
+        implied = SpatialPose().implied(implied, step[None], None, 0.01)
     np.testing.assert_allclose(implied[0], [*true[9:], true[2]], atol=1e-3)
 
 
