@@ -55,7 +55,7 @@ def adapt(request: Request, data: Sequence[str]) -> None:
             f"that {study.adapt.base} knew, adapt that one, and name {source} among the data."
         )
     with hold(folder), TemporaryDirectory(PARTIAL_SUFFIX, ".", folder) as scratch:
-        stores, roles = _stores(data, study, Path(scratch)), study.abstraction
+        stores, roles = _stores(data, source, study, Path(scratch)), study.abstraction
         for store in stores:
             roles = gathering.within(roles, store)
         new = gathering.gather(stores, roles, Path(scratch, "data"))
@@ -86,7 +86,9 @@ def adapt(request: Request, data: Sequence[str]) -> None:
         notice(f"Prove it in the simulator: {command_for('transfer', folder)}")
 
 
-def _stores(data: Sequence[str], study: Study, scratch: Path) -> list[EpisodeStore]:
+def _stores(data: Sequence[str], source: Path, study: Study, scratch: Path) -> list[EpisodeStore]:
+    own = gathering.store_named(str(source))
+    feedthrough = bool(own and own.source.feedthrough)
     named = {name: gathering.store_named(name) for name in data}
     stores = [store for store in named.values() if store]
     for store in stores:
@@ -96,8 +98,14 @@ def _stores(data: Sequence[str], study: Study, scratch: Path) -> list[EpisodeSto
             f"{store.folder} has a rate of {store.rate:g} Hz. Record or import it at "
             f"{study.rate:g} Hz, as the source's.",
         )
+        require(
+            store.source.feedthrough == feedthrough or not (own and own.logged and store.logged),
+            f"{store.folder} and the source's data differ in --feedthrough. Import it the same way.",
+        )
     if logs := [name for name, store in named.items() if not store]:
-        stores.insert(0, gathering.imported(logs, study.abstraction, study.rate, scratch))
+        stores.insert(
+            0, gathering.imported(logs, study.abstraction, study.rate, feedthrough, scratch)
+        )
     return stores
 
 

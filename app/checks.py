@@ -19,6 +19,7 @@ from ..datamodules.store import EpisodeStore
 from ..models.checkpoint import BEST, load_checkpoint
 from ..models.devices import choose_device
 from ..models.dynamics import Dynamics
+from ..models.evaluation import check_free_run
 from ..models.fit import read_matching
 from ..models.rigid_body import RigidBody
 from ..rl.controllers.base import Controller, Setup
@@ -94,6 +95,8 @@ def _check_data(study: Study, store: EpisodeStore, fits: bool, controls: bool) -
         "action", roles.action, store.source.actions or store.channels, "abstraction.action"
     )
     require(store.rate == study.rate, f"The data's rate is {store.rate} Hz. Set `rate` to it.")
+    if fits and study.rollout.free_run:
+        check_free_run(store, study.rollout.free_run)
     if fits or controls:
         check_roles(store, [*roles.state, *roles.context], roles.action, control=controls)
 

@@ -199,6 +199,10 @@ class Abstraction:
         for mirror in self.mirrors:
             where = "abstraction.mirror" if mirror is self.mirror else "abstraction.symmetries"
             mirror.of(self.channels).check(self.channels, where)
+        require(
+            all(mirror.image(self.channels) for mirror in self.symmetries),
+            "abstraction.symmetries swaps a channel with one that has no role. Give both a role.",
+        )
         self.group()
 
     def reflection(self) -> Image | None:

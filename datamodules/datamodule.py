@@ -170,6 +170,10 @@ def check_joins(
         extra.rate == store.rate,
         f"{where} has a rate of {extra.rate:g} Hz. Record or import it at {store.rate:g} Hz.",
     )
+    require(
+        extra.source.feedthrough == store.source.feedthrough or not (extra.logged and store.logged),
+        f"{where} and the study's data differ in --feedthrough. Import both the same way.",
+    )
     check_known("channel", abstraction.recorded, extra.channels, where)
     for name in abstraction.recorded:
         theirs, ours = extra.channels[name], store.channels[name]

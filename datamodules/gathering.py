@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.errors import check_known, require
+from ..core.errors import UserError, check_known, require
 from .abstraction import Abstraction
 from .datamodule import check_joins
 from .logs.choice import Choice
@@ -24,7 +24,9 @@ def store_named(name: str) -> EpisodeStore | None:
     return next((EpisodeStore.open(f) for f in folders if EpisodeStore.exists(f)), None)
 
 
-def imported(logs: Sequence[str], roles: Abstraction, rate: float, scratch: Path) -> EpisodeStore:
+def imported(
+    logs: Sequence[str], roles: Abstraction, rate: float, feedthrough: bool, scratch: Path
+) -> EpisodeStore:
     """Logs as a store at that rate, with those of the abstraction's channels that they have."""
     reading, first = ReadOptions(rate=rate), select({"train": logs})[0]
     (aside := scratch / "first").mkdir()
@@ -32,13 +34,18 @@ def imported(logs: Sequence[str], roles: Abstraction, rate: float, scratch: Path
     pose = roles.recovered_channels
     pose = pose if len(pose) == 3 and pose[2] in roles.angles else []
     needed = [*roles.recovered.needs, *roles.recovered.channels] if roles.recovered else []
+    for name in (name for name in needed if not log.find(name, "adapt")):
+        raise UserError(
+            f"{first.name} has no '{name}'. Name its column so or, if `nrd import` added that "
+            "channel, import this log the same way and adapt to that run."
+        )
     state = [n for n in roles.readings if n not in pose and (n in needed or log.find(n, "adapt"))]
     require(state, f"{first.name} has none of {', '.join(roles.state)}. Name its columns so.")
     angles = [name for name in roles.angles if name in state]
     asked, notes = RoleOptions(state, roles.action, pose, angles), Notes()
-    store, _ = Importer(asked, reading, EpisodeOptions(), scratch, notes).write(
-        logs, scratch / "logs"
-    )
+    store, _ = Importer(
+        asked, reading, EpisodeOptions(feedthrough=feedthrough), scratch, notes
+    ).write(logs, scratch / "logs")
     store.source.notes = notes.lines()
     return store
 

@@ -82,6 +82,8 @@ class Source(BaseModel):
     notes: list[str] = []
     accepted: list[str] = []
     """The channels that `nrd import --accept` vouched for."""
+    feedthrough: bool = False
+    """Whether the import moved the actions one row earlier."""
 
     # Replays and predictions
     warnings: list[str] = []

@@ -75,7 +75,10 @@ def _token_names(model: Dynamics) -> list[object]:
 
 
 class Gained(nn.Module):
-    """A model with a gain and an offset on each of its standardised inputs and outputs."""
+    """A model with a gain and an offset on each of its standardised inputs and outputs.
+
+    A gated path and a prior have none, and adapt by their weights alone.
+    """
 
     def __init__(self, model: Dynamics) -> None:
         super().__init__()
@@ -159,6 +162,9 @@ def adapted(
     is_still = model.increment_scale.never_varied & (state == state[0]).all(0)
     for name in ("linear.weight", "linear.bias", "transformer.head.weight"):
         weights[name][is_still] = before[name][is_still]
+    if model.gated and gained.model.gated:
+        rows = is_still.nonzero()[:, 0]
+        gained.model.gated.head.weight.data[rows] = model.gated.head.weight[rows]
     gained.model.load_state_dict(weights, strict=False)
     return gained.model.requires_grad_(False).fuse(model.fused)
 

@@ -50,7 +50,10 @@ class Architecture:
             self.width % self.heads == 0,
             f"model.width is {self.width}. Make it a multiple of model.heads, {self.heads}.",
         )
-        require(self.gates or not self.hidden, "model.hidden needs model.gates. Set that too.")
+        for name in "hidden", "linear_actions":
+            require(
+                self.gates or not getattr(self, name), f"model.{name} needs model.gates. Set it."
+            )
 
     @property
     def history(self) -> int:
@@ -289,7 +292,10 @@ class Dynamics(nn.Module):
         model = deepcopy(self)  # weights that were loaded in inference mode allow no gradient
 
         def following(state: Tensor, action: Tensor) -> Tensor:
-            return model(*(values[None, None] for values in (state, action, held)))[0][0, 0]
+            rows = model.architecture.history if model.architecture.hidden else 1
+            return model(*(values.expand(1, rows, -1) for values in (state, action, held)))[0][
+                0, -1
+            ]
 
         return torch.autograd.functional.jacobian(following, (state, action))
 

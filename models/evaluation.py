@@ -13,6 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from ..core.errors import require
 from ..core.files import plain, write_json
 from ..core.settings import Positive
 from ..core.statistics import estimate
@@ -83,7 +84,7 @@ def evaluate(
     # A baseline that sees less of the past than the model's linear path would flatter it.
     linear = linear_model(model, max(LEAD_IN + 1, model.architecture.lags))
     steps = horizon_steps(validation, max(horizons_s))
-    start_from_ridge(linear, train.with_mirror_images(), validation, steps)
+    start_from_ridge(linear, train.with_images(model.abstraction.group()), validation, steps)
     predictors: Predictors = {
         "model": (deepcopy(model).to(choose_device(device)), None),
         "linear": (linear, None),
@@ -103,8 +104,16 @@ def evaluate(
         examples += example_paths(model, episodes, all_steps[-1])[:share]
     content = {"rollout": entries, "curves": curves, "examples": examples[:EXAMPLES]}
     if free_run:
+        check_free_run(store, free_run)
         content |= _free_runs(predictors, validation, test, free_run)
     write_json(folder / "rollout.json", plain(content))
+
+
+def check_free_run(store: EpisodeStore, known: int) -> None:
+    require(
+        any(episode.rows > known for episode in store.select("test")),
+        f"No test episode has over {known} rows. Lower rollout.free_run.",
+    )
 
 
 def _free_runs(
@@ -116,7 +125,8 @@ def _free_runs(
         parts = (test if split == "test" else validation).by_condition().items()
         for (condition, episodes), name in product(parts, names):
             owner, predict = predictors[name]
-            runs = free_runs(owner, episodes, known, predict)
+            if not (runs := free_runs(owner, episodes, known, predict)):
+                continue
             label = {"predictor": name, "condition": condition, "split": split, "known_rows": known}
             entries.append(label | score_free_runs(model, episodes, runs))
             if split == "test" and name not in shown:
@@ -136,14 +146,19 @@ def _shown(model: Dynamics, table: Tensor) -> dict[str, Tensor]:
 
 
 def save_predictions(
-    tables: Sequence[Tensor], channels: list[str], data: EpisodeStore, folder: Path
+    tables: Sequence[Tensor], channels: list[str], data: EpisodeStore, folder: Path, known: int = 0
 ) -> None:
-    """Write what Lightning's `predict` gave for the test episodes as an episode store."""
+    """Write what Lightning's `predict` gave for the test episodes as an episode store.
+
+    Those that have only their `known` rows are left out.
+    """
     units = {name: data.channels.get(name, "") for name in channels}
     store = EpisodeStore(folder, data.rate, units, Source(predicted_from="data"))
     episodes = [episode for episode in data.select("test") if episode.rows > 1]
     with store.adding() as add:
         for episode, table in zip(episodes, tables, strict=False):
+            if episode.rows <= known:
+                continue
             rows = table[table.isfinite().all(1).cumprod(0).bool()].cpu().numpy()
             failure = "the rollout diverged" if len(rows) < len(table) else None
             columns = dict(zip(channels, rows.T, strict=True))

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.errors import require
 from ..core.statistics import estimate
 from ..datamodules.episodes import Episodes
 from .dynamics import Dynamics
@@ -21,11 +20,13 @@ MOST_ROWS = 1 << 20  # at once
 def free_runs(
     model: Dynamics, episodes: Episodes, known: int, predict: Predictor | None = None
 ) -> dict[int, Tensor]:
-    """By each episode's index, its state and recovered channels after the `known` first rows."""
+    """By each episode's index, its state and recovered channels after the `known` first rows.
+
+    Episodes with no more rows than that are left out.
+    """
     (long_enough,) = (episodes.lengths > known).nonzero(as_tuple=True)
-    require(len(long_enough), f"No episode has over {known} rows. Lower rollout.free_run.")
     found = {}
-    for chunk in long_enough.split(max(1, MOST_ROWS // int(episodes.lengths.max()))):
+    for chunk in filter(len, long_enough.split(1 + MOST_ROWS // int(episodes.lengths.max()))):
         first, lengths = episodes.first_rows[chunk], episodes.lengths[chunk]
         rows = first[:, None] + torch.arange(int(lengths.max())).minimum(lengths[:, None] - 1)
         own = partial(model.predict, ground=episodes.ground(first))
@@ -53,6 +54,7 @@ def score_free_runs(model: Dynamics, episodes: Episodes, runs: dict[int, Tensor]
 
     figures: dict[str, Any] = {
         "episodes": len(runs),
+        "too_short": len(episodes) - len(runs),
         "rmse": dict(zip(names, rmse(every), strict=True)),
         "ci95": {},
         "each": {

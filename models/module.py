@@ -155,7 +155,7 @@ class DynamicsModule(LightningModule):
         self.rate, self.settings, self.seed = rate, settings, seed
         self.optimizer_spec, self.scheduler_spec = optimizer, lr_scheduler
         self.dynamics = Dynamics(roles, rate, settings.architecture)
-        self.logged, self.known_rows = False, LEAD_IN + 1
+        self.is_pose_noisy, self.known_rows = False, LEAD_IN + 1
         # An image's recovered channels are not mirrored, so its target is summed from its state.
         self.sums_its_own = bool(roles.symmetries)
 
@@ -174,7 +174,7 @@ class DynamicsModule(LightningModule):
         trainer: Any = self.trainer
         episodes, model, jitter = trainer.datamodule.episodes("train"), self.dynamics, None
         is_exact = isinstance(model.recovery, Integral) and model.recovery.differences
-        self.logged = episodes.logged and not is_exact
+        self.is_pose_noisy = episodes.logged and not is_exact
         if self.settings.jitter:
             pairs = episodes.windows(start_points(episodes, 1, STEP_SAMPLES), 0, 1).to(self.device)
             tokens = model.tokens_of(pairs)
@@ -261,7 +261,7 @@ class DynamicsModule(LightningModule):
         return with_noise(self.dynamics, rows, self.training * self.settings.input_noise)
 
     def _loss(self, predicted: Tensor, true: Tensor) -> Tensor:
-        return rollout_loss(self.dynamics, predicted, true, self.logged)
+        return rollout_loss(self.dynamics, predicted, true, self.is_pose_noisy)
 
     def configure_optimizers(self) -> Any:
         """The user's optimiser, or else SOAP, whose rates `on_train_batch_start` sets."""

@@ -48,7 +48,7 @@ def joints_of(settings: RigidBodySettings, where: str) -> tuple[Urdf, list[str],
     urdf = Urdf(find_file(settings.urdf))
     positions = urdf.by_joint(settings.positions, f"{where}.positions")
     velocities = urdf.by_joint(settings.velocities, f"{where}.velocities", positions)
-    torques = urdf.by_joint(settings.torques, f"{where}.torques", positions)
+    torques = urdf.by_joint(settings.torques, f"{where}.torques", positions, every=False)
     states = [role[joint] for role in (positions, velocities) for joint in urdf.joints]
     return urdf, states, [torques.get(joint) for joint in urdf.joints]
 

@@ -56,14 +56,18 @@ class Urdf:
         self.low = np.concatenate([np.where(stops, low, -np.inf), -speed])
         self.high = np.concatenate([np.where(stops, high, np.inf), speed])
 
-    def by_joint(self, channels: Any, where: str, order: Iterable[str] = ()) -> dict[str, Any]:
+    def by_joint(
+        self, channels: Any, where: str, order: Iterable[str] = (), every: bool = True
+    ) -> dict[str, Any]:
         """Each joint's channel, from a mapping, or from a list of channels that are named after
-        their joints or stand in that `order`. By default it is the order of the file."""
+        their joints or stand in that `order`. By default it is the order of the file.
+
+        A mapping may have to name `every` joint.
+        """
         if isinstance(channels, dict):
             check_known("joint", channels, self.joints, where)
             missing = [joint for joint in self.joints if joint not in channels]
-            is_optional = where.endswith("torques")
-            require(is_optional or not missing, f"{where} lacks {missing}. Add each joint.")
+            require(not (every and missing), f"{where} lacks {missing}. Add each joint.")
             return channels
         require(
             len(channels) == len(self.joints),

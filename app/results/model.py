@@ -151,8 +151,9 @@ def predictions(
     def make(job: Job) -> None:
         assert fit is not None
         tables = fit.score("predict", checkpoint or job.inputs["model"] / BEST, job.folder)
-        save_predictions(tables, fit.settings.abstraction.channels, fit.store, job.folder)
-        notice(f"Open-loop rollouts of {len(tables)} test episodes are in {job.folder}")
+        channels = fit.settings.abstraction.channels
+        save_predictions(tables, channels, fit.store, job.folder, fit.free_run or 0)
+        notice(f"Open-loop rollouts of the test episodes are in {job.folder}")
 
     needs = {"model": fitted, "data": data}
     return Result(

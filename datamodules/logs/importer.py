@@ -57,6 +57,7 @@ class Importer:
         store = EpisodeStore(folder, rate, share_channels(used, roles, self.roles.drop, notes))
         Writer(store, roles, options, averaged, notes).write(segments)
         store.source.actions, store.source.accepted = roles.action, roles.accepted
+        store.source.feedthrough = options.feedthrough
         store.source.controls = dict(_controls(store, roles.action)) if roles.action else {}
         check_scales(store, roles)
         check_radians(store, roles, used)

@@ -45,6 +45,8 @@ def _leaves(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.
     for name, value in struct.items():
         if isinstance(value, dict) and prefix.count(".") < DEEPEST_NESTING:
             yield from _leaves(value, f"{prefix}{name}.")
+        elif isinstance(value, list) and prefix.count(".") < DEEPEST_NESTING:  # of structs
+            yield from _leaves({str(i): item for i, item in enumerate(value)}, f"{prefix}{name}.")
         else:
             is_plain = isinstance(value, np.ndarray | float | int | str)
             yield prefix + name, np.atleast_1d(value if is_plain else np.array(None))

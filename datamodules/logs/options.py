@@ -146,6 +146,7 @@ class EpisodeOptions:
 
     def __post_init__(self) -> None:
         require(self.test or not self.test_columns, "--test-columns needs the logs, under --test.")
+        require(all("=" in text for text in self.test_columns), "Write --test-columns as y=yVal.")
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,11 @@ class Roles:
     def is_spatial(self) -> bool:
         return len(self.pose) == 7
 
+    @property
+    def scaled(self) -> list[str]:
+        """The channels that may have a unit or an offset: all but a pose's quaternion."""
+        return [name for name in self.measured + self.action if name not in self.pose[3:]]
+
     @classmethod
     def from_log(cls, options: RoleOptions, log: Log, euler: Sequence[Column]) -> Self:
         roles = cls()

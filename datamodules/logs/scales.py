@@ -22,7 +22,7 @@ def check_scales(store: EpisodeStore, roles: Roles) -> None:
 
     A log of harder driving has larger values too, but the same noise.
     """
-    names = [name for name in roles.measured + roles.action if name not in roles.accepted]
+    names = [name for name in roles.scaled if name not in roles.accepted]
     found: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
     for episode in store.select() if names else []:
         log = store.source.episodes[episode.id]["log"]

@@ -42,7 +42,7 @@ class Writer:
         by_run: dict[Run, list[Segment]] = defaultdict(list)
         for segment in segments:
             by_run[segment.run] += self._short_enough(segment)
-        for name in self.roles.measured + self.roles.action:
+        for name in self.roles.scaled:
             self._choose_origin(name, list(by_run))
         digits = len(str(sum(map(len, by_run.values()))))
         places, waiting = self.store.source.episodes, Counter(run.source.log for run in by_run)

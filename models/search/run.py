@@ -206,7 +206,7 @@ def study_file(study: Mapping[str, Any], space: Space, suggested: Candidate) -> 
     settings = {
         "format": FORMAT,
         **study,
-        "abstraction": {role: roles[role] for role in ("state", "context", "mirror")},
+        "abstraction": {role: roles[role] for role in ("state", "context", "mirror", "symmetries")},
         "model": {"window": suggested.window},
     }
     return "# Written by `nrd abstract`.\n" + to_yaml(settings)

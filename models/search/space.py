@@ -61,6 +61,7 @@ class Space:
     labels: list[str]
     """The channels that join the context, where the others join the state."""
     mirror: Mirror | None
+    symmetries: list[Mirror]
     warnings: list[str]
 
     def abstraction(self, candidate: Candidate) -> Abstraction:
@@ -69,7 +70,9 @@ class Space:
         channels = self.kept + [name for names in chosen for name in names]
         state = [name for name in channels if name not in self.labels]
         context = [name for name in channels if name in self.labels]
-        return replace(self.own, state=state, context=context, mirror=self.mirror)
+        return replace(
+            self.own, state=state, context=context, mirror=self.mirror, symmetries=self.symmetries
+        )
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -112,16 +115,19 @@ def space_of(
     ]
     candidates = [name for name in candidates if name not in leaks]
 
-    mirror = own.mirror
-    groups = grouped(candidates, settings.groups, mirror.of(candidates).swap if mirror else [])
+    mirror, symmetries = own.mirror, own.symmetries
+    pairs = [pair for each in own.mirrors for pair in each.of(candidates).swap]
+    groups = grouped(candidates, settings.groups, pairs)
     everything = replace(own, state=[n for n in kept + candidates if n not in told], context=told)
-    if mirror and (found := contradiction(load_split(store, everything, "train", SURVEYED_ROWS))):
-        mirror = None
+    if own.mirrors and (
+        found := contradiction(load_split(store, everything, "train", SURVEYED_ROWS))
+    ):
+        mirror, symmetries = None, []
         warnings.append(
             f"Warning: the search and its suggestion use no mirror images. {found} Extend "
             "abstraction.mirror to every candidate that has a side."
         )
-    return Space(own, need, kept, groups, labels, mirror, warnings)
+    return Space(own, need, kept, groups, labels, mirror, symmetries, warnings)
 
 
 def required_states(

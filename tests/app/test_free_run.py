@@ -82,6 +82,10 @@ def test_a_stage_is_learned_by_its_rate_from_a_matlab_file(nrd, tmp_path):
     errors = {e["predictor"]: e["rmse"]["x"] for e in entries if e["split"] == "test"}
     assert errors["model"] < 1e-3 * errors["hold"]
 
+    savemat(more := tmp_path / "b.mat", {"f": force[0, ::-1], "x": position[0, ::-1]})
+    nrd("import", more, *roles[:3], roles[4], "--out", other := tmp_path / "other")
+    assert "--feedthrough" in nrd("fit", "--out", run, f"--data.extra=[{other}]", status=2)
+
 
 @pytest.mark.parametrize(
     ("content", "message"),
@@ -94,3 +98,18 @@ def test_a_stage_is_learned_by_its_rate_from_a_matlab_file(nrd, tmp_path):
 def test_a_matlab_file_that_cannot_be_read(nrd, tmp_path, content, message):
     (file := tmp_path / "a.mat").write_bytes(content)
     assert message in nrd("import", file, "--state=x", "--out", tmp_path / "run", status=2)
+
+
+def test_episodes_too_short_for_a_free_run_are_counted_and_not_predicted(nrd, tmp_path):
+    logs, rng = [], np.random.default_rng(0)
+    for number, rows in enumerate([400, 50, 50, 300]):
+        u = rng.normal(size=rows)
+        table = np.c_[np.arange(rows) / 10, u, lfilter([0, 1], [1, -0.8], u)]
+        logs.append(tmp_path / f"{number}.csv")
+        np.savetxt(logs[-1], table, delimiter=",", header="time,u,y", comments="")
+    splits, run = (logs[0], "--validation", logs[1], "--test", *logs[2:]), tmp_path / "run"
+    nrd("import", *splits, "--state=y", "--action=u", "--out", run)
+    output = nrd("run", "--out", run, "--rollout.free_run=100", "--task.class_path=null", *QUICK)
+    assert "leave out 1 test episodes" in output
+    nrd("predict", "--out", run)
+    assert [episode.rows for episode in EpisodeStore.open(run / "predictions").select()] == [300]

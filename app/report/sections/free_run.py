@@ -33,6 +33,8 @@ def section(run: Results) -> Section | None:
     table = Table(header, [[*key, *cells] for key, cells in rows.items()])
     result = Section("Free run: whole episodes", keys={"free_run": entries})
     result.printed["Free run on test episodes"] = table
+    if short := sum(entry["too_short"] for entry in tested if entry["predictor"] == "model"):
+        result.remarks.append(f"The free runs leave out {short} test episodes that are too short.")
     result.blocks += [
         f"A predictor gets each test episode up to its row {entries[0]['known_rows']}, and then "
         "its commands alone. The errors are those of all later rows.",
