@@ -100,7 +100,7 @@ def _stores(data: Sequence[str], source: Path, study: Study, scratch: Path) -> l
         )
         require(
             store.source.feedthrough == feedthrough or not (own and own.logged and store.logged),
-            f"{store.folder} and the source's data differ in --feedthrough. Import it the same way.",
+            f"{store.folder} and the source's data differ in --feedthrough. Import it likewise.",
         )
     if logs := [name for name, store in named.items() if not store]:
         stores.insert(

@@ -16,7 +16,7 @@ from ..datamodules.store import EpisodeStore
 from ..models.checkpoint import BEST, load_checkpoint, save_checkpoint
 from ..models.loading import checksum_of
 
-DATA_BYTES = 1_200_000
+DATA_BYTES = 700_000
 INDEX_BYTES = 50_000
 RESULTS = ("model", "evaluation", "uncertainty", "policy", "gradient", "throughput", "classical")
 NOT_SHIPPED = ("last.*", "scene.log")
