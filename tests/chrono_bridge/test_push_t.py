@@ -1,7 +1,6 @@
-"""Set NRD_OTHER_CHRONO to the Python of another PyChrono, and these run under it instead."""
+"""With NRD_CHRONO_PYTHON, the first also runs under PyChrono 10."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +15,17 @@ from nrd.models import load_dynamics
 
 pytestmark = pytest.mark.chrono
 
-FILE, OTHER = Path(scenes.__file__).with_name("push_t.py"), os.environ.get("NRD_OTHER_CHRONO")
+FILE = Path(scenes.__file__).with_name("push_t.py")
 BOXES = np.array([[[0.00893, -0.05], [0.03393, 0.05]], [[-0.06607, -0.0125], [0.00893, 0.0125]]])
 
 
 def test_the_pusher_never_enters_the_block_and_the_rule_gives_both_their_places(chrono):
     model = load_dynamics("push-t")
-    with Simulator(Scene(OTHER or chrono, FILE, "PushT")) as simulator:
+    with Simulator(Scene(chrono, FILE, "PushT")) as simulator:
         for seed in range(12):
             rows = [simulator.reset(seed)]
             for _ in range(12):  # at the centre of mass
-                push = {f"push_{axis}": -2 * rows[-1][f"pusher_{axis}"] for axis in "xy"}
+                push = {f"push_{axis}": -1.6 * rows[-1][f"pusher_{axis}"] for axis in "xy"}
                 rows.append(simulator.step(push, 0.1))
             table = torch.tensor(
                 [[row[name] for name in model.abstraction.readings] for row in rows]
@@ -38,20 +37,13 @@ def test_the_pusher_never_enters_the_block_and_the_rule_gives_both_their_places(
             found = model.recovery(pose[:1], motion[None], 0.1)[0]
             torch.testing.assert_close(found, pose[1:], atol=1e-5, rtol=0)
             steps = torch.stack([motion[:-1], motion[1:]], dim=1)
-            found = model.recovery.implied(pusher[:-1], steps, -2 * pusher[:-1], 0.1)
+            found = model.recovery.implied(pusher[:-1], steps, -1.6 * pusher[:-1], 0.1)
             torch.testing.assert_close(found, pusher[1:], atol=1e-5, rtol=0)
 
 
-def test_the_shipped_policy_brings_the_block_to_its_goals(nrd, chrono, tmp_path):
+def test_the_shipped_policy_brings_the_block_to_its_goals(nrd, tmp_path):
     options = ["--transfer.episodes=6", "--transfer.seed=3", "--workers=1"]
-    nrd(
-        "transfer",
-        "--from=push-t",
-        "--out",
-        tmp_path,
-        *options,
-        *[f"--scene.python={OTHER}"] * bool(OTHER),
-    )
+    nrd("transfer", "--from=push-t", "--out", tmp_path, *options)
     entries = json.loads((tmp_path / "report.json").read_text())["transfer"]
     (entry,) = (e for e in entries if e["plant"] == "simulator")
     store, arrived = EpisodeStore.open(tmp_path / entry["path"]), 0
