@@ -26,13 +26,13 @@ def read(folder: Path, split: str) -> list[np.ndarray]:
     return [np.c_[table["u"], table["y"]].astype(float) for table in tables]
 
 
-def following(x: jnp.ndarray, u: jnp.ndarray, weights: list) -> jnp.ndarray:
-    a, b, _, inner, bias, outer = weights
+def following(x: jnp.ndarray, u: jnp.ndarray, params: list) -> jnp.ndarray:
+    a, b, _, inner, bias, outer = params
     return a @ x + b @ u + outer @ jnp.tanh(inner @ jnp.concatenate([x, u]) + bias)
 
 
-def output(x: jnp.ndarray, u: jnp.ndarray, weights: list) -> jnp.ndarray:
-    return weights[2] @ x
+def output(x: jnp.ndarray, u: jnp.ndarray, params: list) -> jnp.ndarray:
+    return params[2] @ x
 
 
 if __name__ == "__main__":
