@@ -80,6 +80,8 @@ class Imperfections(nn.Module):
             generator = torch.Generator().manual_seed(0)
             rows = torch.randint(NOISE_ROWS, (len(controls),), generator=generator)
             added["noise_row"] = rows.to(controls.device)
+        if not self.drawn:
+            return added | memory
         shares = torch.rand(len(controls), 3, generator=torch.Generator().manual_seed(1))
         delay, scale = shares[:, :2].T
         steps = self.least_delay + (delay * (1 + self.delay - self.least_delay)).floor()

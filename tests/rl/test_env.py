@@ -45,7 +45,7 @@ def test_each_shipped_environment_meets_its_specs_and_takes_its_policy(study):
     check_env_specs(env)
     rollout = env.rollout(5, load_policy(study), break_when_any_done=False)
     assert rollout["action"].abs().max() <= 1 and rollout["next", "reward"].isfinite().all()
-    assert env.dt == {"hmmwv": 0.05, "hmmwv-terrain": 0.05, "m113": 0.1, "arm": 0.02}[study]
+    assert env.dt == {"m113": 0.1, "push-t": 0.1, "arm": 0.02}.get(study, 0.05)
 
 
 def test_a_partial_reset_is_a_fresh_start_and_leaves_the_other_rows(cart_run):
