@@ -1,6 +1,6 @@
-/* A Cortex-M4F with 128 kB of flash and 16 kB of RAM, at the addresses of QEMU's mps2-an386. */
+/* A Cortex-M4F with `flash_size` of flash and 16 kB of RAM, at the addresses of QEMU's mps2-an386. */
 MEMORY {
-    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 128K
+    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = flash_size
     RAM (rw) : ORIGIN = 0x20000000, LENGTH = 16K
 }
 
