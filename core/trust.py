@@ -93,6 +93,8 @@ def _code(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[st
         file = Path(value.rpartition(":")[0]).absolute()
         if file.is_file():
             yield value, [Bundle.of(file).checksum, digest(["file", str(file)])]
+    elif path[-2:] == ("terrain", "class_path") and value.isidentifier():
+        return  # one of the scene's own grounds, which imports nothing
     elif path[-1] in CODE_KEYS and not _is_ours(value, path[-1]):
         yield value, [digest(["name", value, version_of(value)]), digest(["name", value])]
     elif path[-1] == "env" and ":" in value:
