@@ -110,15 +110,12 @@ def _check_recovery(model: Dynamics) -> None:
         "abstraction.recovered has the wrong number of channels or inputs for "
         f"{type(model.recovery).__name__}: {model.recovery.__doc__}".partition("\n")[0],
     )
-    before, inputs = (
-        torch.ones(1, len(model.implied)),
-        torch.zeros(1, 2, len(model.recovery_inputs)),
-    )
-    shape = _shape_of(
-        model.recovery.implied, before, inputs, torch.zeros(1, len(roles.action)), 1.0
-    )
+    if not model.implied:
+        return
+    before, action = torch.ones(1, len(model.implied)), torch.zeros(1, len(roles.action))
+    inputs = torch.zeros(1, 2, len(model.recovery_inputs))
     require(
-        not model.implied or shape == before.shape,
+        _shape_of(model.recovery.implied, before, inputs, action, 1.0) == before.shape,
         f"abstraction.recovered.implies does not suit its rule: {model.recovery.__doc__}",
     )
 

@@ -161,7 +161,7 @@ class Dynamics(nn.Module):
     def tokens_of(self, rows: Tensor) -> Tensor:
         """The standardised tokens of table rows (..., abstraction.channels)."""
         parts = Rows.split(rows, self.abstraction)
-        return self.token_scale(self.features(parts.state, parts.action, parts.context))
+        return self._tokens(parts.state, parts.action, parts.context)
 
     def state_scale(self) -> Tensor:
         """The training mean and standard deviation (2, S) of the state; 0 and 1 for angles."""
@@ -185,8 +185,9 @@ class Dynamics(nn.Module):
 
     def forward(self, states: Tensor, actions: Tensor, context: Tensor) -> tuple[Tensor, Cache]:
         """The state after each of T steps (B, T, S), and the cache to go on from."""
-        tokens = self.token_scale(self.features(states, actions, context))
-        (residual, key_values), lagged = self.transformer(tokens), self.lagged(tokens)
+        tokens = self._tokens(states, actions, context)
+        residual, key_values = self.transformer(tokens)
+        lagged = self.lagged(tokens)
         output, memory = self._with_gated(self.linear(lagged) + residual, lagged)
         cache = Cache(
             torch.full(states.shape[:1], states.shape[1], device=states.device),
@@ -210,16 +211,11 @@ class Dynamics(nn.Module):
         self, state: Tensor, action: Tensor, context: Tensor, cache: Cache
     ) -> tuple[Tensor, Cache]:
         """The next state (B, S), equal to what `forward` gives. The old cache is used up."""
-        token, (clock, tokens, rings, memory) = (
-            self.token_scale(self.features(state, action, context)),
-            cache,
-        )
-        if self.frozen_network is not None and self._fusable(
-            token, self.linear.weight, tokens, *rings
-        ):
-            output = kernel.step(
-                list(self.sizes), self.frozen_network, token, clock, [tokens, *rings]
-            )
+        token = self._tokens(state, action, context)
+        clock, tokens, rings, memory = cache
+        network, held = self.frozen_network, [tokens, *rings]
+        if network is not None and self._fusable(token, self.linear.weight, *held):
+            output = kernel.step(list(self.sizes), network, token, clock, held)
         else:
             tokens, slots = push(tokens, token, clock), slots_by_age(clock, self.architecture.lags)
             recent = tokens.gather(1, slots[..., None].expand(-1, -1, tokens.shape[2]))
@@ -234,10 +230,8 @@ class Dynamics(nn.Module):
         """The state after each of T steps (B, T, S): `forward` without its cache."""
         if not self._fusable(states, actions, context):
             return self(states, actions, context)[0]
-        tokens, (batch, steps, _) = (
-            self.token_scale(self.features(states, actions, context)),
-            states.shape,
-        )
+        tokens = self._tokens(states, actions, context)
+        batch, steps, _ = states.shape
         if self.architecture.history == 1:  # no step sees another, and long rows are quicker
             rows = math.gcd(batch, PACKED_ROWS)
             batch, steps = rows, batch // rows * steps
@@ -262,7 +256,7 @@ class Dynamics(nn.Module):
         adds_up = self.is_plain and not (self.angles or self.outputs)
         if adds_up and self._fusable(states, actions, context):
             padded = F.pad(states, (0, 0, 0, actions.shape[1] - past))
-            output = self._fused(self.token_scale(self.features(padded, actions, context)), past)
+            output = self._fused(self._tokens(padded, actions, context), past)
             return states[:, -1:] + self.increment_scale.inverse(output)[:, past - 1 :].cumsum(1)
         state, cache = self._primed(states, actions[:, :past], context[:, :past])
         future = [state]
@@ -293,9 +287,8 @@ class Dynamics(nn.Module):
 
         def following(state: Tensor, action: Tensor) -> Tensor:
             rows = model.architecture.history if model.architecture.hidden else 1
-            return model(*(values.expand(1, rows, -1) for values in (state, action, held)))[0][
-                0, -1
-            ]
+            past = (values.expand(1, rows, -1) for values in (state, action, held))
+            return model(*past)[0][0, -1]
 
         return torch.autograd.functional.jacobian(following, (state, action))
 
@@ -342,6 +335,9 @@ class Dynamics(nn.Module):
             predicted, cache = self(*inputs)
             parts.append((predicted[:, -1], cache))
         return tree_map(lambda *pieces: torch.cat(pieces), *parts) if parts[1:] else parts[0]
+
+    def _tokens(self, state: Tensor, action: Tensor, context: Tensor) -> Tensor:
+        return self.token_scale(self.features(state, action, context))
 
     def _following(self, state: Tensor, action: Tensor, output: Tensor) -> Tensor:
         """The next state (..., S), from the networks' standardised output."""
