@@ -37,7 +37,7 @@ STAGE_COMMANDS = {
     "abstract": "search the recorded channels for the smallest abstraction that predicts well",
     "refine": "replay the policy in the simulator, learn from the replays, and repeat",
     "adapt": "fine-tune a run's model and policy on a little data of a changed or a real robot",
-    "reservoir": "design soft robots that match a digital reservoir, and score them on a task",
+    "reservoir": "design soft robots whose motion computes a task, and score them as built",
 }
 LIGHTNING_COMMANDS = ("fit", *EVALUATING)
 SIMULATING = ("run", "collect", "transfer", "compare", "refine")

@@ -63,6 +63,9 @@ def migrated_study(layer: Config) -> Config:
     is_old, layer = layer.get("format") == 1, {k: v for k, v in layer.items() if k != "format"}
     if is_old and "task" in layer:
         layer["task"] = _task(layer["task"])
+    if is_old and "matching" in layer:  # a reservoir study, of the one method that there was
+        evaluation = {"bodies": None} | layer.get("evaluation", {})
+        layer = {"method": "matching"} | layer | {"evaluation": evaluation}
     search, roles = layer.get("abstract"), layer.get("abstraction", {})
     if not (isinstance(search, dict) and "mirror" in search and isinstance(roles, dict)):
         return layer

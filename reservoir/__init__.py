@@ -3,7 +3,12 @@
 from importlib import import_module
 from typing import Any
 
-_MODULES = {"ClosedLoop": "loop", "Oscillators": "oscillators", "PlanarPCS": "pcs"}
+_MODULES = {
+    "ClosedLoop": "loop",
+    "Oscillators": "oscillators",
+    "PlanarPCS": "pcs",
+    "load_design": "design_file",
+}
 __all__ = list(_MODULES)
 
 

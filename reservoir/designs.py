@@ -1,24 +1,32 @@
-"""A batch of trainable designs, in units in which Adam's steps suit every parameter.
+"""The designs that dynamics matching fits, in units in which Adam's steps suit every parameter.
 
 The units are constant affine maps, folded into the first and last layers. What `closed_loop` gives
 is two plain MLPs, on physical quantities. Shapes: Z starts, n coordinates, U inputs.
 """
 
 import math
-from collections.abc import Mapping
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .bodies import NOMINAL, PARAMETERS, Layout, coordinates_per_strain, nominal_body, robots_of
-from .loop import ClosedLoop, Layers
+from .bodies import (
+    NOMINAL,
+    Bounds,
+    Layout,
+    bounded,
+    coordinates_per_strain,
+    log_limits,
+    nominal_body,
+    robots_of,
+    unbounded,
+)
+from .loop import ClosedLoop, Layers, times
 
 HIDDEN = 64
 SLOPES = (0.5, 16.0)  # of first-layer units across the box, from nearly linear to a sharp step
 LINEAR_RANGE = 1e-3  # within it, tanh(x) is x to 3 parts in 10 million
-BOUND_MARGIN = 0.01
 
 
 class Controller(nn.Module):
@@ -39,11 +47,7 @@ class Controller(nn.Module):
     def layers(self, into: Tensor, offset: Tensor, out_of: Tensor) -> Layers:
         """For the input `x into + offset` and the output `output out_of`."""
         (w0, b0), middle, (w2, b2) = zip(self.weights, self.biases, strict=True)
-        return [(into @ w0, _times(offset, w0) + b0), middle, (w2 @ out_of, _times(b2, out_of))]
-
-
-def _times(vector: Tensor, matrix: Tensor) -> Tensor:
-    return (vector[..., None, :] @ matrix)[..., 0, :]
+        return [(into @ w0, times(offset, w0) + b0), middle, (w2 @ out_of, times(b2, out_of))]
 
 
 def with_linear_units(layers: Layers, gain: Tensor, constant: Tensor) -> Layers:
@@ -65,7 +69,6 @@ class Designs(nn.Module):
     Args:
         box: (2, 2 n + U), the lowest and highest y, y' and u.
         free_bodies: For each start, whether its body may change.
-        bounds: The lowest and highest value of each of a segment's `PARAMETERS`.
         amplitude: The strain that the map first gives to the box's half width.
         rest_strain: The largest strain at y = 0.
     """
@@ -82,27 +85,25 @@ class Designs(nn.Module):
         layout: Layout,
         box: Tensor,
         free_bodies: list[bool],
-        bounds: Mapping[str, tuple[float, float]],
+        bounds: Bounds,
         amplitude: float,
         rest_strain: float,
     ) -> None:
         super().__init__()
         starts, size = len(free_bodies), layout.size
         self.size, self.amplitude, self.rest_strain = size, amplitude, rest_strain
-        low, high = limits = torch.tensor(
-            [bounds[name] for name in PARAMETERS], dtype=box.dtype
-        ).T.log()
-        place = ((nominal_body(layout).log() - low) / (high - low)).nan_to_num(0.5)
+        limits = log_limits(bounds)
+        first_body = unbounded(nominal_body(layout), limits)
         for name, values in {
             "centre": box.mean(0),
             "reach": ((box[1] - box[0]) / 2).clamp(min=1e-6),
             "free": torch.tensor(free_bodies)[:, None, None, None],
             "log_bounds": limits,
-            "first_body": place.logit(BOUND_MARGIN),
+            "first_body": first_body,
             "rotation": torch.linalg.qr(torch.randn(starts, size, size)).Q,
         }.items():
             self.register_buffer(name, values)
-        self.body_change = nn.Parameter(torch.zeros(starts, *place.shape))
+        self.body_change = nn.Parameter(torch.zeros(starts, *first_body.shape))
         self.map_factors = nn.Parameter(torch.zeros(starts, size, size))
         self.rest = nn.Parameter(torch.zeros(starts, size))
         self.feedforward = Controller(starts, box.shape[1] - 2 * size, HIDDEN, size)
@@ -115,8 +116,7 @@ class Designs(nn.Module):
         return (samples - self.centre) / self.reach
 
     def closed_loop(self) -> ClosedLoop:
-        n, place = self.size, (self.first_body + self.body_change).sigmoid()
-        body = self.log_bounds[0].lerp(self.log_bounds[1], place).exp()
+        n, body = self.size, bounded(self.first_body + self.body_change, self.log_bounds)
         body = body.where(self.free, body.new_tensor(NOMINAL))
         units = coordinates_per_strain(body)
         rest = self.rest_strain * self.rest.tanh() * units
@@ -133,9 +133,9 @@ class Designs(nn.Module):
 
         inverse, shift = torch.linalg.inv_ex(state_map).inverse, -self.centre / self.reach
         into = torch.cat([F.pad(inverse, (0, n)), F.pad(inverse, (n, 0))], 1) / self.reach[: 2 * n]
-        offset = shift[: 2 * n] - _times(rest, into[:, :n])
+        offset = shift[: 2 * n] - times(rest, into[:, :n])
         gain, constant = self.linear_feedback[:, :-1] @ force, self.linear_feedback[:, -1]
-        constant = _times(offset, gain) + _times(constant, force)
+        constant = times(offset, gain) + times(constant, force)
         feedback = with_linear_units(
             self.feedback.layers(into, offset, force), into @ gain, constant
         )

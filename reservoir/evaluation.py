@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from .bodies import PARAMETERS, coordinates_per_strain
-from .loop import ClosedLoop
+from .loop import ClosedLoop, mlp
+from .readouts import as_affine
 from .settings import EvaluationSettings
-from .simulation import simulate
-from .tasks import Task, examples
+from .simulation import Sampling, simulate
+from .tasks import Task
 
 SHORTEST_STEP = 1e-4  # s; the paper's. A loop that runs away even then has diverged.
 RETRIED_TOGETHER = 32  # few, so that a loop that no step helps is soon found out
@@ -47,22 +48,28 @@ def evaluate(
         "change_on_halving": change,
         "needs": needs(loop, states.flatten(0, 1), inputs.flatten(0, 1))
         | {"modulus_tolerance": modulus_tolerance(loop, inputs[-1:], dt, int(substeps[-1]), fused)},
-        "readout": readout(task, features),
+        "readout": as_affine(task.readout(features, task.test[0])),
         "states": states[-1, :, : len(loop.rest)],
     }
 
 
 def simulate_stably(
-    loop: ClosedLoop, inputs: Tensor, dt: float, substeps: Tensor, first: int, fused: bool
+    loop: ClosedLoop,
+    inputs: Tensor,
+    dt: float,
+    substeps: Tensor,
+    first: int,
+    fused: bool,
+    sampling: Sampling | None = None,
 ) -> Tensor | None:
     """Doubles a series' entry in `substeps` (B,) while it runs away. None if no step helps."""
     states = inputs.new_empty(len(inputs), inputs.shape[1] - first, 2 * len(loop.rest))
     waiting = [(substeps == count).nonzero()[:, 0] for count in substeps.unique()]
     while waiting:
         count = int(substeps[(rows := waiting.pop())[0]])
-        states[rows] = simulate(loop, inputs[rows], dt, count, first, fused)
+        states[rows] = simulate(loop, inputs[rows], dt, count, first, fused, sampling)
         if len(lost := rows[states[rows, -1].isnan().any(-1)]):
-            if dt / count < 2 * SHORTEST_STEP:
+            if dt / count / (sampling.ticks if sampling else 1) < 2 * SHORTEST_STEP:
                 return None
             substeps[lost] *= 2
             waiting += lost.split(RETRIED_TOGETHER)
@@ -85,7 +92,18 @@ def needs(loop: ClosedLoop, states: Tensor, inputs: Tensor) -> dict[str, Any]:
         "strain_swing": by_kind(strain.amax(0) - strain.amin(0)),
         "peak_actuation": by_kind(load.abs().amax(0)),
         "rms_power_w": float((tau * qd).sum(-1).square().mean().sqrt()),
+        "feedback_share": float(feedback_shares(loop, states).max()),
     }
+
+
+def feedback_shares(loop: ClosedLoop, states: Tensor) -> Tensor:
+    """(n,): the feedback's RMS force over the elastic and damping forces', both about rest."""
+    if not loop.feedback:
+        return torch.zeros_like(loop.rest)
+    q, qd = states.chunk(2, dim=-1)
+    own = loop.robots.stiffness.flatten() * (q - loop.rest) + loop.robots.damping.flatten() * qd
+    feedback = mlp(loop.feedback, states) - loop.feedback_at_rest
+    return (feedback.norm(dim=0) / own.norm(dim=0)).nan_to_num(0.0)
 
 
 def modulus_tolerance(
@@ -110,13 +128,3 @@ def modulus_tolerance(
         if all((motion(sign * error) - designed).norm() <= allowed for sign in (-1, 1)):
             return error
     return 0.0
-
-
-def readout(task: Task, features: Tensor) -> dict[str, Any]:
-    """As one affine map from y to the forecast, or to a score for each class."""
-    fitted, size = task.readout(features, task.test[0]), features.shape[-1]
-    answer = fitted.decision_function if task.classifies else fitted.predict
-    probes = torch.cat([torch.zeros(1, size), torch.eye(size)])[None].double()
-    outputs = answer(examples(probes)).reshape(size + 1, -1)
-    classes = {"classes": fitted.classes_.tolist()} if task.classifies else {}
-    return {"weight": (outputs[1:] - outputs[0]).tolist(), "bias": outputs[0].tolist(), **classes}

@@ -17,6 +17,7 @@ from .oscillators import uniform
 from .pcs import PlanarPCS
 
 AS_IS_ACTUATION = (0.001, 0.1, 0.01)
+CANCELLED = 0.75
 
 Layers = list[tuple[Tensor, Tensor]]
 """An MLP's weights (in, out) and biases (out,), with tanh between its layers."""
@@ -26,6 +27,10 @@ def mlp(layers: Layers, x: Tensor) -> Tensor:
     for depth, (weight, bias) in enumerate(layers):
         x = (x.tanh() if depth else x) @ weight + bias[..., None, :]
     return x
+
+
+def times(vector: Tensor, matrix: Tensor) -> Tensor:
+    return (vector[..., None, :] @ matrix)[..., 0, :]
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,30 @@ class ClosedLoop:
         tau = mlp(self.feedforward, u)
         return tau + mlp(self.feedback, torch.cat([q, qd], dim=-1)) if self.feedback else tau
 
+    def response(self, q: Tensor, qd: Tensor, tau: Tensor) -> Tensor:
+        """The robots' q'' (B, n) under that actuation."""
+        return self.robots.forward_dynamics(*map(self.by_robot, (q, qd, tau))).flatten(-2)
+
     def acceleration(self, q: Tensor, qd: Tensor, u: Tensor) -> Tensor:
-        """q'' (B, n)."""
-        state = map(self.by_robot, (q, qd, self.actuation(q, qd, u)))
-        return self.robots.forward_dynamics(*state).flatten(-2)
+        return self.response(q, qd, self.actuation(q, qd, u))
+
+    @property
+    def feedback_at_rest(self) -> Tensor:
+        return mlp(self.feedback, self._at_rest)[0] if self.feedback else 0 * self.rest
+
+    @cached_property
+    def cancels_body(self) -> bool:
+        """Whether the feedback takes most of the stiffness from most of the coordinates."""
+        if not self.feedback:
+            return False
+        slopes = torch.func.jacrev(lambda state: mlp(self.feedback, state)[0])(self._at_rest)
+        return bool(
+            (slopes[:, 0].diagonal() / self.robots.stiffness.flatten()).median() > CANCELLED
+        )
+
+    @property
+    def _at_rest(self) -> Tensor:
+        return torch.cat([self.rest, torch.zeros_like(self.rest)])[None]
 
     def mapped_acceleration(self, y: Tensor, yd: Tensor, u: Tensor) -> Tensor:
         """y'' (B, n)."""

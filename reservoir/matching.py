@@ -1,19 +1,17 @@
-"""Dynamics matching: fit designs so that, through their maps, they accelerate like the reference.
+"""The paper's method: fit designs so that, through their maps, they accelerate like a reference.
 
 A sample is a row of y, y', u and the reference's y''. Shapes: Z starts, B samples, n coordinates.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor
 from torch.nn import functional as F
-from torch.utils.data import DataLoader
 
 from .designs import Designs
+from .fitting import Fit, schedule
 from .loop import ClosedLoop
 from .oscillators import Oscillators, uniform
 from .settings import MatchingSettings
@@ -22,8 +20,6 @@ SPLIT = (0.7, 0.1, 0.2)
 CHUNK = 512
 QUICK_SAMPLES = 2048
 STEPS_PER_EPOCH = 250
-WARM_UP = 0.02
-FINAL_RATE = 0.003
 
 
 def draw_samples(reference: Oscillators, box: Tensor, count: int, seed: int) -> list[Tensor]:
@@ -62,31 +58,23 @@ def additive_floor(reference: Oscillators, samples: Tensor) -> float:
     return float((table - table.mean(1, keepdim=True)).square().sum(-1).mean().sqrt())
 
 
-class Matching(LightningModule):
+class Matching(Fit):
     """First the bodies and maps take on all that they can. Then the controllers join in.
 
     Between the two, least squares gives the feedback's linear units their first weights. Adam alone
     would need millions of steps to cancel a stiff body, which would be unfair to the frozen ones.
     """
 
+    title, shown_metric = "Matching", "full_rmse"
+
     def __init__(
         self, designs: Designs, samples: list[Tensor], settings: MatchingSettings, seed: int
     ) -> None:
-        super().__init__()
-        self.designs, self.settings, self.seed = designs, settings, seed
+        super().__init__(settings.shaping_steps + settings.steps, STEPS_PER_EPOCH, seed)
+        self.designs, self.settings = designs, settings
         self.training_samples, self.validation_samples, _ = samples
-        self.history: list[dict[str, Any]] = []
-
-    @property
-    def epochs(self) -> int:
-        return math.ceil((self.settings.shaping_steps + self.settings.steps) / STEPS_PER_EPOCH)
-
-    def train_dataloader(self) -> DataLoader:
-        steps: Any = range(STEPS_PER_EPOCH)
-        return DataLoader(steps, batch_size=None)
 
     def training_step(self, *_: Any) -> Tensor:
-        # Drawn by the step, so that a resumed fit is the same as an unbroken one.
         rng = np.random.default_rng([self.seed, self.global_step])
         rows = rng.integers(len(self.training_samples), size=self.settings.batch_size)
         error = mismatch(self.designs.closed_loop(), self.training_samples[rows].to(self.device))
@@ -100,8 +88,7 @@ class Matching(LightningModule):
         else:
             share = schedule((step + 1 - settings.shaping_steps) / settings.steps)
             rates = settings.body_rate * share, settings.learning_rate * share
-        for group, rate in zip(self.trainer.optimizers[0].param_groups, rates, strict=True):
-            group["lr"] = rate
+        self.set_rates(rates)
         if step == settings.shaping_steps:
             self.trainer.optimizers[0].state.clear()
             self.cancel_linear_mismatch()
@@ -115,11 +102,6 @@ class Matching(LightningModule):
             weights = solution[:, [*range(2 * designs.size), -1]]
             designs.linear_feedback.sub_(weights.nan_to_num(0, 0, 0))
 
-    def on_before_optimizer_step(self, _: Any) -> None:
-        for parameter in self.parameters():  # one start's bad batch must not end the fit
-            if parameter.grad is not None:
-                parameter.grad.nan_to_num_(0.0, 0.0, 0.0)
-
     def on_train_epoch_end(self) -> None:
         samples = self.validation_samples[:QUICK_SAMPLES].to(self.device)
         rmse = acceleration_rmse(self.designs.closed_loop(), samples)
@@ -127,19 +109,8 @@ class Matching(LightningModule):
         free = self.designs.free.flatten()
         self.log_dict({"full_rmse": rmse[free].mean(), "partial_rmse": rmse[~free].mean()})
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["history"] = self.history
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.history = checkpoint["history"]
-
     def configure_optimizers(self) -> Any:
         shaping = [self.designs.body_change, self.designs.map_factors, self.designs.rest]
         others = [p for p in self.parameters() if not any(p is q for q in shaping)]
         groups = [{"params": shaping}, {"params": others}]
         return torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-
-
-def schedule(progress: float) -> float:
-    cosine = (1 + math.cos(math.pi * min(progress, 1))) / 2
-    return min(progress / WARM_UP, FINAL_RATE + (1 - FINAL_RATE) * cosine)

@@ -1,4 +1,4 @@
-"""The digital reservoir to be matched: a Random Oscillators Network (Ceni et al., 2024).
+"""A digital reservoir that is drawn at random: a Random Oscillators Network (Ceni et al., 2024).
 
 Shapes: B series, T steps, U inputs, n oscillators.
 """
@@ -13,7 +13,7 @@ from torch import Tensor
 from .settings import OscillatorSettings
 
 
-def uniform(limits: tuple[float, float], generator: torch.Generator, *shape: int) -> Tensor:
+def uniform(limits: tuple[float, float], generator: torch.Generator | None, *shape: int) -> Tensor:
     return torch.empty(shape, dtype=torch.double).uniform_(*limits, generator=generator)
 
 

@@ -19,5 +19,3 @@ SCORES = {
     ("lorenz96", 12): (0.417, 0.519, 0.506, 0.463),
     ("lorenz96", 15): (0.385, 0.680, 0.575, 0.455),
 }
-RMSE_CUT = 0.688
-"""Of full designs against partial ones, as stated for all cells together."""

@@ -1,6 +1,7 @@
 """A reservoir study's figures, from what its cells have stored."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from . import paper
 from .settings import VARIANTS, ScoredCell
 
 REFERENCE, MATCHING = "reference.json", "matching.json"
-BASELINES = ("trivial", "input alone")
+BASELINES = ("trivial", "input alone", "no-body", "filter-bank")
 
 Entry = dict[str, Any]
 
@@ -59,15 +60,57 @@ class CellResults:
         values = np.array(self.matching[figure], dtype=float).reshape(2, -1)
         return values[int(variant == "full")]
 
-    @property
-    def chosen(self) -> Entry | None:
-        """The full start to build: the closest match on validation samples that did not diverge."""
-        ranked = (self.starts["full"][i] for i in self.matched("validation_rmse", "full").argsort())
-        return next((start for start in ranked if not start["diverged"]), None)
+    @cached_property
+    def chosen_index(self) -> int | None:
+        """Of the full start to build: the best on validation data that did not diverge."""
+        errors = self.matched("validation_error" if self.cell.tuning else "validation_rmse", "full")
+        return next((i for i in errors.argsort() if not self.starts["full"][i]["diverged"]), None)
 
     @property
+    def chosen(self) -> Entry | None:
+        return None if self.chosen_index is None else self.starts["full"][self.chosen_index]
+
+    @property
+    def wanted_trajectory(self) -> list:
+        """That of the chosen start's reference."""
+        if self.cell.tuning:
+            return self.matching["trajectories"][self.chosen_index]
+        return self.reference["trajectory"]
+
+    @property
+    def full_beats_partial(self) -> bool:
+        gain = self.means["full"] - self.means["partial"]
+        return bool(gain > 0 if self.reference["metric"] == "accuracy" else gain < 0)
+
+    @property
+    def feedback_shares(self) -> list[float]:
+        """Of each full start's most strained coordinate, where it was measured."""
+        needed = (start.get("needs", {}) for start in self.starts["full"])
+        return [needs["feedback_share"] for needs in needed if "feedback_share" in needs]
+
+    @cached_property
+    def runs(self) -> dict[str, list[Entry]]:
+        """For each baseline and variant, the `score` of each of its runs, and if it `diverged`."""
+        scores = {name: [score] for name, score in self.reference["scores"].items()}
+        if self.cell.tuning:
+            scores |= {"drawn": scores["reference"]} | self.matching["scores"]
+        runs = {
+            name: [{"score": score, "diverged": False} for score in values]
+            for name, values in scores.items()
+        } | self.starts
+        full = self.starts["full"]
+        if self.cell.as_built:
+            runs["as-built"] = [body for start in full for body in start["as-built"]["bodies"]]
+        for name in "feedback-off", "no-body":
+            if found := [start[name] for start in full if name in start]:
+                runs[name] = found
+        return runs
+
+    @cached_property
     def means(self) -> dict[str, float]:
-        return {entry["variant"]: entry["mean"] for entry in self.entries()}
+        return {
+            name: float(np.mean([r["score"] for r in runs])) for name, runs in self.runs.items()
+        }
 
     @property
     def published(self) -> dict[str, float]:
@@ -76,11 +119,8 @@ class CellResults:
 
     def entries(self) -> list[Entry]:
         """One for each baseline and variant, as `report.json` has them."""
-        alone = {
-            name: [{"score": s, "diverged": False}] for name, s in self.reference["scores"].items()
-        }
         entries = []
-        for variant, starts in (alone | self.starts).items():
+        for variant, starts in self.runs.items():
             scores = [start["score"] for start in starts]
             entry = {
                 **{"task": self.cell.task, "size": self.cell.size, "variant": variant},
@@ -95,7 +135,12 @@ class CellResults:
                     entry[key] = [start.get(key) for start in starts]
             if variant in VARIANTS[1:]:
                 entry["acceleration_rmse"] = self.matched("rmse", variant)
-                entry["additive_floor"] = self.matching["floor"]
+                entry["additive_floor"] = self.matching.get("floor", 0.0)
+            if variant == "as-built":
+                rates = (start["as-built"].get("control_rate") for start in self.starts["full"])
+                entry["control_rate"] = list(rates)
+            if variant == "feedback-off":
+                entry["same_readout"] = [start.get("same_readout") for start in starts]
             entries.append(entry)
         return entries
 
@@ -116,14 +161,18 @@ def summary(cells: list[CellResults]) -> Entry:
         return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
     def measures(cell: CellResults) -> dict[str, float]:
-        metric, full, partial = (
-            cell.reference["metric"],
-            *(cell.matched("rmse", v).mean() for v in ("full", "partial")),
-        )
-        return ratios(cell.means, metric) | {
-            "kept_by_partial": ratios(cell.means, metric, "partial")["kept"],
-            "rmse_cut": 1 - full / partial,
+        means, metric = cell.means, cell.reference["metric"]
+        found = ratios(means, metric) | {
+            "kept_by_partial": ratios(means, metric, "partial")["kept"]
         }
+        if cell.cell.as_built:
+            found["kept_as_built"] = ratios(means, metric, "as-built")["kept"]
+        if cell.cell.tuning:
+            found["kept_of_drawn"] = ratios(means | {"reference": means["drawn"]}, metric)["kept"]
+        else:
+            full, partial = (cell.matched("rmse", v).mean() for v in ("full", "partial"))
+            found["rmse_cut"] = 1 - full / partial
+        return found
 
     ours = [measures(cell) for cell in cells]
     starts = [start for cell in cells for variant in cell.starts.values() for start in variant]
@@ -131,11 +180,16 @@ def summary(cells: list[CellResults]) -> Entry:
     figures: Entry = mean(ours) | {
         "cells": len(cells),
         "unbeaten": {each.cell.name: each.unbeaten for each in cells if each.unbeaten},
+        "full_beats_partial": sum(each.full_beats_partial for each in cells),
         "starts": len(starts),
         "diverged": len(starts) - len(changes),
         "unconverged": sum(change > cells[0].cell.evaluation.tolerance for change in changes),
         "largest_change_on_halving": max(changes, default=0.0),
     }
+    if shares := [share for each in cells for share in each.feedback_shares]:
+        figures |= {"feedback_share": np.mean(shares), "largest_feedback_share": max(shares)}
+    if bodies := [body for each in cells for body in each.runs.get("as-built", [])]:
+        figures |= {"bodies": len(bodies), "bodies_diverged": sum(b["diverged"] for b in bodies)}
     if all(cell.published for cell in cells):
         figures["paper"] = mean([ratios(c.published, c.reference["metric"]) for c in cells])
     return figures

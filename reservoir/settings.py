@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
@@ -16,7 +16,7 @@ GENERATED = ("mackey-glass", "lorenz96")
 TASKS = ("smnist", "adiac", *GENERATED)
 SIZES = (6, 9, 12, 15)
 VARIANTS = ("as-is", "partial", "full")
-LARGEST_SIZE = 48  # the feedback has 64 units, and needs a linear one for each coordinate
+LARGEST_SIZE = {"tuning": 96, "matching": 48}  # the latter's 64 feedback units need one for each
 MOST_SUBSTEPS = 10_000
 SERIES_KEYS = ("columns", "lag", "washout")
 DATA_KEYS: dict[str, tuple[str, ...]] = {
@@ -69,6 +69,24 @@ class BodySettings:
 
 
 @dataclass(frozen=True)
+class BuildSettings:
+    tolerances: dict[str, Annotated[float, Field(ge=0, le=0.25)]]
+    sensor_noise: Annotated[float, Field(ge=0, le=1)]
+    control_rate: Annotated[float, Field(gt=0, le=100_000)]
+
+
+@dataclass(frozen=True)
+class TuningSettings:
+    feedback_bound: Annotated[float, Field(ge=0)]
+    strain: Annotated[float, Field(gt=0, le=0.5)]
+    margin: Annotated[float, Field(ge=0, le=3)]
+    steps: Steps
+    learning_rate: Positive
+    series: Annotated[int, Field(ge=16, le=16_384)]
+    windows: Annotated[int, Field(gt=0, le=16_384)]
+
+
+@dataclass(frozen=True)
 class MatchingSettings:
     samples: Annotated[int, Field(ge=1000, le=5_000_000)]
     batch_size: Annotated[int, Field(gt=0, le=16_384)]
@@ -84,6 +102,7 @@ class EvaluationSettings:
     longest_step: Positive
     halvings: Annotated[int, Field(gt=0, le=12)]
     tolerance: Positive
+    bodies: Annotated[int, Field(gt=0, le=10_000)] | None = None
 
 
 @dataclass(frozen=True)
@@ -107,11 +126,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class MatchedCell(Cell):
-    """With all that decides its designs."""
+    """With all that decides its designs. What its method does not read is None."""
 
     starts: int
     body: BodySettings
-    matching: MatchingSettings
+    build: BuildSettings | None
+    tuning: TuningSettings | None
+    matching: MatchingSettings | None
     trainer: dict[str, Any]
 
 
@@ -120,6 +141,7 @@ class ScoredCell(MatchedCell):
     """With all that decides their scores."""
 
     evaluation: EvaluationSettings
+    as_built: BuildSettings | None
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True))
@@ -128,6 +150,7 @@ class ReservoirStudy:
     study: str
     task: Annotated[list[str], Field(min_length=1)]
     size: Annotated[list[int], Field(min_length=1)]
+    method: Literal["tuning", "matching"]
     starts: Annotated[int, Field(gt=0, le=256)]
     seed: Seed
     device: str
@@ -136,6 +159,8 @@ class ReservoirStudy:
     draws: Annotated[int, Field(gt=0, le=10_000)]
     reference: dict[str, OscillatorSettings]
     body: BodySettings
+    build: BuildSettings
+    tuning: TuningSettings
     matching: MatchingSettings
     trainer: dict[str, Any]
     evaluation: EvaluationSettings
@@ -149,11 +174,11 @@ class ReservoirStudy:
             len({label_of(name) for name in self.task}) == len(self.task),
             "Two of the series have the same file name. Rename one.",
         )
-        multiple = 3 * (self.body.segments or 1)
+        multiple, largest = 3 * (self.body.segments or 1), LARGEST_SIZE[self.method]
         for size in self.size:
             require(
-                0 < size <= LARGEST_SIZE and size % multiple == 0,
-                f"The size is {size}. Make it a multiple of {multiple}, up to {LARGEST_SIZE}.",
+                0 < size <= largest and size % multiple == 0,
+                f"The size is {size}. Make it a multiple of {multiple}, up to {largest}.",
             )
         for name, reference in self.reference.items():
             require(
@@ -166,9 +191,23 @@ class ReservoirStudy:
         """The settings of one task at one size."""
         data = {key: getattr(self.data, key) for key in DATA_KEYS.get(label, SERIES_KEYS)}
         reference = self.reference.get(label, self.reference["series"])
+        is_tuned = self.method == "tuning"
         return ScoredCell(
-            *(label, size, checksum, data, reference, self.draws, self.seed),
-            *(self.starts, self.body, self.matching, self.trainer, self.evaluation),
+            label,
+            size,
+            checksum,
+            data,
+            reference,
+            self.draws,
+            self.seed,
+            starts=self.starts,
+            body=self.body,
+            build=self.build if is_tuned else None,
+            tuning=self.tuning if is_tuned else None,
+            matching=None if is_tuned else self.matching,
+            trainer=self.trainer,
+            evaluation=self.evaluation,
+            as_built=self.build if self.evaluation.bodies else None,
         )
 
 

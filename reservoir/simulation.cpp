@@ -1,6 +1,6 @@
 // The closed loop of simulation.py and the robots of pcs.py, fused. Eight series run side by side,
 // one in each lane of a `Real`. simulation.py packs the structs and fixes the sizes ROBOTS,
-// SEGMENTS, INPUTS, HIDDEN and DEPTH (of the MLPs) and FEEDBACK (0 or 1).
+// SEGMENTS, INPUTS, HIDDEN and DEPTH (of the MLPs), and FEEDBACK and IMPLICIT (0 or 1).
 #include <array>
 #include <bitset>
 
@@ -183,32 +183,36 @@ struct Loop {
   const Mlp<2 * SIZE>& feedback;
   const Complex base = {Real{} + std::cos(world.base_angle), Real{} + std::sin(world.base_angle)};
 
+  // `tau` and the feedback's actuation, whose readings are off by `error`.
+  Vector<SIZE> with_feedback(Vector<SIZE> tau, const Vector<SIZE>& q, const Vector<SIZE>& qd,
+                             Vector<2 * SIZE> error = {}) const {
+    if (!FEEDBACK) return tau;
+    for (int i = 0; i < SIZE; i++)
+      error[i] += q[i] - robots[i / N].rest[i % N], error[SIZE + i] += qd[i];
+    Vector<SIZE> more = feedback(error);
+    for (int i = 0; i < SIZE; i++) tau[i] += more[i];
+    return tau;
+  }
+
   Vector<SIZE> acceleration(const Vector<SIZE>& q, const Vector<SIZE>& qd, Vector<SIZE> tau,
                             Symmetric* masses) const {
-    if (FEEDBACK) {
-      Vector<2 * SIZE> state;
-      for (int i = 0; i < SIZE; i++)
-        state[i] = q[i] - robots[i / N].rest[i % N], state[SIZE + i] = qd[i];
-      Vector<SIZE> more = feedback(state);
-      for (int i = 0; i < SIZE; i++) tau[i] += more[i];
-    }
     for (int r = 0; r < ROBOTS; r++)
       robots[r].forward_dynamics(world, base, &q[r * N], &qd[r * N], &tau[r * N], masses[r]);
     return tau;
   }
 
-  // `before` and `after` are the feedforward's actuation at the step's two ends.
-  void step(double h, Vector<SIZE>& q, Vector<SIZE>& qd, const Vector<SIZE>& before,
-            const Vector<SIZE>& after) const {
+  // `actuation(end, q, qd)` is that at the step's end 0 or 1.
+  template <class Actuation>
+  void step(double h, Vector<SIZE>& q, Vector<SIZE>& qd, Actuation actuation) const {
     Symmetric masses[ROBOTS], unused[ROBOTS];
     auto implicit = [&](Vector<SIZE>& rate, Vector<SIZE>& acceleration) {
-      for (int r = 0; r < ROBOTS && !FEEDBACK; r++)
+      for (int r = 0; r < ROBOTS && IMPLICIT; r++)
         robots[r].implicit(world.gamma * h, masses[r], &rate[r * N], &acceleration[r * N]);
     };
-    Vector<SIZE> v1 = qd, a1 = acceleration(q, qd, before, masses), ahead, v2;
+    Vector<SIZE> v1 = qd, a1 = acceleration(q, qd, actuation(0, q, qd), masses), ahead, v2;
     implicit(v1, a1);
     for (int i = 0; i < SIZE; i++) ahead[i] = q[i] + h * v1[i], v2[i] = qd[i] + h * a1[i];
-    Vector<SIZE> a2 = acceleration(ahead, v2, after, unused);
+    Vector<SIZE> a2 = acceleration(ahead, v2, actuation(1, ahead, v2), unused);
     for (int i = 0; i < SIZE; i++) v2[i] -= 2 * v1[i], a2[i] -= 2 * a1[i];
     implicit(v2, a2);
     for (int i = 0; i < SIZE; i++) {
@@ -219,29 +223,44 @@ struct Loop {
 };
 
 // Inputs (batch, samples, INPUTS) to states (batch, samples - first, 2 SIZE), which start as NaN
-// and stay so from where a series diverges.
-extern "C" void simulate(int threads, int batch, int samples, int first, int substeps, double dt,
-                         const World* world, const Robot* robots, const Mlp<INPUTS>* feedforward,
-                         const Mlp<2 * SIZE>* feedback, const double* inputs, double* states) {
+// and stay so from where a series diverges. The controllers act `ticks` times a sample, with the
+// next row of `noise` (rows, 2 SIZE) on their readings. With no ticks they act continuously.
+extern "C" void simulate(int threads, int batch, int samples, int first, int substeps, int ticks,
+                         int rows, double dt, const World* world, const Robot* robots,
+                         const Mlp<INPUTS>* feedforward, const Mlp<2 * SIZE>* feedback,
+                         const double* inputs, const double* noise, double* states) {
   const Loop loop = {*world, robots, *feedback};
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
   for (int tile = 0; tile < (batch + TILE - 1) / TILE; tile++) {
     auto series = [&](int lane) -> int64_t { return std::min(tile * TILE + lane, batch - 1); };
-    Vector<SIZE> q, qd = {}, actuation;
-    Vector<INPUTS> last, now, between;
+    Vector<SIZE> q, qd = {}, ends[2];
+    Vector<INPUTS> last = {}, now;
     for (int i = 0; i < SIZE; i++) q[i] = Real{} + robots[i / N].rest[i % N];
     std::bitset<TILE> lost;
     for (int time = 0; time < samples && !lost.all(); time++, last = now) {
       for (int lane = 0; lane < TILE; lane++)
         for (int i = 0; i < INPUTS; i++)
           now[i][lane] = inputs[(series(lane) * samples + time) * INPUTS + i];
-      if (!time) actuation = (*feedforward)(now);
-      for (int part = 1; time && part <= substeps; part++) {
-        for (int i = 0; i < INPUTS; i++)
-          between[i] = last[i] + double(part) / substeps * (now[i] - last[i]);
-        Vector<SIZE> after = (*feedforward)(between);
-        loop.step(dt / substeps, q, qd, actuation, after);
-        actuation = after;
+      auto driven = [&](double share) {
+        Vector<INPUTS> between;
+        for (int i = 0; i < INPUTS; i++) between[i] = last[i] + share * (now[i] - last[i]);
+        return (*feedforward)(between);
+      };
+      if (!time) ends[1] = driven(1);
+      for (int part = 1; time && !ticks && part <= substeps; part++) {
+        ends[0] = ends[1], ends[1] = driven(double(part) / substeps);
+        loop.step(dt / substeps, q, qd,
+                  [&](int end, auto& q, auto& qd) { return loop.with_feedback(ends[end], q, qd); });
+      }
+      for (int tick = 0; time && tick < ticks; tick++) {
+        Vector<2 * SIZE> error;
+        for (int lane = 0; lane < TILE; lane++) {
+          int64_t row = ((series(lane) * samples + time) * ticks + tick) % rows;
+          for (int i = 0; i < 2 * SIZE; i++) error[i][lane] = noise[row * 2 * SIZE + i];
+        }
+        Vector<SIZE> held = loop.with_feedback(driven((tick + 0.5) / ticks), q, qd, error);
+        for (int part = 0; part < substeps; part++)
+          loop.step(dt / (ticks * substeps), q, qd, [&](int, auto&, auto&) { return held; });
       }
       Real square = {};
       for (Real value : q) square += value * value;

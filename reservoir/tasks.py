@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from .readouts import answers
 from .series import split_in_time
 
 FOLDS, ENOUGH_HELD_OUT = 4, 1000
@@ -34,11 +35,13 @@ class Task:
     test: Split
     validation: list[Split]
     training_inputs: Tensor
-    """Those that the sampling box comes from."""
+    """Those that scales and ranges come from."""
     input_scaling: dict[str, list[float]] | None = None
     """The `mean` and `std` by which a user's own series was standardised."""
     notes: Sequence[str] = ()
     """What a reader of its scores should know about the data."""
+    lag: int | None = None
+    """How many samples ahead it forecasts."""
 
     @property
     def classifies(self) -> bool:
@@ -59,7 +62,13 @@ class Task:
 
     def score(self, features: Tensor, split: Split | None = None) -> float:
         train, held_out = split or self.test
-        return self._score(self.readout(features, train), examples(features), held_out)
+        return self._score(
+            self.readout(features, train).predict(examples(features)[held_out]), held_out
+        )
+
+    def score_of(self, readout: dict[str, Any], features: Tensor) -> float:
+        """With that affine readout, as it is."""
+        return self._score(answers(readout, examples(features)[self.test[1]]), self.test[1])
 
     def validation_score(self, features: Tensor) -> float:
         return float(np.mean([self.score(features, split) for split in self.validation]))
@@ -68,12 +77,12 @@ class Task:
         """Of always answering with the commonest class, or the mean."""
         constant = DummyClassifier() if self.classifies else DummyRegressor()
         train, test = self.test
-        return self._score(constant.fit(train, self.targets[train]), self.targets, test)
+        return self._score(constant.fit(train, self.targets[train]).predict(test), test)
 
-    def _score(self, readout: Any, features: np.ndarray, rows: np.ndarray) -> float:
+    def _score(self, predicted: np.ndarray, rows: np.ndarray) -> float:
         """Accuracy in %, or the RMSE over the targets' root mean square."""
         true = self.targets[rows]
-        predicted = readout.predict(features[rows]).reshape(true.shape)
+        predicted = predicted.reshape(true.shape)
         if self.classifies:
             return 100 * float(np.mean(predicted == true))
         return float(np.sqrt(np.mean((predicted - true) ** 2) / np.mean(true**2)))
@@ -103,7 +112,13 @@ def forecasting(
     targets = targets.reshape(-1, series.shape[2])
     rows = np.split(np.arange(len(targets)), ends)
     return Task(
-        inputs, washout, targets, (rows[0], rows[2]), [(rows[0], rows[1])], inputs[: len(train)]
+        inputs,
+        washout,
+        targets,
+        (rows[0], rows[2]),
+        [(rows[0], rows[1])],
+        inputs[: len(train)],
+        lag=lag,
     )
 
 
@@ -118,4 +133,4 @@ def own_series(series: np.ndarray, lag: int, washout: int, notes: Sequence[str] 
     series, scaling = (series - mean) / std, {"mean": mean.tolist(), "std": std.tolist()}
     inputs, targets = torch.from_numpy(series[None, :-lag]), series[washout + lag :]
     splits = (train, test), [(train, validation)]
-    return Task(inputs, washout, targets, *splits, inputs[:, : len(seen)], scaling, notes)
+    return Task(inputs, washout, targets, *splits, inputs[:, : len(seen)], scaling, notes, lag)

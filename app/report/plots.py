@@ -59,13 +59,13 @@ def numbers(values: Any) -> np.ndarray:
     return np.array(values, dtype=float)  # null becomes NaN, which is not drawn
 
 
-def legend_above(figure: Figure) -> None:
+def legend_above(figure: Figure, columns: int = 5) -> None:
     """One legend for all panels, with each label once."""
     found: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         found |= dict(zip(labels, handles, strict=True))
-    figure.legend([*found.values()], [*found], loc="outside upper center", ncols=5)
+    figure.legend([*found.values()], [*found], loc="outside upper center", ncols=columns)
 
 
 def spans_decades(values: np.ndarray) -> bool:

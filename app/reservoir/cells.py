@@ -13,8 +13,8 @@ from ...models.callbacks import LastCheckpoint
 from ...models.checkpoint import load_checkpoint
 from ...models.devices import choose_device
 from ...models.trainer import EpochProgress, make_trainer, user_errors
-from ...reservoir.cell import Weights, choose_reference, match, score
-from ...reservoir.matching import Matching
+from ...reservoir.cell import Weights, choose_reference, match, score, tune
+from ...reservoir.fitting import Fit
 from ...reservoir.results import MATCHING, REFERENCE, CellResults, start_file
 from ...reservoir.settings import TASKS, VARIANTS, Cell, MatchedCell, ReservoirStudy, ScoredCell
 from ...reservoir.tasks import Task
@@ -27,14 +27,14 @@ def declare(
 ) -> list[Result]:
     """A cell's reference, matching and evaluation. They can be made only if `task` is given."""
 
-    def fit(job: Job, module: Matching) -> Weights:
+    def fit(job: Job, module: Fit) -> Weights:
         last, log = job.folder / CHECKPOINT, partial(tracker.log, cell.name)
-        callbacks = [LastCheckpoint(last), EpochProgress("Matching", "full_rmse")]
+        callbacks = [LastCheckpoint(last), EpochProgress(module.title, module.shown_metric)]
         given = {"max_epochs": module.epochs} | job.settings["trainer"]
         with user_errors():
             trainer = make_trainer(given, choose_device(study.device), job.folder, callbacks, log)
             trainer.fit(module, ckpt_path=last if last.exists() else None)
-        require(last.exists(), "The matching took no step. Check `trainer`.")
+        require(last.exists(), f"The {study.method} took no step. Check `trainer`.")
         return _weights(job.folder)
 
     def make_reference(job: Job) -> None:
@@ -42,7 +42,11 @@ def declare(
         choose_reference(Cell(**job.settings), task, job.folder)
 
     def make_matching(job: Job) -> None:
-        match(MatchedCell(**job.settings), job.inputs["reference"], job.folder, partial(fit, job))
+        assert task is not None
+        if (matched := MatchedCell(**job.settings)).tuning:
+            tune(matched, task, job.folder, partial(fit, job), study.compile)
+        else:
+            match(matched, job.inputs["reference"], job.folder, partial(fit, job))
 
     def make_evaluation(job: Job) -> None:
         assert task is not None

@@ -10,7 +10,7 @@ from ...core.graph import Graph
 from ...core.machine import keep_freed_memory
 from ...core.runs import command_for
 from ...core.settings import parse_settings
-from ...core.studies import RESERVOIR_DEFAULTS, escaped, nested, override
+from ...core.studies import RESERVOIR_DEFAULTS, escaped, nested, override, read_yaml
 from ...core.tracking import Tracker
 from ...core.trust import require_trust
 from ...reservoir.series import usable_series
@@ -35,6 +35,7 @@ RESERVOIR = StudyKind(RESERVOIR_DEFAULTS, True, spelled_out, _override)
 def run_reservoirs(request: Resolved) -> None:
     """Make each cell that is not current, and then the report."""
     study: ReservoirStudy = parse_settings(ReservoirStudy, request.config)
+    _name_unread_settings(request.config)
     own = [name for name in study.task if name not in TASKS]
     series = {name: usable_series(Path(name), study.data) for name in own}
 
@@ -63,6 +64,12 @@ def run_reservoirs(request: Resolved) -> None:
             for result in results:
                 graph.build(result)
         _report(graph, study, tracker)
+
+
+def _name_unread_settings(config: Config) -> None:
+    (other,) = {"tuning", "matching"} - {config["method"]}
+    if config[other] != read_yaml(RESERVOIR_DEFAULTS)[other]:
+        notice(f"The settings under `{other}` count only with --method={other}.")
 
 
 def report_again(request: Resolved) -> None:

@@ -5,15 +5,15 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...reservoir.bodies import Layout, nominal_body, robots_of
+from ...reservoir.bodies import Layout, nominal_body
 from ...reservoir.loop import ClosedLoop
 from ...reservoir.results import CellResults, Entry
-from ..report.plots import BLUE, GREY, ORANGE, RED, log_scale, numbers, panels
+from ..report.plots import BLUE, GREEN, GREY, ORANGE, RED, legend_above, log_scale, numbers, panels
+from .robots import draw, outlines, same_scale
 
-COLOURS = {"as-is": GREY, "partial": ORANGE, "full": BLUE}
+COLOURS = {"as-is": GREY, "partial": ORANGE, "full": BLUE, "as-built": GREEN}
 METRICS = {"accuracy": "accuracy (%), higher is better", "nrmse": "NRMSE, lower is better"}
 SHOWN_COORDINATES = 3
-GAP = 0.04  # m, between drawn robots
 
 
 def scores(cells: list[CellResults]) -> Figure:
@@ -25,18 +25,24 @@ def scores(cells: list[CellResults]) -> Figure:
         for name, colour in ("reference", "black"), ("trivial", RED):
             levels = [each.means[name] for each in group]
             axes.hlines(levels, places - 0.4, places + 0.4, colour, label=name, linewidth=1)
-        for shift, (variant, colour) in zip((-0.25, 0, 0.25), COLOURS.items(), strict=True):
-            values = np.array(
-                [[start["score"] for start in each.starts[variant]] for each in group]
-            )
-            dots = axes.plot(places + shift, values, "o", color=colour, alpha=0.55, markersize=4)
-            dots[0].set_label(variant)
+        for shift, (variant, colour) in zip((-0.3, -0.1, 0.1, 0.3), COLOURS.items(), strict=True):
+            for place, each in enumerate(group):
+                values = [run["score"] for run in each.runs.get(variant, [])]
+                axes.plot(
+                    [place + shift] * len(values),
+                    values,
+                    "o",
+                    color=colour,
+                    alpha=0.55,
+                    markersize=4,
+                    label=variant if values else None,
+                )
             published = numbers([each.published.get(variant) for each in group])
-            axes.plot(places + shift + 0.08, published, "x", color=colour, markersize=5)
+            axes.plot(places + shift + 0.07, published, "x", color=colour, markersize=5)
         axes.set(title=label, xlabel="size", ylabel=METRICS[group[0].reference["metric"]])
         axes.set_xticks(places, [str(each.cell.size) for each in group])
         axes.set_xlim(-0.6, len(group) - 0.4)
-    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    legend_above(figure, columns=6)
     return figure
 
 
@@ -44,27 +50,12 @@ def design(results: CellResults, start: Entry) -> Figure:
     figure, (before, after, learning, *traces) = panels(3 + SHOWN_COORDINATES, 3, 2.6)
     loop = ClosedLoop.from_dict(start["design"])
     nominal = nominal_body(Layout(*loop.body.shape[:2]))
-    draw_robots(before, nominal, torch.zeros_like(loop.rest), ORANGE, "Before")
-    draw_robots(after, loop.body, loop.rest, BLUE, "After, at rest")
-    width, depth = np.maximum(before.dataLim.max, after.dataLim.max) + GAP
-    for axes in before, after:
-        axes.set(xlim=(-GAP, max(width, depth)), ylim=(depth, -GAP))
+    draw(before, outlines(nominal, torch.zeros_like(loop.rest)[None]), ORANGE, "Nominal, unloaded")
+    draw(after, outlines(loop.body, loop.rest[None]), BLUE, "Designed, at rest")
+    same_scale(before, after)
+    draw_learning(learning, results)
 
-    history = results.matching["history"]
-    curves = numbers([row["rmse"] for row in history]).reshape(len(history), 2, -1)
-    for variant, curve in zip(("partial", "full"), curves.swapaxes(0, 1), strict=True):
-        lines = learning.plot(
-            [row["step"] for row in history], curve, color=COLOURS[variant], linewidth=1
-        )
-        lines[0].set_label(variant)
-    learning.axhline(
-        results.matching["floor"], color="black", linestyle=":", label="additive floor"
-    )
-    learning.set(title="Matching", xlabel="step", ylabel="validation RMSE of y''")
-    log_scale(learning)
-    learning.legend()
-
-    wanted, followed = numbers(results.reference["trajectory"]), numbers(start["trajectory"])
+    wanted, followed = numbers(results.wanted_trajectory), numbers(start["trajectory"])
     time = np.arange(len(wanted)) * start["design"]["sample_period"]
     liveliest = np.sort(wanted[len(wanted) // 2 :].std(0).argsort()[-SHOWN_COORDINATES:])
     for index, axes in zip(liveliest, traces, strict=True):
@@ -75,22 +66,17 @@ def design(results: CellResults, start: Entry) -> Figure:
     return figure
 
 
-def draw_robots(axes: Axes, body: torch.Tensor, q: torch.Tensor, colour: str, title: str) -> None:
-    """Side by side and to scale."""
-    poses, left = robots_of(body).backbone(q.view(len(body), -1)).numpy(), 0.0
-    for robot, radii in zip(poses, body[..., 1].numpy(), strict=True):
-        angle, x, y = np.moveaxis(robot, -1, 0)
-        across = 1j * np.exp(1j * angle) * radii[:, None]
-        outlines = np.concatenate([x + 1j * y + across, (x + 1j * y - across)[:, ::-1]], axis=1)
-        outlines += left - outlines.real.min()
-        for outline in outlines:
-            axes.fill(
-                outline.real,
-                outline.imag,
-                facecolor=colour,
-                edgecolor="black",
-                alpha=0.7,
-                linewidth=0.5,
-            )
-        left = outlines.real.max() + GAP
-    axes.set(title=title, xlabel="m", ylabel="m below the base", aspect="equal")
+def draw_learning(axes: Axes, results: CellResults) -> None:
+    history, key = results.matching["history"], "loss" if results.cell.tuning else "rmse"
+    curves = numbers([row[key] for row in history]).reshape(len(history), 2, -1)
+    for variant, curve in zip(("partial", "full"), curves.swapaxes(0, 1), strict=True):
+        steps = [row["step"] for row in history]
+        axes.plot(steps, curve, color=COLOURS[variant], linewidth=1)[0].set_label(variant)
+    if results.cell.tuning:
+        axes.set(title="Tuning", xlabel="step", ylabel="training loss")
+    else:
+        floor = results.matching["floor"]
+        axes.axhline(floor, color="black", linestyle=":", label="additive floor")
+        axes.set(title="Matching", xlabel="step", ylabel="validation RMSE of y''")
+        log_scale(axes)
+    axes.legend()

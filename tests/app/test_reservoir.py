@@ -4,18 +4,18 @@ import signal
 
 import numpy as np
 import pytest
-import torch
 
 from nrd.app.cli import main
-from nrd.reservoir import ClosedLoop
+from nrd.core.errors import UserError
+from nrd.reservoir import load_design
 from nrd.reservoir.chaos import mackey_glass
-from nrd.reservoir.simulation import simulate
 
 SERIES = mackey_glass(600)
 SMALL = [
     *("--size=3", "--starts=2", "--draws=3", "--wandb.mode=disabled"),
-    *("--matching.samples=2000", "--matching.shaping_steps=50", "--matching.steps=450"),
+    *("--tuning.steps=100", "--evaluation.bodies=5"),
 ]
+MATCHING = "--matching.samples=2000", "--matching.shaping_steps=50", "--matching.steps=450"
 
 
 def read(path):
@@ -43,34 +43,58 @@ def finished(series):
     return folder
 
 
-def test_matched_robots_move_like_the_reference_and_beat_the_baselines(finished):
+def test_tuned_robots_survive_being_built_and_need_little_feedback(finished):
     (cell,) = (finished / "cells").iterdir()
+    wanted = np.array(read(cell / "matching/matching.json")["trajectories"][1])
+    moved = np.array(read(cell / "evaluation/full-1.json")["trajectory"])
+    assert np.std(moved - wanted) < 0.05 * np.std(wanted - wanted.mean(0))
+    found = {variant: np.mean(values) for variant, values in scores(finished).items()}
+    assert len(set(scores(finished)["as-built"])) == 5
+    assert found["full"] < found["as-built"] < min(found["as-is"], 0.5 * found["no-body"])
+    assert {"feedback-off", "filter-bank", "drawn"} <= found.keys()
+    summary = read(finished / "report.json")["summary"]
+    assert summary["kept"] == pytest.approx(found["reference"] / found["full"], 1e-4)
+    assert summary["kept_as_built"] == pytest.approx(found["reference"] / found["as-built"], 1e-4)
+    assert summary["improvement"] == pytest.approx(1 - found["full"] / found["as-is"], 1e-4)
+    assert 0 < summary["largest_feedback_share"] < 0.5 and summary["bodies_diverged"] == 0
+    page = (finished / "report.html").read_text()
+    assert "<b>" not in page and "image/gif" in page
+
+
+def test_matched_robots_move_like_the_reference_and_fail_as_built(series, tmp_path, nrd):
+    nrd("reservoir", "--task", series, "--out", tmp_path, *SMALL, "--method=matching", *MATCHING)
+    (cell,) = (tmp_path / "cells").iterdir()
     wanted = np.array(read(cell / "reference/reference.json")["trajectory"])
     moved = np.array(read(cell / "evaluation/full-0.json")["trajectory"])
     # The reference's Euler step puts it about one sample ahead.
     assert np.std(moved[1:] - wanted[:-1]) < 0.1 * np.std(wanted - wanted.mean(0))
-    found = {variant: np.mean(values) for variant, values in scores(finished).items()}
+    found = {variant: np.mean(values) for variant, values in scores(tmp_path).items()}
     assert found["full"] < found["as-is"] and found["full"] < 0.8 * found["trivial"]
-    summary = read(finished / "report.json")["summary"]
-    assert summary["kept"] == pytest.approx(found["reference"] / found["full"], 1e-4)
-    assert summary["improvement"] == pytest.approx(1 - found["full"] / found["as-is"], 1e-4)
-    assert "<b>" not in (finished / "report.html").read_text()
+    assert found["as-built"] > 1.5 * found["full"]
+    assert read(tmp_path / "report.json")["summary"]["feedback_share"] > 0.9
 
 
-def test_the_design_file_alone_gives_a_reported_score(finished):
+def test_the_design_file_alone_gives_its_reported_score(finished):
     (file,) = (finished / "designs").iterdir()
-    design = read(file)
-    loop, scaling, readout = (
-        ClosedLoop.from_dict(design),
-        design["input_scaling"],
-        design["readout"],
-    )
-    inputs = torch.from_numpy((SERIES[None, :-10, None] - scaling["mean"]) / scaling["std"])
-    y = loop.features(simulate(loop, inputs, design["sample_period"], 16)[0, :, :3]).numpy()
-    forecast = (y @ readout["weight"] + readout["bias"])[-98:, 0]
-    true = (SERIES[-98:] - scaling["mean"]) / scaling["std"]
-    nrmse = np.sqrt(np.mean((forecast - true) ** 2) / np.mean(true**2))
-    assert min(abs(nrmse / score - 1) for score in scores(finished)["full"]) < 0.01
+    content, design = read(file), load_design(file)
+    forecast, true = design(SERIES[:-10])[-98:], SERIES[-98:]
+    nrmse = np.sqrt(np.mean((forecast - true) ** 2) / np.mean((true - design.input_mean) ** 2))
+    assert nrmse == pytest.approx(content["score"], rel=0.02)
+    assert content["score"] in scores(finished)["full"] and content["lag"] == 10
+    assert content["tolerances"]["young_modulus"] == 0.05 and content["control_rate"] <= 1000.001
+    both = design(np.stack([SERIES[:50], SERIES[50:100]])[..., None])
+    np.testing.assert_allclose(both[1, :, 0], design(list(SERIES[50:100])), atol=1e-6)
+
+
+def test_a_design_names_bad_inputs_and_a_damaged_file(finished, tmp_path):
+    (file,) = (finished / "designs").iterdir()
+    for inputs, message in (np.ones((9, 2)), r"\(samples, 1\)"), ([0, np.nan], "not finite"):
+        with pytest.raises(UserError, match=message):
+            load_design(file)(inputs)
+    for change in {"rest": [0.0]}, {"robots": []}, {"sample_period": 0}, {"readout": {}}:
+        (broken := tmp_path / "broken.json").write_text(json.dumps(read(file) | change))
+        with pytest.raises(UserError, match=r"broken\.json"):
+            load_design(broken)
 
 
 def test_a_killed_run_goes_on_to_the_same_result(finished, series, tmp_path, nrd, start_nrd):
@@ -129,6 +153,10 @@ def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
         (folder / "report.json").unlink()
         assert "stale" not in nrd(command, "--out", folder)
         assert scores(folder) == stored
+    series = mackey_glass(10_000)[8000:]
+    forecast, true = load_design(folder / "designs/mackey-glass-3.json")(series[:-84]), series[284:]
+    nrmse = np.sqrt(np.mean((forecast[200:] - true) ** 2) / np.mean(true**2))
+    assert [nrmse] == pytest.approx(stored["full"], rel=0.05)
     nrd("reservoir", "--out", folder, "--evaluation.halvings=5")  # from the stored checkpoint
     assert scores(folder)["full"] == pytest.approx(stored["full"], rel=0.02)
 
@@ -143,6 +171,8 @@ def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
         (["--body.bounds.length=[0.5,0.1]"], "lowest value first"),
         (["--matching.step=5"], "matching.steps"),
         (["--matching.samples=1000000000"], "matching.samples"),
+        (["--method=matching", "--size=60"], "up to 48"),
+        (["--build.tolerances.radius=5"], "build.tolerances.radius"),
         (["--starts=1000000"], "starts"),
         (["--evaluation.longest_step=1e-12"], "evaluation.longest_step"),
     ],
