@@ -3,6 +3,7 @@
 A body is a table (..., R, S, 8) in SI units, with the columns of `PARAMETERS`.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -69,12 +70,18 @@ def bounded(free: Tensor, limits: Tensor) -> Tensor:
     return limits[0].lerp(limits[1], free.sigmoid()).exp()
 
 
-def castable(free: Tensor, limits: Tensor) -> Tensor:
-    """Like `bounded`, with the shear modulus of a real material: of Poisson's ratio 0 to 0.5."""
-    columns = list(bounded(free, limits).unbind(-1))
-    poisson_ratio = free[..., SHEAR].sigmoid() / 2
-    columns[SHEAR] = (columns[YOUNG] / (2 + 2 * poisson_ratio)).clamp(*limits[:, SHEAR].exp())
-    return torch.stack(columns, dim=-1)
+def castable(free: Tensor, limits: Tensor, largest_strain: float) -> Tensor:
+    """Like `bounded`, but stiff enough to bear its own weight, and of a real material.
+
+    Its Poisson's ratio lies between 0 and 0.5. Where the bounds allow neither, they win.
+    """
+    body, (low, high) = bounded(free, limits), limits.exp()
+    overload = hanging(body, math.inf)[..., 1::3] / max(largest_strain, 1e-3)
+    young = body[..., YOUNG] * (1 + overload**4) ** 0.25  # a smooth maximum
+    columns = list(body.unbind(-1))
+    columns[YOUNG] = young.clamp(max=high[YOUNG])
+    columns[SHEAR] = columns[YOUNG] / (2 + free[..., SHEAR].sigmoid())
+    return torch.stack(columns, dim=-1).clamp(low, high)
 
 
 def as_built(

@@ -33,7 +33,7 @@ from .settings import MatchedCell
 
 KINDS = ("partial", "full", "filter-bank")
 """With a nominal body; with a free one; and with a free one, a linear drive and no coupling."""
-PACE = (0.03, 0.12)  # s; the starts' first sample periods, per radian of the drawn oscillators
+PACE = (0.7, 2.8)  # the first turn of the starts' modes in a sample, over the drawn oscillators'
 LARGEST_TURN = 2.0  # rad, of the fastest mode in a sample; beyond it, robots and network part
 LINEAR_RANGE = 1e-3  # of tanh
 FIRST_DRIVE, FIRST_COUPLING = 1.5, 0.2
@@ -85,15 +85,23 @@ class Candidates(nn.Module):
         )
         turn = cell.reference.dt * math.sqrt(max(sum(cell.reference.stiffness) / 2, 1e-6))
         places = (torch.arange(len(kinds)) % cell.starts + 0.5) / cell.starts
-        self.log_dt = nn.Parameter(math.log(turn * PACE[0]) + places * math.log(PACE[1] / PACE[0]))
+        paces = PACE[0] * (PACE[1] / PACE[0]) ** places
+        self.log_dt = nn.Parameter((turn * paces / self._mean_frequency().detach()).log())
         self.drive = Layer(cell.starts, inputs.shape[-1], cell.size, FIRST_DRIVE, 1.0)
         self.offset = nn.Parameter(torch.zeros(len(kinds), cell.size))
         self.coupling = Layer(cell.starts, cell.size, cell.size, 1.0, FIRST_COUPLING)
         self.double()
 
     def bodies(self) -> Tensor:
-        body = castable(self.body, self.limits)
+        body = castable(self.body, self.limits, self.rest_strain)
         return body.where(self.is_free[:, None, None, None], body.new_tensor(NOMINAL))
+
+    def _mean_frequency(self) -> Tensor:
+        """(Z,), in rad/s: the geometric mean of the robots' modes."""
+        body = self.bodies()
+        mass, stiffness, _ = linearised(body, hanging(body, self.rest_strain))
+        squares = stiffness.slogdet().logabsdet - mass.logdet()
+        return (squares.mean(-1) / (2 * mass.shape[-1])).exp()
 
     def layers(self) -> tuple[Layers, Layers]:
         """The drive, and the coupling, which is 0 at rest."""

@@ -26,6 +26,7 @@ from .matching import QUICK_SAMPLES, Matching, acceleration_rmse, additive_floor
 from .oscillators import Oscillators
 from .results import MATCHING, REFERENCE, Entry, start_file
 from .settings import VARIANTS, Cell, MatchedCell, ScoredCell
+from .simulation import RUNAWAY
 from .tasks import Task
 from .trials import Trials
 from .tuning import Tuning
@@ -45,7 +46,9 @@ def choose_reference(cell: Cell, task: Task, folder: Path) -> None:
             seed = _seed(cell, "reference", draw)
             drawn.append(Oscillators.draw(cell.reference, cell.size, inputs, seed))
             features = drawn[-1].positions(task.inputs, task.first)
-            scores.append(task.validation_score(features) if features.abs().max() < 1e6 else np.nan)
+            scores.append(
+                task.validation_score(features) if features.abs().max() < RUNAWAY else np.nan
+            )
             advance()
     require(
         np.isfinite(scores).any(),
@@ -163,6 +166,7 @@ def _tuned_figures(cell: MatchedCell, task: Task, candidates: Candidates, fused:
     for index in range(len(networks.dt)):
         states = networks.one(index).states(task.inputs, range(task.first, length), fused)
         features = states[0, ..., : cell.size].double()
+        features = features if features.abs().max() < RUNAWAY else torch.zeros_like(features)
         scores.append(task.score(features))
         score = task.validation_score(features)
         errors.append(100 - score if task.classifies else score)

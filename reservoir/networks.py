@@ -44,9 +44,10 @@ class Networks:
             coupling + F.pad(bias[:, None], (0, 0, 4 * size, 0)),
             self._of_values(half @ half),
         )
-        steps = range(max(samples.start - 1, 0), samples.stop - 1, samples.step)
+        later = samples[1:] if samples.start == 0 else samples  # no step leads to sample 0
+        steps = range(later.start - 1, later.stop - 1, later.step)
         x = recurrence.states((inputs[:, 1:] + inputs[:, :-1]) / 2, steps, fused)
-        x = F.pad(x, (0, 0, len(samples) - len(steps), 0))  # no step leads to sample 0
+        x = F.pad(x, (0, 0, len(samples) - len(steps), 0))
         return torch.cat([x[..., :size], x[..., size:] / self.dt.to(x)[:, None, None, None]], -1)
 
     def one(self, index: int) -> "Networks":

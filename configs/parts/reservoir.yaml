@@ -60,7 +60,7 @@ tuning:
   feedback_bound: 0.5  # on its RMS force over the body's elastic and damping forces, per coordinate
   strain: 0.03  # the largest strain, or bend in rad, by which a segment moves
   margin: 2.5  # tolerances and noise are so many times larger while tuning
-  steps: 300
+  steps: 500
   learning_rate: 0.06  # it falls on a cosine
   series: 192  # in a batch, to classify
   windows: 16  # in a batch, to forecast

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 from nrd.core.settings import parse_settings
 from nrd.core.studies import RESERVOIR_DEFAULTS, read_yaml
-from nrd.reservoir.bodies import PARAMETERS, as_built
+from nrd.reservoir.bodies import PARAMETERS, as_built, hanging
 from nrd.reservoir.candidates import Candidates
 from nrd.reservoir.chaos import mackey_glass
 from nrd.reservoir.evaluation import feedback_shares
@@ -72,12 +72,20 @@ def test_robots_move_as_their_network_does_also_on_a_body_that_is_off(tolerance)
 
 def test_designed_bodies_are_of_a_real_material_and_hang_at_their_rest():
     candidates = candidates_for()
+    assert hanging(candidates.bodies()[FULL], np.inf).max() <= 0.3
     candidates.offset.zero_(), candidates.drive.mixing.zero_()
     loop, dt = full_design(candidates)
     ratio = loop.body[..., 3] / loop.body[..., 4]
     assert ((ratio >= 2) & (ratio <= 3)).all()
     states = simulate(loop, INPUTS, dt, 2)[0]
     torch.testing.assert_close(states[:, :6], loop.rest.expand(80, 6), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("samples", [range(0, 80, 7), range(3, 80, 7), range(79, 80)])
+def test_chosen_samples_are_those_of_the_whole_run(samples):
+    networks = candidates_for().networks()
+    whole = networks.states(INPUTS, range(80))
+    assert torch.equal(networks.states(INPUTS, samples), whole[:, :, list(samples)])
 
 
 def test_the_filter_bank_is_linear():
