@@ -11,21 +11,20 @@ TABLE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- end -->)", re.DOTALL)
 TRACKING, TIME = ("rmse_median_m", "{:.3f} m"), ("time_median_s", "{:.3g} s")
 FINE = "rmse_median_m", "{:.4f} m"
 ROWS = [  # study, replays, what they are, metric, and the paper's figure
-    ("hmmwv", "flat-test-0", "A HMMWV follows timed paths", TRACKING, "0.157 m"),
-    ("hmmwv-terrain", "soil-test-0", "One policy for all ground, on soil", TRACKING, "0.180 m"),
-    ("hmmwv-terrain", "bumpy-test-0", "The same on bumps that it never saw", TRACKING, "0.149 m"),
-    ("hmmwv-adaptive", "drawn-test-0", "Unknown grip, load, ground, delay and noise", TRACKING, ""),
-    ("hmmwv-hills", "hills-test-0", "Hills that it never saw, with slopes to 20°", TRACKING, ""),
+    ("hmmwv", "flat-test-0", "A HMMWV truck follows timed paths", TRACKING, "0.157 m"),
+    ("hmmwv-terrain", "soil-test-0", "The same on soft soil", TRACKING, "0.180 m"),
+    ("hmmwv-adaptive", "drawn-test-0", "With unknown grip, load, delay and noise", TRACKING, ""),
+    ("hmmwv-hills", "hills-test-0", "Over unseen hills, with slopes to 20°", TRACKING, ""),
     ("m113", "flat-test-12345", "A tracked vehicle drives to goals", TIME, "20.2 s"),
     ("arm", "vehicle-test-0", "An arm on that vehicle reaches points", TIME, "0.9 s"),
     ("hexacopter", "default-test-0", "A hexacopter flies paths in space", FINE, ""),
-    ("push-t", "default-test-0", "A pusher moves and turns a T-shaped block", TIME, ""),
+    ("push-t", "default-test-0", "A pusher places a T-shaped block", TIME, ""),
 ]
 
 
 def table() -> str:
     lines = [
-        "| Study | In Chrono | Successes | Median error or time | Classical controller | Paper |",
+        "| Study | Task | Successes | Policy | Classical | Paper |",
         "| --- | --- | --- | --- | --- | --- |",
     ]
     for study, replays, task, (metric, form), paper in ROWS:
@@ -35,7 +34,7 @@ def table() -> str:
         classical = entries.get(f"transfer/classical-{replays}")
         rival = form.format(classical["metrics"][metric]) if classical else ""
         if classical and classical["episodes"] != lead["episodes"]:
-            rival += f", on the first {classical['episodes']}"
+            rival += r"\*"  # on fewer cases
         successes = f"{lead['metrics']['successes']} of {lead['episodes']}"
         cells = [f"`{study}`", task, successes, form.format(lead["metrics"][metric]), rival, paper]
         lines.append(f"| {' | '.join(cells)} |")
