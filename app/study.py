@@ -225,12 +225,17 @@ class Study:
         controllers = [spec.name for spec in self.listed]
         for names in product(transfer.tasks, self.transfer_conditions, controllers, plants):
             task, condition, controller, plant = names
-            known_as = {*names, self.sweep_base} if condition in self.swept else set(names)
-            caps = [n for key, n in transfer.at_most.items() if set(key.split("/")) <= known_as]
-            if count := min([transfer.episodes, *caps]):
+            if count := self.episodes_of(*names):
                 trial = Trial(controller, condition, task, split, seed, plant, paths)
                 trials[trial] = len(transfer.references) if paths else count
         return trials
+
+    def episodes_of(self, task: str, condition: str, controller: str, plant: str) -> int:
+        """`transfer.episodes`, or the lowest of `transfer.at_most` that applies."""
+        names = {task, condition, controller, plant}
+        names |= {self.sweep_base} if condition in self.swept else set()
+        caps = [n for key, n in self.transfer.at_most.items() if set(key.split("/")) <= names]
+        return min([self.transfer.episodes, *caps])
 
     def condition(self, name: str) -> Condition:
         """What nrd reads of a condition."""

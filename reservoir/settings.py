@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 
 from ..core.errors import require, unknown
+from ..core.seeds import derive_seed
 from ..core.settings import Count, Positive, Seed, Share
 from ..core.studies import escaped
 from ..core.tracking import WandbSettings
@@ -122,6 +123,9 @@ class Cell:
     @property
     def name(self) -> str:
         return f"{self.task}-{self.size}"
+
+    def seed_for(self, *purpose: str | int) -> int:
+        return derive_seed(self.seed, self.task, self.size, *purpose) % 2**32
 
 
 @dataclass(frozen=True)

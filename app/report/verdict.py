@@ -110,7 +110,8 @@ def doubts(run: Results, judged: list[Trial]) -> Iterator[str]:
         if trial.controller == lead and trial.simulated and trial.split == "test"
     }
     for task, condition in product(transfer.tasks, transfer.conditions):
-        if (task, condition) not in replayed:
+        is_asked_for = run.study.episodes_of(task, condition, lead, "simulator")
+        if is_asked_for and (task, condition) not in replayed:
             where = condition if task == DEFAULT else f"{condition} with the task {task}"
             yield f"Too early to say: no simulator has checked {lead} on {where}."
     marks = [run.mark(trial) for trial in judged if trial.task == DEFAULT]

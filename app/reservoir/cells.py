@@ -13,9 +13,11 @@ from ...models.callbacks import LastCheckpoint
 from ...models.checkpoint import load_checkpoint
 from ...models.devices import choose_device
 from ...models.trainer import EpochProgress, make_trainer, user_errors
-from ...reservoir.cell import Weights, choose_reference, match, score, tune
 from ...reservoir.fitting import Fit
+from ...reservoir.methods import Weights, match, tune
+from ...reservoir.reference import choose_reference
 from ...reservoir.results import MATCHING, REFERENCE, CellResults, start_file
+from ...reservoir.scoring import score
 from ...reservoir.settings import TASKS, VARIANTS, Cell, MatchedCell, ReservoirStudy, ScoredCell
 from ...reservoir.tasks import Task
 

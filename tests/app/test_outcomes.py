@@ -35,6 +35,9 @@ def test_each_level_of_the_verdict(nrd, run):
     assert "only 3 of 10 episodes" in verdict("report", *marked)["headline"]
     found = verdict("transfer", "--transfer.episodes=20")
     assert (found["level"], found["controller"]) == ("good", "classical")
+    wet = "--conditions.wet.noise_scale=1", "--transfer.conditions=[default,wet]"
+    assert "checked classical on wet" in verdict("report", *wet)["headline"]
+    assert verdict("report", *wet, "--transfer.at_most.wet=0")["level"] == "good"
     assert "Unmarked" in verdict("report", "--transfer.pass_score=null")["headline"]
     assert verdict("report", "--transfer.pass_score=0.001")["level"] == "bad"
 
