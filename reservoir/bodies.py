@@ -73,7 +73,7 @@ def bounded(free: Tensor, limits: Tensor) -> Tensor:
 def castable(free: Tensor, limits: Tensor, largest_strain: float) -> Tensor:
     """Like `bounded`, but stiff enough to bear its own weight, and of a real material.
 
-    Its Poisson's ratio lies between 0 and 0.5. Where the bounds allow neither, they win.
+    Its Poisson's ratio lies between 0 and 0.5. The bounds on its moduli come first.
     """
     body, (low, high) = bounded(free, limits), limits.exp()
     overload = hanging(body, math.inf)[..., 1::3] / max(largest_strain, 1e-3)

@@ -27,15 +27,15 @@ from .bodies import (
     robots_of,
     unbounded,
 )
-from .loop import ClosedLoop, Layers, mlp, times
+from .loop import LINEAR_RANGE, ClosedLoop, Layers, mlp, times
 from .networks import Networks
 from .settings import MatchedCell
+from .simulation import RUNAWAY
 
 KINDS = ("partial", "full", "filter-bank")
 """With a nominal body; with a free one; and with a free one, a linear drive and no coupling."""
 PACE = (0.7, 2.8)  # the first turn of the starts' modes in a sample, over the drawn oscillators'
 LARGEST_TURN = 2.0  # rad, of the fastest mode in a sample; beyond it, robots and network part
-LINEAR_RANGE = 1e-3  # of tanh
 FIRST_DRIVE, FIRST_COUPLING = 1.5, 0.2
 
 
@@ -68,14 +68,18 @@ class Candidates(nn.Module):
         assert cell.tuning and cell.build
         self.strain, self.rest_strain = cell.tuning.strain, cell.body.rest_strain
         self.shortest_period = 1 / cell.build.control_rate
-        layout, limits = Layout.of(cell.size, cell.body.segments), log_limits(cell.body.bounds)
+        layout, limits = (
+            Layout.of(cell.size, cell.body.segments),
+            log_limits(cell.body.castable_bounds),
+        )
         kinds, inputs = [kind for kind in KINDS for _ in range(cell.starts)], inputs.flatten(0, -2)
+        varies = inputs.amax(0) > inputs.amin(0)
         for name, values in {
             "limits": limits,
             "is_free": torch.tensor([kind != "partial" for kind in kinds]),
             "is_linear": torch.tensor([kind == "filter-bank" for kind in kinds]),
             "input_mean": inputs.mean(0),
-            "input_std": inputs.std(0).clamp(min=1e-6),
+            "input_std": inputs.std(0).where(varies, math.inf),  # nothing is known of a constant
             "spread": torch.ones(len(kinds), cell.size),
             "peak": torch.ones(len(kinds), cell.size),
         }.items():
@@ -152,6 +156,7 @@ class Candidates(nn.Module):
     @torch.no_grad()
     def follow(self, y: Tensor, is_early: bool) -> None:
         """Keep the scales up with the motion (Z, B, n)."""
+        y = y.nan_to_num(0.0).clamp(-RUNAWAY, RUNAWAY)  # a body that buckles must not end the fit
         # A straight robot's stretching is apart from its bending and shear, so each has its scale.
         peaks = y.abs().amax(1).view(*self.body.shape[:3], 3).amax(2, keepdim=True)
         peaks[..., ::2] = peaks[..., ::2].amax(-1, keepdim=True)

@@ -30,11 +30,12 @@ USE = {
     "mlp": "Each layer is x @ weight + bias, with tanh between layers.",
     "u": "Samples are sample_period s apart, and linear in between. The robots begin at q = rest.",
     "answer": "y = (q - rest) @ inverse(state_map), then y @ readout.weight + readout.bias.",
+    "lag": "How many samples ahead the answer forecasts. Without one, it names a series' class.",
     "input_scaling": "If given, u is (sample - mean) / std, and the forecast is answer std + mean.",
     "tolerances": "The share by which each parameter of a segment was off, either way, in the "
     "bodies that gave as_built_scores. Fit the readout again on the robots that you build.",
     "control_rate": "At this rate, tau is computed from the sensors and from u at the middle of "
-    "the coming period, and then held.",
+    "the coming period, and then held. The trials gave that no time.",
     "sensor_noise": "The standard deviation of each reading of q, then of q', in those trials.",
 }
 

@@ -22,11 +22,10 @@ from .bodies import (
     robots_of,
     unbounded,
 )
-from .loop import ClosedLoop, Layers, times
+from .loop import LINEAR_RANGE, ClosedLoop, Layers, times
 
 HIDDEN = 64
 SLOPES = (0.5, 16.0)  # of first-layer units across the box, from nearly linear to a sharp step
-LINEAR_RANGE = 1e-3  # within it, tanh(x) is x to 3 parts in 10 million
 
 
 class Controller(nn.Module):

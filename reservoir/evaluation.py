@@ -19,7 +19,7 @@ RETRIED_TOGETHER = 32  # few, so that a loop that no step helps is soon found ou
 SHOWN_SERIES = 32
 MODULUS_ERRORS = [10 ** (-power / 2) for power in range(2, 11)]
 AS_DESIGNED = 0.2  # the RMS change of the motion, as a share of its own
-KINDS = ("bending", "axial", "shear")
+STRAINS = ("bending", "axial", "shear")
 
 
 def evaluate(
@@ -85,7 +85,7 @@ def needs(loop: ClosedLoop, states: Tensor, inputs: Tensor) -> dict[str, Any]:
     load = tau.unflatten(-1, (-1, 3)) / lengths[:, None]
 
     def by_kind(values: Tensor) -> dict[str, float]:
-        return dict(zip(KINDS, values.amax(0).tolist(), strict=True))
+        return dict(zip(STRAINS, values.amax(0).tolist(), strict=True))
 
     return {
         "peak_strain": by_kind(strain.abs().amax(0)),

@@ -18,6 +18,7 @@ from .pcs import PlanarPCS
 
 AS_IS_ACTUATION = (0.001, 0.1, 0.01)
 CANCELLED = 0.75
+LINEAR_RANGE = 1e-3  # within it, tanh(x) is x to 3 parts in 10 million
 
 Layers = list[tuple[Tensor, Tensor]]
 """An MLP's weights (in, out) and biases (out,), with tanh between its layers."""

@@ -22,6 +22,8 @@ from .simulation import RUNAWAY
 from .tasks import Task
 from .tuning import Tuning
 
+COMPARED_SAMPLES = 2500
+
 Trainable = TypeVar("Trainable", Designs, Candidates)
 Weights = Mapping[str, Tensor]
 """The state dict of a `Fit`."""
@@ -78,8 +80,8 @@ def _tuned_figures(cell: MatchedCell, task: Task, candidates: Candidates, fused:
         scores.append(task.score(features))
         score = task.validation_score(features)
         errors.append(100 - score if task.classifies else score)
-    u, robots = task.inputs[-1], slice(2 * cell.starts)
-    y, yd = networks.states(u[None], range(length), fused)[:, 0].double().chunk(2, dim=-1)
+    u, robots = task.inputs[-1, :COMPARED_SAMPLES], slice(2 * cell.starts)
+    y, yd = networks.states(u[None], range(len(u)), fused)[:, 0].double().chunk(2, dim=-1)
     mismatch = loops.mapped_acceleration(y, yd, u) - networks.acceleration(y, yd, u)
     by_kind = dict(zip(KINDS, np.reshape(scores, (len(KINDS), -1)), strict=True))
     return {

@@ -1,6 +1,5 @@
 """The test scores of Visentin et al. (2026), as means of four starts, for the report to show."""
 
-VARIANTS = ("reference", "as-is", "partial", "full")
 SCORES = {
     ("smnist", 6): (65.88, 43.28, 59.99, 64.03),
     ("smnist", 9): (68.66, 42.07, 61.86, 66.78),
@@ -19,3 +18,4 @@ SCORES = {
     ("lorenz96", 12): (0.417, 0.519, 0.506, 0.463),
     ("lorenz96", 15): (0.385, 0.680, 0.575, 0.455),
 }
+"""Per task and size: the best random network, and as-is, partial and full designs."""

@@ -13,7 +13,7 @@ from . import paper
 from .settings import VARIANTS, ScoredCell
 
 REFERENCE, MATCHING = "reference.json", "matching.json"
-BASELINES = ("trivial", "input alone", "no-body", "filter-bank")
+BASELINES = ("trivial", "input alone", "no-body", "filter-bank", "drawn")
 
 Entry = dict[str, Any]
 
@@ -49,7 +49,7 @@ class CellResults:
 
     @property
     def unbeaten(self) -> list[str]:
-        """The baselines without a reservoir that score as well as the full designs, or better."""
+        """The baselines that score as well as the full designs, or better."""
         means, sign = self.means, 1 if self.reference["metric"] == "accuracy" else -1
         # Starts are stored with six digits, so a tie is known no better.
         full = sign * means["full"] - 1e-5 * means["full"]
@@ -84,7 +84,7 @@ class CellResults:
 
     @property
     def feedback_shares(self) -> list[float]:
-        """Of each full start's most strained coordinate, where it was measured."""
+        """Each full start's largest over its coordinates, where it was measured."""
         needed = (start.get("needs", {}) for start in self.starts["full"])
         return [needs["feedback_share"] for needs in needed if "feedback_share" in needs]
 
@@ -115,7 +115,8 @@ class CellResults:
     @property
     def published(self) -> dict[str, float]:
         scores = paper.SCORES.get((self.cell.task, self.cell.size), ())
-        return dict(zip(paper.VARIANTS, scores, strict=False))
+        names = ["drawn" if self.cell.tuning else "reference", *VARIANTS]
+        return dict(zip(names, scores, strict=False))
 
     def entries(self) -> list[Entry]:
         """One for each baseline and variant, as `report.json` has them."""
@@ -127,6 +128,8 @@ class CellResults:
                 **{"metric": self.reference["metric"], "scores": scores, "mean": np.mean(scores)},
                 "diverged": sum(start["diverged"] for start in starts),
             }
+            if variant == "as-built":  # the bodies of one start are not independent
+                scores = np.reshape(scores, (self.cell.starts, -1)).mean(1).tolist()
             # Diverged starts all have the same score, which is no sign of certainty.
             if np.ptp(scores) > 0:
                 entry["ci95"] = estimate("student", scores, lowest=0).ci95
@@ -154,6 +157,11 @@ def ratios(means: dict[str, float], metric: str, variant: str = "full") -> dict[
         return {"kept": reference / score, "improvement": 1 - score / as_is}
 
 
+def of_drawn(means: dict[str, float]) -> dict[str, float]:
+    """With the best random network as the reference, as the paper has it."""
+    return means | {"reference": means["drawn"]} if "drawn" in means else means
+
+
 def summary(cells: list[CellResults]) -> Entry:
     """Means over the cells, and the paper's over the same ones if it has them all."""
 
@@ -168,7 +176,7 @@ def summary(cells: list[CellResults]) -> Entry:
         if cell.cell.as_built:
             found["kept_as_built"] = ratios(means, metric, "as-built")["kept"]
         if cell.cell.tuning:
-            found["kept_of_drawn"] = ratios(means | {"reference": means["drawn"]}, metric)["kept"]
+            found["kept_of_drawn"] = ratios(of_drawn(means), metric)["kept"]
         else:
             full, partial = (cell.matched("rmse", v).mean() for v in ("full", "partial"))
             found["rmse_cut"] = 1 - full / partial
@@ -191,5 +199,7 @@ def summary(cells: list[CellResults]) -> Entry:
     if bodies := [body for each in cells for body in each.runs.get("as-built", [])]:
         figures |= {"bodies": len(bodies), "bodies_diverged": sum(b["diverged"] for b in bodies)}
     if all(cell.published for cell in cells):
-        figures["paper"] = mean([ratios(c.published, c.reference["metric"]) for c in cells])
+        figures["paper"] = mean(
+            [ratios(of_drawn(c.published), c.reference["metric"]) for c in cells]
+        )
     return figures

@@ -1,5 +1,6 @@
 """A cell's last step: simulates each start, and stores its scores and its design."""
 
+import math
 from itertools import product
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def _trials(
     """A full start on its share of the built bodies, and with a part taken away."""
     if not (cell.as_built and cell.evaluation.bodies):
         return {}
-    seeds = [cell.seed_for("built", k) for k in range(start, cell.evaluation.bodies, cell.starts)]
+    each = math.ceil(cell.evaluation.bodies / cell.starts)
+    seeds = [cell.seed_for("built", start + cell.starts * body) for body in range(each)]
     if exact["diverged"]:
         lost = {"score": exact["score"], "diverged": True}
         return {"as-built": {"bodies": [lost] * len(seeds)}}

@@ -68,6 +68,14 @@ class BodySettings:
     rest_strain: Share
     bounds: dict[str, PositiveRange]
 
+    @property
+    def castable_bounds(self) -> dict[str, tuple[float, float]]:
+        """A real material's Young's modulus is two to three times its shear modulus."""
+        young, shear = self.bounds["young_modulus"], self.bounds["shear_modulus"]
+        return self.bounds | {
+            "young_modulus": (max(young[0], 2 * shear[0]), min(young[1], 3 * shear[1]))
+        }
+
 
 @dataclass(frozen=True)
 class BuildSettings:
@@ -184,6 +192,20 @@ class ReservoirStudy:
                 0 < size <= largest and size % multiple == 0,
                 f"The size is {size}. Make it a multiple of {multiple}, up to {largest}.",
             )
+        lowest, highest = self.body.castable_bounds["young_modulus"]
+        require(
+            lowest <= highest or self.method == "matching",
+            "No material has moduli within body.bounds. Let shear_modulus reach from a third to "
+            "half of young_modulus.",
+        )
+        periods = [self.reference.get(name, self.reference["series"]).dt for name in self.task]
+        require(
+            min(periods) * self.build.control_rate >= 1
+            or self.method == "tuning"
+            or not self.evaluation.bodies,
+            f"Matched controllers must act once in the reference's dt, {min(periods):g} s. "
+            "Raise build.control_rate.",
+        )
         for name, reference in self.reference.items():
             require(
                 reference.dt <= MOST_SUBSTEPS * self.evaluation.longest_step,

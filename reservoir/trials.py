@@ -18,7 +18,7 @@ from .settings import BuildSettings
 from .simulation import Sampling
 from .tasks import Task
 
-MOST_TICKS = 10  # of the controllers in one input sample; more would gain nothing
+MOST_TICKS = 10  # of the controllers in one input sample, which bounds a trial's cost
 SWING_SERIES = 256
 NOISE_ROWS = 65_521  # a prime, so that the table comes round at another point of each series
 

@@ -75,8 +75,10 @@ class Tuning(Fit):
             rows = rng.permutation(rows)[: self.settings.series]
             return task.inputs[rows], torch.from_numpy(task.targets[rows])
         scored, span = task.inputs.shape[1] - task.first, min(SPAN, len(rows) // 2)
-        ends = rng.choice(rows[rows % scored >= span - 1], (self.settings.windows, 1))
-        times = task.first + ends % scored + np.arange(1 - span - min(task.first, LEAD_IN), 1)
+        length = span + min(LEAD_IN, task.first + len(rows) // 4)
+        fits = rows % scored >= max(span, length - task.first) - 1
+        ends = rng.choice(rows[fits], (self.settings.windows, 1))
+        times = task.first + ends % scored + np.arange(1 - length, 1)
         targets = task.targets[ends + np.arange(1 - span, 1)]
         return task.inputs[ends // scored, times], torch.from_numpy(targets)
 

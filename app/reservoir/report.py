@@ -14,7 +14,7 @@ from ...core.tracking import Tracker
 from ...reservoir.design_file import DESIGNS, UNITS, write_designs
 from ...reservoir.loop import ClosedLoop
 from ...reservoir.results import BASELINES, CellResults, Entry, ratios, summary
-from ...reservoir.settings import VARIANTS
+from ...reservoir.settings import VARIANTS, ScoredCell
 from ..report.page import Banner, Block, Details, Link, Picture, Section, publish
 from ..report.plots import STYLE, numbers
 from ..report.text import Table, number
@@ -25,8 +25,8 @@ SCORES = (
     "Accuracy in % for classification, NRMSE for forecasts: means over the starts, with 95% "
     "intervals from Student's t. Robots are simulated in closed loop, and only a linear readout is "
     "trained. As built, they are full designs on bodies that are off within their tolerances, "
-    "with noisy sensors and sampled controllers. A * marks a diverged run, which gets the trivial "
-    "score."
+    "with noisy sensors and sampled controllers that take no time to compute. A * marks a "
+    "diverged run, which gets the trivial score."
 )
 CONTRIBUTION = (
     "Full designs beside what does without some of their parts. no-body: the readout sees the "
@@ -60,7 +60,7 @@ def write_report(run: Path, study: str, cells: list[CellResults], tracker: Track
         Section("Data", [*lines], {"notes": notes}),
         Section("Provenance", [made], {"study": study, "provenance": made | {"seconds": seconds}}),
     ]
-    headline, *reasons = headlines(figures, cells[0].cell.evaluation.tolerance)
+    headline, *reasons = headlines(figures, cells[0].cell)
     publish(run / "report.html", f"nrd: {study}", sections, tracker, Banner(headline, reasons))
     print(f"Designs: {run / DESIGNS}")
 
@@ -69,12 +69,11 @@ def percent(share: float | None) -> str:
     return "undefined" if share is None or not np.isfinite(share) else f"{100 * share:.1f}%"
 
 
-def headlines(figures: Entry, tolerance: float) -> list[str]:
+def headlines(figures: Entry, cell: ScoredCell) -> list[str]:
     """A loss to a baseline comes first: keeping much of a useless reference is no success."""
 
-    def beside_the_paper(key: str) -> str:
-        published = f" (paper: {percent(figures['paper'][key])})" if "paper" in figures else ""
-        return percent(figures[key]) + published
+    def paper(key: str) -> str:
+        return f" (paper: {percent(figures['paper'][key])})" if "paper" in figures else ""
 
     over = f", as a mean of {figures['cells']} cells" if figures["cells"] > 1 else ""
     lines = [
@@ -87,12 +86,20 @@ def headlines(figures: Entry, tolerance: float) -> list[str]:
             f"performance{over}. {figures['bodies_diverged']} of {figures['bodies']} bodies "
             "diverged."
         )
+    kept = f"With exact bodies, the robots keep {percent(figures['kept'])} of the reference's score"
+    if cell.tuning:
+        lines += [
+            f"{kept}. It is a digital network that was tuned with their bodies in mind.",
+            f"They have {percent(figures['kept_of_drawn'])} of the performance of the best random "
+            f"network{paper('kept')}.",
+        ]
+    else:
+        lines.append(f"{kept}. It is the best random network{paper('kept')}.")
     lines += [
-        f"With exact bodies, the designed robots keep {beside_the_paper('kept')} of the "
-        f"reference's performance{over}.",
         f"They lose to as-is robots by {percent(-figures['improvement'])}."
         if figures["improvement"] < 0
-        else f"They improve on as-is robots by {beside_the_paper('improvement')}.",
+        else f"They improve on as-is robots by {percent(figures['improvement'])}"
+        f"{paper('improvement')}.",
         f"They beat designs with the nominal body in {figures['full_beats_partial']} of "
         f"{figures['cells']} cells.",
     ]
@@ -100,13 +107,14 @@ def headlines(figures: Entry, tolerance: float) -> list[str]:
         lines.append(
             f"Their feedback's force is {figures['feedback_share']:.2f} of the body's own, and "
             f"{figures['largest_feedback_share']:.2f} in the worst start."
+            + (f" The bound is {cell.tuning.feedback_bound:g}." if cell.tuning else "")
         )
     return [
         *lines,
         f"{figures['diverged']} of {figures['starts']} starts diverged.",
         "The last halving of the step changed a score by at most "
         f"{percent(figures['largest_change_on_halving'])}, and {figures['unconverged']} of them by "
-        f"more than the tolerance of {percent(tolerance)}.",
+        f"more than the tolerance of {percent(cell.evaluation.tolerance)}.",
     ]
 
 
@@ -158,7 +166,7 @@ def contribution(cells: list[CellResults]) -> Section:
     def mean(values: list[float]) -> str:
         return number(float(np.mean(values))) if values else ""
 
-    table = score_table(cells, [*BASELINES, "drawn", "full", "feedback-off"], in_full=False)
+    table = score_table(cells, [*BASELINES, "full", "feedback-off"], in_full=False)
     unfitted = [
         [run["same_readout"] for run in each.runs.get("feedback-off", []) if not run["diverged"]]
         for each in cells
@@ -200,7 +208,7 @@ def needs(cells: list[CellResults]) -> Section:
 def designs(cells: list[CellResults]) -> Section:
     caption = "The robots to scale, the fit of all starts, and the last series through the map."
     header = ["segment", *(f"{name.replace('_', ' ')} ({unit})" for name, unit in UNITS.items())]
-    section = Section("Designs", ["For each cell, the full start that is best on validation data."])
+    section = Section("Designs", ["For each cell, the best full start, chosen without test data."])
     for each in cells:
         if start := each.chosen:
             rows = [

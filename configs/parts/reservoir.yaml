@@ -79,7 +79,7 @@ evaluation:
   longest_step: 0.05  # s
   halvings: 4  # of the step, at most
   tolerance: 0.01  # the change of score, as a share of it, that counts as none
-  bodies: 20  # built for each cell, and dealt to the full starts in turn; or null
+  bodies: 20  # built for each cell, rounded up to as many for each full start; or null
 
 wandb:
   mode: null  # offline, online or disabled; by default WANDB_MODE, or else offline

@@ -49,7 +49,7 @@ def test_tuned_robots_survive_being_built_and_need_little_feedback(finished):
     moved = np.array(read(cell / "evaluation/full-1.json")["trajectory"])
     assert np.std(moved - wanted) < 0.05 * np.std(wanted - wanted.mean(0))
     found = {variant: np.mean(values) for variant, values in scores(finished).items()}
-    assert len(set(scores(finished)["as-built"])) == 5
+    assert len(set(scores(finished)["as-built"])) == 6
     assert found["full"] < found["as-built"] < min(found["as-is"], 0.5 * found["no-body"])
     assert {"feedback-off", "filter-bank", "drawn"} <= found.keys()
     summary = read(finished / "report.json")["summary"]
@@ -173,6 +173,8 @@ def test_a_stored_format_1_run_still_opens(fixtures, tmp_path, nrd):
         (["--matching.samples=1000000000"], "matching.samples"),
         (["--method=matching", "--size=60"], "up to 48"),
         (["--build.tolerances.radius=5"], "build.tolerances.radius"),
+        (["--body.bounds.young_modulus=[100000,100000]"], "No material"),
+        (["--method=matching", "--build.control_rate=2"], "build.control_rate"),
         (["--starts=1000000"], "starts"),
         (["--evaluation.longest_step=1e-12"], "evaluation.longest_step"),
     ],

@@ -110,12 +110,21 @@ def test_the_losses_are_those_of_scikit_learns_readouts():
     assert found == pytest.approx(entropy, rel=0.04)
 
 
-def test_tuning_sees_only_training_samples_each_with_its_target():
-    task = own_series(np.arange(400.0)[:, None], lag=5, washout=10)
-    tuning = Tuning(candidates_for(), task, replace(STUDY.tuning, windows=500), STUDY.build, 0)
+def test_an_input_that_never_moved_in_training_drives_nothing():
+    inputs = torch.cat([INPUTS, torch.full_like(INPUTS, 5.0)], dim=-1)
+    networks = Candidates(STUDY.cell("series", 3, ""), inputs).networks()
+    moved = inputs + inputs.new_tensor([0, 1])
+    assert torch.equal(*(networks.states(each, range(80)) for each in (inputs, moved)))
+
+
+@pytest.mark.parametrize("washout", [0, 200])
+def test_tuning_sees_only_training_samples_each_with_its_target(washout):
+    task = own_series(np.arange(600.0)[:, None], lag=5, washout=washout)
+    tuning = Tuning(candidates_for(), task, replace(STUDY.tuning, windows=3000), STUDY.build, 0)
     inputs, targets = tuning.draw_batch(np.random.default_rng(0))
     ahead = (targets - inputs[:, -targets.shape[1] :]) * task.input_scaling["std"][0]
     torch.testing.assert_close(ahead, torch.full_like(ahead, 5))
+    assert (inputs.diff(dim=1) > 0).all() and inputs.shape[1] > targets.shape[1] + 50
     assert targets.max() == task.targets[task.test[0]].max()
 
 
