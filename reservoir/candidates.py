@@ -68,10 +68,8 @@ class Candidates(nn.Module):
         assert cell.tuning and cell.build
         self.strain, self.rest_strain = cell.tuning.strain, cell.body.rest_strain
         self.shortest_period = 1 / cell.build.control_rate
-        layout, limits = (
-            Layout.of(cell.size, cell.body.segments),
-            log_limits(cell.body.castable_bounds),
-        )
+        layout = Layout.of(cell.size, cell.body.segments)
+        limits = log_limits(cell.body.castable_bounds)
         kinds, inputs = [kind for kind in KINDS for _ in range(cell.starts)], inputs.flatten(0, -2)
         varies = inputs.amax(0) > inputs.amin(0)
         for name, values in {
@@ -84,9 +82,8 @@ class Candidates(nn.Module):
             "peak": torch.ones(len(kinds), cell.size),
         }.items():
             self.register_buffer(name, values)
-        self.body = nn.Parameter(
-            unbounded(nominal_body(layout), limits).repeat(len(kinds), 1, 1, 1)
-        )
+        nominal = unbounded(nominal_body(layout), limits)
+        self.body = nn.Parameter(nominal.repeat(len(kinds), 1, 1, 1))
         turn = cell.reference.dt * math.sqrt(max(sum(cell.reference.stiffness) / 2, 1e-6))
         places = (torch.arange(len(kinds)) % cell.starts + 0.5) / cell.starts
         paces = PACE[0] * (PACE[1] / PACE[0]) ** places
