@@ -15,6 +15,7 @@ from .simulation import Sampling, simulate
 from .tasks import Task
 
 SHORTEST_STEP = 1e-4  # s; the paper's. A loop that runs away even then has diverged.
+FINE_SUBSTEPS = 128  # a score that still moves at so many is a chaotic robot's, and never settles
 RETRIED_TOGETHER = 32  # few, so that a loop that no step helps is soon found out
 SHOWN_SERIES = 32
 MODULUS_ERRORS = [10 ** (-power / 2) for power in range(2, 11)]
@@ -35,7 +36,8 @@ def evaluate(
         features = loop.features(states[..., : len(loop.rest)])
         scores.append(task.score(features))
         change = abs(scores[-1] - scores[-2]) / (scores[-1] or 1) if len(scores) > 1 else math.inf
-        if change <= settings.tolerance or len(scores) > settings.halvings:
+        is_spent = len(scores) > (1 if substeps.min() >= FINE_SUBSTEPS else settings.halvings)
+        if change <= settings.tolerance or is_spent:
             break
         substeps *= 2
     inputs = task.inputs[-SHOWN_SERIES:]
