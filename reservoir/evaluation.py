@@ -15,7 +15,7 @@ from .simulation import Sampling, simulate
 from .tasks import Task
 
 SHORTEST_STEP = 1e-4  # s; the paper's. A loop that runs away even then has diverged.
-FINE_SUBSTEPS = 128  # a score that still moves at so many is a chaotic robot's, and never settles
+FORCED = 32  # a step that runaways have cut to so small a part of the first is not halved again
 RETRIED_TOGETHER = 32  # few, so that a loop that no step helps is soon found out
 SHOWN_SERIES = 32
 MODULUS_ERRORS = [10 ** (-power / 2) for power in range(2, 11)]
@@ -27,7 +27,8 @@ def evaluate(
     loop: ClosedLoop, task: Task, dt: float, settings: EvaluationSettings, fused: bool = True
 ) -> dict[str, Any]:
     """Halve the step until the test score stands still. A diverged loop gets the trivial score."""
-    substeps = torch.full([len(task.inputs)], math.ceil(dt / settings.longest_step - 1e-9))
+    fewest = math.ceil(dt / settings.longest_step - 1e-9)
+    substeps = torch.full([len(task.inputs)], fewest)
     scores: list[float] = []
     while True:
         states = simulate_stably(loop, task.inputs, dt, substeps, task.first, fused)
@@ -36,8 +37,8 @@ def evaluate(
         features = loop.features(states[..., : len(loop.rest)])
         scores.append(task.score(features))
         change = abs(scores[-1] - scores[-2]) / (scores[-1] or 1) if len(scores) > 1 else math.inf
-        is_spent = len(scores) > (1 if substeps.min() >= FINE_SUBSTEPS else settings.halvings)
-        if change <= settings.tolerance or is_spent:
+        is_forced = len(scores) == 1 and substeps.min() >= FORCED * fewest
+        if change <= settings.tolerance or len(scores) > settings.halvings or is_forced:
             break
         substeps *= 2
     inputs = task.inputs[-SHOWN_SERIES:]

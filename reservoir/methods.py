@@ -70,15 +70,15 @@ def designed(
 
 @torch.no_grad()
 def _tuned_figures(cell: MatchedCell, task: Task, candidates: Candidates, fused: bool) -> dict:
-    """The networks' own scores, and how closely the robots accelerate like them."""
+    """The networks' own scores, NaN if they diverge, and the robots' mismatch with them."""
     networks, loops, length = candidates.networks(), candidates.closed_loop(), task.inputs.shape[1]
     scores, errors = [], []
     for index in range(len(networks.dt)):
         states = networks.one(index).states(task.inputs, range(task.first, length), fused)
         features = states[0, ..., : cell.size].double()
-        features = features if features.abs().max() < RUNAWAY else torch.zeros_like(features)
-        scores.append(task.score(features))
-        score = task.validation_score(features)
+        is_finite = bool(features.abs().max() < RUNAWAY)
+        scores.append(task.score(features) if is_finite else np.nan)
+        score = task.validation_score(features) if is_finite else np.nan
         errors.append(100 - score if task.classifies else score)
     u, robots = task.inputs[-1, :COMPARED_SAMPLES], slice(2 * cell.starts)
     y, yd = networks.states(u[None], range(len(u)), fused)[:, 0].double().chunk(2, dim=-1)

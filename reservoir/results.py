@@ -94,8 +94,11 @@ class CellResults:
         scores = {name: [score] for name, score in self.reference["scores"].items()}
         if self.cell.tuning:
             scores |= {"drawn": scores["reference"]} | self.matching["scores"]
+        lost = {"score": scores["trivial"][0], "diverged": True}
         runs = {
-            name: [{"score": score, "diverged": False} for score in values]
+            name: [
+                lost if score is None else {"score": score, "diverged": False} for score in values
+            ]
             for name, values in scores.items()
         } | self.starts
         full = self.starts["full"]
@@ -184,13 +187,13 @@ def summary(cells: list[CellResults]) -> Entry:
 
     ours = [measures(cell) for cell in cells]
     starts = [start for cell in cells for variant in cell.starts.values() for start in variant]
-    changes = [start["change_on_halving"] for start in starts if not start["diverged"]]
+    changes = [change for start in starts if (change := start.get("change_on_halving")) is not None]
     figures: Entry = mean(ours) | {
         "cells": len(cells),
         "unbeaten": {each.cell.name: each.unbeaten for each in cells if each.unbeaten},
         "full_beats_partial": sum(each.full_beats_partial for each in cells),
         "starts": len(starts),
-        "diverged": len(starts) - len(changes),
+        "diverged": sum(start["diverged"] for start in starts),
         "unconverged": sum(change > cells[0].cell.evaluation.tolerance for change in changes),
         "largest_change_on_halving": max(changes, default=0.0),
     }

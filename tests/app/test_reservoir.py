@@ -86,6 +86,17 @@ def test_the_design_file_alone_gives_its_reported_score(finished):
     np.testing.assert_allclose(both[1, :, 0], design(list(SERIES[50:100])), atol=1e-6)
 
 
+def test_a_network_that_ran_away_is_counted_with_the_trivial_score(finished, tmp_path, nrd):
+    (file,) = shutil.copytree(finished, tmp_path / "run").glob("cells/*/matching/matching.json")
+    figures = read(file)
+    figures["scores"]["filter-bank"][0] = None
+    file.write_text(json.dumps(figures))
+    nrd("report", "--out", tmp_path / "run")
+    entries = {each["variant"]: each for each in read(tmp_path / "run/report.json")["reservoir"]}
+    assert entries["filter-bank"]["diverged"] == 1
+    assert entries["filter-bank"]["scores"][0] == entries["trivial"]["mean"]
+
+
 def test_a_design_names_bad_inputs_and_a_damaged_file(finished, tmp_path):
     (file,) = (finished / "designs").iterdir()
     for inputs, message in (np.ones((9, 2)), r"\(samples, 1\)"), ([0, np.nan], "not finite"):
