@@ -119,11 +119,10 @@ def modulus_tolerance(
 
     def motion(error: float) -> Tensor:
         factors = [1 + error * ("modulus" in name) for name in PARAMETERS]
-        *hidden, (weight, bias) = loop.feedforward
-        trimmed = weight, bias + error * loop.robots.stiffness.flatten() * loop.rest
-        body = loop.body * loop.body.new_tensor(factors)
-        built = replace(loop, body=body, feedforward=[*hidden, trimmed])
-        return loop.features(simulate(built, inputs, dt, substeps, 0, fused)[0, :, : len(bias)])
+        trimmed = loop.trimmed(error * loop.robots.stiffness.flatten() * loop.rest)
+        built = replace(trimmed, body=loop.body * loop.body.new_tensor(factors))
+        states = simulate(built, inputs, dt, substeps, 0, fused)
+        return loop.features(states[0, :, : len(loop.rest)])
 
     designed = motion(0.0)
     allowed = AS_DESIGNED * (designed - designed.mean(0)).norm()

@@ -5,7 +5,7 @@ leading dimension of starts.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -102,6 +102,11 @@ class ClosedLoop:
     @cached_property
     def _inverse_map(self) -> Tensor:
         return torch.linalg.inv_ex(self.state_map).inverse
+
+    def trimmed(self, force: Tensor) -> Self:
+        """With that constant force (n,) added to the feedforward's."""
+        *hidden, (weight, bias) = self.feedforward
+        return replace(self, feedforward=[*hidden, (weight, bias + force)])
 
     def start(self, index: int) -> "ClosedLoop":
         """One of a batch of starts, on the CPU."""

@@ -53,9 +53,7 @@ class Trials:
 
     def without_feedback(self, readout: dict[str, Any]) -> dict[str, Any]:
         """Its force at rest stays. `same_readout` is the score if that is not fitted again."""
-        *hidden, (weight, bias) = self.loop.feedforward
-        feedforward = [*hidden, (weight, bias + self.loop.feedback_at_rest)]
-        loop = replace(self.loop, feedforward=feedforward, feedback=[])
+        loop = replace(self.loop.trimmed(self.loop.feedback_at_rest), feedback=[])
         states = self._states(loop, self.task.inputs, self.task.first)
         if states is None:
             return self._scored(None)
